@@ -1,0 +1,35 @@
+//! Why a model could not be loaded, converted or written.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: std::io::Error },
+    /// A file is damaged, or is not what it should be.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    /// A text file does not parse. The message shows `file:line:column` and the line.
+    #[error("{0}")]
+    Syntax(String),
+    /// The options do not fit the model or each other.
+    #[error("{0}")]
+    Options(String),
+    /// A graph is invalid, or holds something that xconv does not handle.
+    #[error(transparent)]
+    Graph(#[from] xconv_ir::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
+        Self::Io { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
+        Self::File { path: path.to_owned(), cause: cause.to_string() }
+    }
+}

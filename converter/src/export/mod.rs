@@ -1,0 +1,1 @@
+//! The core graph as TensorFlow operators: a SavedModel, or MLIR text.

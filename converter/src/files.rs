@@ -1,0 +1,33 @@
+//! Reading by memory map, and writing whole or not at all.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use xconv_ir::Bytes;
+
+use crate::{Error, Result};
+
+#[allow(unsafe_code)]
+pub(crate) fn map(path: &Path) -> Result<Bytes> {
+    let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
+    // SAFETY: the map is only read. It is sound while no one rewrites the file in place, which xconv never does: it
+    // replaces files by renaming, and the map keeps the old contents.
+    let map = unsafe { memmap2::Mmap::map(&file) };
+    map.map(Bytes::new).map_err(|cause| Error::io(path, cause))
+}
+
+/// Fills a temporary file beside `path` and renames it, so that a failed run leaves `path` as it was.
+pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        // `File::create_new` gives the user's usual permissions, where a temporary file's are private.
+        let temporary = tempfile::Builder::new().prefix(".xconv").make_in(folder, |name| File::create_new(name))?;
+        let mut writer = BufWriter::new(temporary.as_file());
+        fill(&mut writer)?;
+        writer.flush()?;
+        drop(writer);
+        temporary.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(|cause| Error::io(path, cause))
+}

@@ -1,0 +1,1 @@
+//! Rewrites that keep a graph within the types and ranks that TFLite has kernels for.

@@ -1,0 +1,21 @@
+//! Tensors, the core graph and the `.tflite` format of xconv.
+
+mod dim;
+mod dtype;
+mod error;
+mod graph;
+pub mod op;
+pub mod shape;
+mod tensor;
+mod types;
+
+pub use dim::{Dim, OpenDim, PartialInt};
+pub use dtype::{Bool, Complex, DType, Element};
+pub use error::{Error, Result};
+pub use graph::{Graph, Location, Model, Node, Signature, Value, ValueId, Variable};
+pub use op::Op;
+pub use tensor::{Bytes, Tensor};
+pub use types::{Quantization, Type};
+
+#[doc(hidden)]
+pub use half;

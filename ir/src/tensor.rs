@@ -1,0 +1,188 @@
+//! Constant data: a type-tagged, shared, aligned buffer.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use crate::{DType, Element, Result, Type, invalid, require, with_element};
+
+/// A cheaply cloned window on memory that something else owns, such as a mapped file.
+#[derive(Clone)]
+pub struct Bytes {
+    owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    range: Range<usize>,
+}
+
+struct Elements<T>(Vec<T>);
+
+impl<T: Element> AsRef<[u8]> for Elements<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl Bytes {
+    pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let range = 0..owner.as_ref().len();
+        Self { owner: Arc::new(owner), range }
+    }
+
+    /// `length` bytes from `offset`, or `None` if they reach past the end.
+    pub fn window(&self, offset: usize, length: usize) -> Option<Self> {
+        let start = self.range.start.checked_add(offset)?;
+        let end = start.checked_add(length).filter(|&end| end <= self.range.end)?;
+        Some(Self { owner: Arc::clone(&self.owner), range: start..end })
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &(*self.owner).as_ref()[self.range.clone()]
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.range.len())
+    }
+}
+
+/// Row-major, little-endian elements. Clones share the data.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    data: Bytes,
+}
+
+fn element_count(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+}
+
+impl Tensor {
+    /// The most bytes that one tensor may be asked to allocate.
+    pub const MAX_BYTES: usize = u32::MAX as usize;
+
+    /// # Panics
+    /// If `values` does not fill `shape`.
+    pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
+        assert_eq!(element_count(shape), Some(values.len()), "the values must fill the shape {shape:?}");
+        Self { dtype: T::DTYPE, shape: shape.to_vec(), data: Bytes::new(Elements(values)) }
+    }
+
+    pub fn scalar<T: Element>(value: T) -> Self {
+        Self::new(&[], vec![value])
+    }
+
+    pub fn vector<T: Element>(values: Vec<T>) -> Self {
+        Self::new(&[values.len()], values)
+    }
+
+    /// Shares `data`, or copies it if it is not aligned for `dtype`.
+    pub fn from_bytes(dtype: DType, shape: &[usize], data: Bytes) -> Result<Self> {
+        let needed = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
+        require!(needed == Some(data.len()), "{} bytes do not fill a {dtype}{shape:?} tensor", data.len());
+        Ok(with_element!(dtype, T => match bytemuck::try_cast_slice::<u8, T>(&data) {
+            Ok(_) => Self { dtype, shape: shape.to_vec(), data },
+            Err(_) => Self::new::<T>(shape, bytemuck::pod_collect_to_vec(&data)),
+        }))
+    }
+
+    /// The number of elements in `shape`, if a tensor of that size may be allocated.
+    pub fn allowed_len(dtype: DType, shape: &[usize]) -> Result<usize> {
+        element_count(shape)
+            .filter(|count| count.saturating_mul(dtype.size()) <= Self::MAX_BYTES)
+            .ok_or_else(|| invalid!("a {dtype}{shape:?} tensor is over the limit of 4 GiB"))
+    }
+
+    /// Every element is `value`, converted to `dtype`.
+    pub fn filled(dtype: DType, shape: &[usize], value: f64) -> Result<Self> {
+        let count = Self::allowed_len(dtype, shape)?;
+        Ok(with_element!(dtype, T => Self::new(shape, vec![<T as Element>::from_f64(value); count])))
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn ty(&self) -> Type {
+        Type::fixed(self.dtype, &self.shape)
+    }
+
+    pub fn len(&self) -> usize {
+        self.data.len() / self.dtype.size()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.data.is_empty()
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.data
+    }
+
+    /// The elements, if they are of type `T`.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        require!(self.dtype == T::DTYPE, "expected {} data, found {}", T::DTYPE, self.dtype);
+        Ok(self.elements())
+    }
+
+    fn elements<T: Element>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.data)
+    }
+
+    pub fn to_i64s(&self) -> Vec<i64> {
+        with_element!(self.dtype, T => self.elements::<T>().iter().map(|&x| Element::to_i64(x)).collect())
+    }
+
+    pub fn to_f64s(&self) -> Vec<f64> {
+        with_element!(self.dtype, T => self.elements::<T>().iter().map(|&x| Element::to_f64(x)).collect())
+    }
+
+    /// The value of every element, if there are some and they are all the same bits.
+    pub fn splat(&self) -> Option<f64> {
+        let (data, size) = (&*self.data, self.dtype.size());
+        let uniform = !data.is_empty() && data[size..] == data[..data.len() - size];
+        uniform.then(|| with_element!(self.dtype, T => Element::to_f64(self.elements::<T>()[0])))
+    }
+
+    /// The same data in another shape.
+    pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        Self::from_bytes(self.dtype, shape, self.data.clone())
+    }
+
+    /// Converts each element as [`Element`] does.
+    #[must_use]
+    pub fn cast(&self, dtype: DType) -> Self {
+        if dtype == self.dtype {
+            self.clone()
+        } else if self.dtype.is_integer() && dtype.is_integer() {
+            let values = self.to_i64s();
+            with_element!(dtype, T => Self::new(&self.shape, values.into_iter().map(T::from_i64).collect()))
+        } else {
+            let values = self.to_f64s();
+            with_element!(dtype, T => Self::new(&self.shape, values.into_iter().map(<T as Element>::from_f64).collect()))
+        }
+    }
+}
+
+/// Compares bits, so a NaN equals itself.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.dtype == other.dtype && self.shape == other.shape && *self.data == *other.data
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        let more = if self.len() > SHOWN { "…" } else { "" };
+        with_element!(self.dtype, T => write!(f, "{} {:?}{more}", self.ty(), &self.elements::<T>()[..self.len().min(SHOWN)]))
+    }
+}

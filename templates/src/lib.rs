@@ -1,0 +1,1 @@
+//! The quantized function families of xconv and their expander.
