@@ -1,7 +1,10 @@
 //! What the planner needs from an operator's implementation, reference or SIMD.
 
 use xconv_ir::shape::Operand;
-use xconv_ir::{Op, Result, Type};
+use xconv_ir::{Bytes, Op, Result, Tensor, Type, invalid};
+
+use crate::aligned::Aligned;
+use crate::threads::Threads;
 
 /// One operator with every shape fixed.
 #[derive(Debug, Clone, Copy)]
@@ -18,6 +21,7 @@ pub(crate) struct Buffers<'a, 'm> {
     pub outputs: &'a mut [&'m mut [u8]],
     /// Stale bytes too, aligned to 64.
     pub scratch: &'a mut [u8],
+    pub threads: &'a mut Threads,
 }
 
 /// A [`Call`] with all its checking, packing and allocating done.
@@ -29,6 +33,33 @@ pub(crate) trait Kernel: Send + Sync {
         0
     }
 
+    /// The least that the tasks of [`Threads`] find in their own scratch memory, which is stale and aligned to 64.
+    fn thread_scratch_bytes(&self) -> usize {
+        0
+    }
+
     /// Allocates nothing. It fails only on data, such as an index out of range.
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()>;
+}
+
+/// Runs a kernel outside a plan, in memory of its own.
+pub(crate) fn run_once(
+    kernel: &dyn Kernel,
+    inputs: &[&[u8]],
+    outputs: &[Type],
+    threads: &mut Threads,
+) -> Result<Vec<Tensor>> {
+    let mut shapes = Vec::new();
+    let mut memory = Vec::new();
+    for ty in outputs {
+        let shape = ty.fixed_shape().ok_or_else(|| invalid!("the size of a {ty} result is not known"))?;
+        memory.push(Aligned::zeroed(Tensor::allowed_len(ty.dtype, &shape)? * ty.dtype.size()));
+        shapes.push(shape);
+    }
+    threads.reserve(kernel.thread_scratch_bytes());
+    let mut slices: Vec<&mut [u8]> = memory.iter_mut().map(|bytes| &mut **bytes).collect();
+    let scratch = &mut Aligned::zeroed(kernel.scratch_bytes());
+    kernel.run(Buffers { inputs, outputs: &mut slices, scratch, threads })?;
+    let results = outputs.iter().zip(&shapes).zip(memory);
+    results.map(|((ty, shape), bytes)| Tensor::from_bytes(ty.dtype, shape, Bytes::new(bytes))).collect()
 }
