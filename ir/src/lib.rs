@@ -7,7 +7,10 @@ mod graph;
 pub mod op;
 pub mod shape;
 mod tensor;
+mod text;
+pub mod tflite;
 mod types;
+mod verify;
 
 pub use dim::{Dim, OpenDim, PartialInt};
 pub use dtype::{Bool, Complex, DType, Element};
@@ -16,6 +19,7 @@ pub use graph::{Graph, Location, Model, Node, Signature, Value, ValueId, Variabl
 pub use op::Op;
 pub use tensor::{Bytes, Tensor};
 pub use types::{Quantization, Type};
+pub use verify::{MAX_NESTING, verify, verify_model};
 
 #[doc(hidden)]
 pub use half;
