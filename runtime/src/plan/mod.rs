@@ -1,0 +1,178 @@
+//! Turns a graph and the shapes of its inputs into a flat list of steps over one arena.
+//!
+//! Regions are laid out in line, between jumps, so their values share the arena. A value whose shape depends on data
+//! lives in a register instead, as does all that is computed from it.
+
+mod arena;
+mod control;
+pub(crate) mod select;
+mod trace;
+
+use std::ops::Range;
+
+use xconv_ir::shape::Operand;
+use xconv_ir::{Graph, Location, Op, Result, Tensor, Type, Variable};
+
+pub(crate) use self::arena::{Access, Role};
+use self::select::Prepared;
+use self::trace::Tracer;
+use crate::Options;
+
+/// Where a value is during a run.
+#[derive(Debug, Clone)]
+pub(crate) enum Storage {
+    Constant(Tensor),
+    /// The caller's tensor at this position.
+    Input(usize),
+    /// A cell of the arena. A reshaped value names the cell of its source.
+    Arena(usize),
+    /// A cell that is allocated when its shape is known. The slot's own shape means nothing.
+    Register(usize),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Slot {
+    pub ty: Type,
+    pub storage: Storage,
+}
+
+impl Slot {
+    pub fn constant(&self) -> Option<&Tensor> {
+        match &self.storage {
+            Storage::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn is_register(&self) -> bool {
+        matches!(self.storage, Storage::Register(_))
+    }
+
+    fn cell(&self) -> Option<usize> {
+        match self.storage {
+            Storage::Arena(cell) | Storage::Register(cell) => Some(cell),
+            _ => None,
+        }
+    }
+
+    fn operand(&self) -> Operand<'_> {
+        Operand { ty: &self.ty, constant: self.constant(), partial: None }
+    }
+}
+
+pub(crate) enum Action {
+    /// An operator whose kernel is chosen during the run.
+    Compute(Op),
+    Kernel(Prepared),
+    Copy,
+    /// Does nothing. Jumps land on it.
+    Label(usize),
+    Jump(usize),
+    /// Jumps if its input is false.
+    JumpUnless(usize),
+    ReadVariable(usize),
+    AssignVariable(usize),
+    /// Shows the observer a node. The step's inputs are the node's inputs, then its outputs.
+    Report {
+        path: Vec<(usize, usize)>,
+        node: usize,
+        inputs: usize,
+    },
+}
+
+pub(crate) struct Step {
+    pub action: Action,
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    pub location: Location,
+}
+
+pub(crate) struct Plan {
+    pub input_shapes: Vec<Vec<usize>>,
+    pub steps: Vec<Step>,
+    pub outputs: Vec<Slot>,
+    /// The step of each label.
+    pub labels: Vec<usize>,
+    /// The bytes of each cell. Those of a register are empty.
+    pub cells: Vec<Range<usize>>,
+    /// For each step, the parts of the arena that its kernel touches, in ascending order.
+    pub accesses: Vec<Vec<Access>>,
+    /// For each step, the registers that nothing needs from there on.
+    pub expired: Vec<Vec<usize>>,
+    pub arena_bytes: usize,
+    pub thread_scratch_bytes: usize,
+}
+
+/// What all the plans of a program have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub variables: &'a [Variable],
+    pub options: &'a Options,
+    pub observable: bool,
+}
+
+impl Plan {
+    pub fn new(graph: &Graph, input_shapes: &[&[usize]], context: Context<'_>) -> Result<Self> {
+        let input = |(position, (&id, shape)): (usize, (_, &&[usize]))| Slot {
+            ty: with_shape(&graph[id].ty, shape),
+            storage: Storage::Input(position),
+        };
+        let inputs: Vec<Slot> = graph.inputs.iter().zip(input_shapes).enumerate().map(input).collect();
+        let mut tracer = Tracer::new(context);
+        let outputs = tracer.graph(graph, &inputs)?;
+        let Tracer { mut steps, cells, label_count, .. } = tracer;
+        steps.iter_mut().for_each(|step| prepare(step, context.options));
+
+        let mut labels = vec![0; label_count];
+        let mut thread_scratch_bytes = 0;
+        for (index, step) in steps.iter().enumerate() {
+            match &step.action {
+                Action::Label(label) => labels[*label] = index,
+                Action::Kernel(prepared) => {
+                    thread_scratch_bytes = prepared.kernel.thread_scratch_bytes().max(thread_scratch_bytes);
+                }
+                _ => {}
+            }
+        }
+        let layout = arena::lay_out(&steps, &outputs, &cells, &labels)?;
+        Ok(Self {
+            input_shapes: input_shapes.iter().map(|shape| shape.to_vec()).collect(),
+            steps,
+            outputs,
+            labels,
+            cells: layout.cells,
+            accesses: layout.accesses,
+            expired: layout.expired,
+            arena_bytes: layout.bytes,
+            thread_scratch_bytes,
+        })
+    }
+
+    pub fn fits<'a>(&self, input_shapes: impl Iterator<Item = &'a [usize]>) -> bool {
+        self.input_shapes.iter().map(Vec::as_slice).eq(input_shapes)
+    }
+}
+
+/// Gives a step its kernel if all its shapes are known. A step that has none is left to the run, where it may work
+/// with its operands' values in hand, and fails only if it is reached.
+fn prepare(step: &mut Step, options: &Options) {
+    if let Action::Compute(op) = &step.action
+        && !step.inputs.iter().chain(&step.outputs).any(Slot::is_register)
+        && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, options))
+    {
+        step.action = Action::Kernel(prepared);
+    }
+}
+
+impl Step {
+    fn with_call<T>(&self, op: &Op, then: impl FnOnce(crate::kernel::Call<'_>) -> T) -> T {
+        let inputs: Vec<Operand<'_>> = self.inputs.iter().map(Slot::operand).collect();
+        let outputs: Vec<Type> = self.outputs.iter().map(|slot| slot.ty.clone()).collect();
+        then(crate::kernel::Call { op, inputs: &inputs, outputs: &outputs })
+    }
+}
+
+/// The declared element type and quantization, in the shape that a run gives it.
+pub(crate) fn with_shape(declared: &Type, shape: &[usize]) -> Type {
+    Type { quantization: declared.quantization.clone(), ..Type::fixed(declared.dtype, shape) }
+}

@@ -1,0 +1,101 @@
+//! A model that is ready to run, and the plans that its sessions share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use xconv_ir::{Model, Result, Signature, invalid, require};
+
+use crate::plan::{Context, Plan};
+use crate::{Options, Session};
+
+/// Each plan has its own packed weights, so only the latest few of a signature are kept.
+const KEPT_PLANS: usize = 4;
+
+/// A model and the options that it runs under. Clones and threads share its plans and packed weights.
+#[derive(Clone)]
+pub struct Program(Arc<Shared>);
+
+struct Shared {
+    model: Model,
+    options: Options,
+    observable: bool,
+    /// For each signature, with the most recently used last.
+    plans: Vec<Mutex<Vec<Arc<Plan>>>>,
+}
+
+impl Program {
+    /// A plan is made when a signature first meets a set of input shapes.
+    pub fn new(model: Model, options: Options) -> Result<Self> {
+        Self::with(model, options, false)
+    }
+
+    /// A program that fuses nothing, so that [`Session::observe`] can show every node.
+    pub fn observable(model: Model, options: Options) -> Result<Self> {
+        Self::with(model, options, true)
+    }
+
+    fn with(model: Model, options: Options, observable: bool) -> Result<Self> {
+        for Signature { key, input_names, graph, .. } in &model.signatures {
+            require!(input_names.len() == graph.inputs.len(), "signature `{key}` does not name each of its inputs");
+        }
+        let plans = model.signatures.iter().map(|_| Mutex::default()).collect();
+        Ok(Self(Arc::new(Shared { model, options, observable, plans })))
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.0.model
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// The memory, variables and worker threads for one caller.
+    pub fn session(&self) -> Result<Session> {
+        Session::new(self.clone())
+    }
+
+    /// The bytes that a session needs for the activations of a signature, but for those whose size depends on data.
+    pub fn arena_bytes(&self, signature: usize, input_shapes: &[Vec<usize>]) -> Result<usize> {
+        let shapes: Vec<&[usize]> = input_shapes.iter().map(Vec::as_slice).collect();
+        Ok(self.plan(signature, &shapes)?.arena_bytes)
+    }
+
+    pub(crate) fn is_observable(&self) -> bool {
+        self.0.observable
+    }
+
+    pub(crate) fn signature(&self, index: usize) -> Result<&Signature> {
+        self.model().signatures.get(index).ok_or_else(|| invalid!("the model has no signature {index}"))
+    }
+
+    pub(crate) fn plan(&self, index: usize, shapes: &[&[usize]]) -> Result<Arc<Plan>> {
+        let signature = self.signature(index)?;
+        check_shapes(signature, shapes)?;
+        // The lock is held while planning, so that threads which start together pack the weights once.
+        let mut plans = self.0.plans[index].lock().unwrap_or_else(PoisonError::into_inner);
+        let plan = match plans.iter().position(|plan| plan.fits(shapes.iter().copied())) {
+            Some(position) => plans.remove(position),
+            None => {
+                let Shared { model, options, observable, .. } = &*self.0;
+                let context = Context { variables: &model.variables, options, observable: *observable };
+                Arc::new(Plan::new(&signature.graph, shapes, context)?)
+            }
+        };
+        if plans.len() == KEPT_PLANS {
+            plans.remove(0);
+        }
+        plans.push(Arc::clone(&plan));
+        Ok(plan)
+    }
+}
+
+fn check_shapes(Signature { key, input_names, graph, .. }: &Signature, shapes: &[&[usize]]) -> Result<()> {
+    require!(shapes.len() == input_names.len(), "`{key}` takes {} inputs, not {}", input_names.len(), shapes.len());
+    for ((name, &id), shape) in input_names.iter().zip(&graph.inputs).zip(shapes) {
+        let ty = &graph[id].ty;
+        let fits =
+            ty.rank() == shape.len() && ty.shape.iter().zip(*shape).all(|(dim, &size)| dim.may_equal(size.into()));
+        require!(fits, "input `{name}` is {ty}, which the shape {shape:?} does not fit");
+    }
+    Ok(())
+}

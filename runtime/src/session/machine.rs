@@ -1,0 +1,178 @@
+//! Steps through a plan.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use xconv_ir::shape::Operand;
+use xconv_ir::{Bytes, DType, Op, Result, Tensor, Type, Variable, require};
+
+use super::memory::{Frame, Memory};
+use super::{Observation, View};
+use crate::kernel::{Buffers, Call, Kernel, run_once};
+use crate::plan::{Action, Plan, Slot, Step, select};
+use crate::threads::Threads;
+use crate::{Options, reference};
+
+/// The turns of all loops in one run, beyond which it is taken to be endless.
+const MAX_TURNS: usize = 1 << 24;
+
+pub(super) enum Watch<'a> {
+    Nothing,
+    Values(&'a mut dyn FnMut(&Observation<'_>)),
+    /// For each step, how often and how long it ran.
+    Times(&'a mut Vec<(u64, Duration)>),
+}
+
+pub(super) struct Machine {
+    options: Options,
+    memory: Memory,
+    threads: Threads,
+    variables: Vec<State>,
+    /// The plan that ran last, and for its unplanned steps, the last operand types and their kernel.
+    plan: Weak<Plan>,
+    kernels: HashMap<usize, (Vec<Type>, Box<dyn Kernel>)>,
+}
+
+/// The value of a variable.
+struct State {
+    ty: Type,
+    bytes: Vec<u8>,
+}
+
+struct CopyKernel;
+
+impl Kernel for CopyKernel {
+    fn name(&self) -> &'static str {
+        "copy"
+    }
+
+    fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
+        buffers.outputs[0].copy_from_slice(buffers.inputs[0]);
+        Ok(())
+    }
+}
+
+impl Machine {
+    pub fn new(options: Options, variables: &[Variable]) -> Result<Self> {
+        let threads = Threads::new(options.threads.get())?;
+        let (memory, plan, kernels) = (Memory::new(), Weak::new(), HashMap::new());
+        let mut machine = Self { options, memory, threads, variables: Vec::new(), plan, kernels };
+        machine.reset(variables);
+        Ok(machine)
+    }
+
+    pub fn reset(&mut self, variables: &[Variable]) {
+        let state = |Variable { initial, .. }: &Variable| State { ty: initial.ty(), bytes: initial.bytes().to_vec() };
+        self.variables = variables.iter().map(state).collect();
+    }
+
+    pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: &'a [Tensor], mut watch: Watch<'_>) -> Result<Frame<'a>> {
+        if self.plan.as_ptr() != Arc::as_ptr(plan) {
+            self.plan = Arc::downgrade(plan);
+            self.kernels.clear();
+            self.memory.fit(plan);
+            self.threads.reserve(plan.thread_scratch_bytes);
+        }
+        if let Watch::Times(times) = &mut watch {
+            times.resize(plan.steps.len(), (0, Duration::ZERO));
+        }
+        let (mut index, mut turns) = (0, 0);
+        while let Some(step) = plan.steps.get(index) {
+            self.memory.release(&plan.expired[index]);
+            let start = matches!(watch, Watch::Times(_)).then(Instant::now);
+            let jump = self.step(plan, index, inputs, &mut watch).map_err(|error| error.at(&step.location))?;
+            if let (Watch::Times(times), Some(start)) = (&mut watch, start) {
+                times[index] = (times[index].0 + 1, times[index].1 + start.elapsed());
+            }
+            let next = jump.map_or(index + 1, |label| plan.labels[label]);
+            turns += usize::from(next < index);
+            require!(turns <= MAX_TURNS, "{}: the loop is over the limit of {MAX_TURNS} turns", step.location);
+            index = next;
+        }
+        Ok(Frame { plan, inputs, memory: &self.memory })
+    }
+
+    /// Returns the label to jump to, if any.
+    fn step(&mut self, plan: &Plan, index: usize, inputs: &[Tensor], watch: &mut Watch<'_>) -> Result<Option<usize>> {
+        let step = &plan.steps[index];
+        let frame = Frame { plan, inputs, memory: &self.memory };
+        match &step.action {
+            Action::Kernel(prepared) => self.memory.run(&*prepared.kernel, (plan, index), inputs, &mut self.threads)?,
+            Action::Compute(op) => {
+                let operands = step.inputs.iter().map(|slot| frame.tensor(slot)).collect::<Result<Vec<_>>>()?;
+                let results = self.compute(op, step, index, &operands)?;
+                require!(results.len() == step.outputs.len(), "there are {} results", results.len());
+                step.outputs.iter().zip(results).for_each(|(slot, result)| self.memory.store(plan, slot, result));
+            }
+            Action::Copy if step.outputs[0].is_register() => {
+                let value = frame.tensor(&step.inputs[0])?;
+                self.memory.store(plan, &step.outputs[0], value);
+            }
+            Action::Copy => self.memory.run(&CopyKernel, (plan, index), inputs, &mut self.threads)?,
+            Action::Label(_) => {}
+            Action::Jump(label) => return Ok(Some(*label)),
+            Action::JumpUnless(label) => {
+                let View { ty, bytes } = frame.view(&step.inputs[0]);
+                require!(ty.dtype == DType::Bool && bytes.len() == 1, "a condition must be one bool, not {ty}");
+                return Ok((bytes[0] == 0).then_some(*label));
+            }
+            Action::ReadVariable(variable) => self.read(*variable, plan, &step.outputs[0])?,
+            Action::AssignVariable(variable) => {
+                let (value, state) = (frame.view(&step.inputs[0]), &mut self.variables[*variable]);
+                require!(value.ty.dtype == state.ty.dtype, "{} is assigned to a {} variable", value.ty, state.ty.dtype);
+                state.ty.shape.clone_from(&value.ty.shape);
+                value.bytes.clone_into(&mut state.bytes);
+            }
+            Action::Report { path, node, inputs } => {
+                if let Watch::Values(observer) = watch {
+                    let views: Vec<View<'_>> = step.inputs.iter().map(|slot| frame.view(slot)).collect();
+                    let (inputs, outputs) = views.split_at(*inputs);
+                    observer(&Observation { path, node: *node, inputs, outputs });
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(&mut self, variable: usize, plan: &Plan, slot: &Slot) -> Result<()> {
+        let State { ty, bytes } = &self.variables[variable];
+        require!(ty.may_equal(&slot.ty), "the variable holds {ty}, not {}", slot.ty);
+        if slot.is_register() {
+            let shape = ty.fixed_shape().unwrap_or_default();
+            self.memory.store(plan, slot, Tensor::from_bytes(ty.dtype, &shape, Bytes::new(bytes.clone()))?);
+        } else {
+            self.memory.cell_mut(plan, slot).copy_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    /// Runs an unplanned step: on the kernel that a plan would have chosen, if its operands' shapes settle those of
+    /// its results, and else on the reference kernel, with every operand's value in hand.
+    fn compute(&mut self, op: &Op, step: &Step, index: usize, values: &[Tensor]) -> Result<Vec<Tensor>> {
+        let typed = step.inputs.iter().zip(values);
+        let types: Vec<Type> = typed.map(|(slot, value)| crate::plan::with_shape(&slot.ty, value.shape())).collect();
+        let mut operands: Vec<Operand<'_>> = types
+            .iter()
+            .zip(&step.inputs)
+            .map(|(ty, slot)| Operand { ty, constant: slot.constant(), partial: None })
+            .collect();
+        let declared: Vec<Type> = step.outputs.iter().map(|slot| slot.ty.clone()).collect();
+
+        let outputs = select::fixed_outputs(op, &operands, &declared);
+        if let Some(outputs) = outputs.filter(|outputs| outputs.iter().any(|ty| ty.byte_size() != Some(0))) {
+            if self.kernels.get(&index).is_none_or(|(prepared_for, _)| *prepared_for != types) {
+                match select::prepare(Call { op, inputs: &operands, outputs: &outputs }, &self.options) {
+                    Ok(prepared) => self.kernels.insert(index, (types.clone(), prepared.kernel)),
+                    Err(_) => self.kernels.remove(&index),
+                };
+            }
+            if let Some((_, kernel)) = self.kernels.get(&index) {
+                let bytes: Vec<&[u8]> = values.iter().map(|value| &**value.bytes()).collect();
+                return run_once(&**kernel, &bytes, &outputs, &mut self.threads);
+            }
+        }
+        operands.iter_mut().zip(values).for_each(|(operand, value)| operand.constant = Some(value));
+        reference::evaluate(op, &operands, &declared)
+    }
+}

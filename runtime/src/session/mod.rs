@@ -1,0 +1,149 @@
+//! Running a program: the public face of the interpreter.
+
+mod machine;
+mod memory;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use xconv_ir::{Bytes, Element, Location, Result, Tensor, Type, invalid, require};
+
+use self::machine::{Machine, Watch};
+use self::memory::Frame;
+use crate::Program;
+use crate::plan::{Action, Plan, select};
+
+/// One caller's arena, variables and worker threads. Variables keep their values from one run to the next.
+pub struct Session {
+    program: Program,
+    /// The plan that each signature last ran, which spares the program's lock.
+    plans: Vec<Option<Arc<Plan>>>,
+    machine: Machine,
+}
+
+/// A tensor in a session's memory.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct View<'a> {
+    /// Its shape is fixed.
+    pub ty: &'a Type,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> View<'a> {
+    /// The elements, if they are of type `T`.
+    pub fn values<T: Element>(&self) -> Result<&'a [T]> {
+        require!(self.ty.dtype == T::DTYPE, "expected {} data, found {}", T::DTYPE, self.ty.dtype);
+        Ok(bytemuck::cast_slice(self.bytes))
+    }
+
+    /// A copy that outlives the run.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        let shape = self.ty.fixed_shape().ok_or_else(|| invalid!("the size of a {} value is not known", self.ty))?;
+        Tensor::from_bytes(self.ty.dtype, &shape, Bytes::new(self.bytes.to_vec()))
+    }
+}
+
+/// The results of [`Session::invoke`], in the signature's order.
+pub struct Outputs<'a>(Frame<'a>);
+
+impl<'a> Outputs<'a> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = View<'a>> + use<'a> {
+        let frame = self.0;
+        frame.plan.outputs.iter().map(move |slot| frame.view(slot))
+    }
+
+    pub fn to_tensors(&self) -> Result<Vec<Tensor>> {
+        self.0.plan.outputs.iter().map(|slot| self.0.tensor(slot)).collect()
+    }
+}
+
+/// A node that has just run.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Observation<'a> {
+    /// From the signature's graph down to the node's: the index of a node, and of one of its regions.
+    pub path: &'a [(usize, usize)],
+    /// The node's index in its graph.
+    pub node: usize,
+    pub inputs: &'a [View<'a>],
+    pub outputs: &'a [View<'a>],
+}
+
+/// One kernel's part in a run. In a loop, its figures cover all the turns.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Layer {
+    pub location: Location,
+    /// The operator, and those fused into it.
+    pub operator: String,
+    pub kernel: &'static str,
+    pub output: Option<Type>,
+    pub multiply_adds: u64,
+    pub time: Duration,
+}
+
+impl Session {
+    pub(crate) fn new(program: Program) -> Result<Self> {
+        let machine = Machine::new(*program.options(), &program.model().variables)?;
+        Ok(Self { plans: vec![None; program.model().signatures.len()], program, machine })
+    }
+
+    /// Runs the signature at an index of the model's list, and copies out its results.
+    pub fn run(&mut self, signature: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.invoke(signature, inputs)?.to_tensors()
+    }
+
+    /// Runs a signature, and lends its results. It allocates nothing when the input shapes are those of the last run,
+    /// unless a shape in the model depends on data.
+    pub fn invoke<'a>(&'a mut self, signature: usize, inputs: &'a [Tensor]) -> Result<Outputs<'a>> {
+        self.start(signature, inputs, Watch::Nothing)
+    }
+
+    /// Runs a signature of a [`Program::observable`], and shows `observer` each node whenever it has run.
+    pub fn observe(
+        &mut self,
+        signature: usize,
+        inputs: &[Tensor],
+        observer: &mut dyn FnMut(&Observation<'_>),
+    ) -> Result<Vec<Tensor>> {
+        require!(self.program.is_observable(), "only a program made by `Program::observable` can be observed");
+        self.start(signature, inputs, Watch::Values(observer))?.to_tensors()
+    }
+
+    /// Runs a signature once, and times each layer. Runs on the same shapes list the same layers.
+    pub fn profile(&mut self, signature: usize, inputs: &[Tensor]) -> Result<Vec<Layer>> {
+        let mut times = Vec::new();
+        let plan = self.start(signature, inputs, Watch::Times(&mut times))?.0.plan;
+        let layers = plan.steps.iter().zip(times).filter_map(|(step, (runs, time))| {
+            let (operator, kernel, multiply_adds) = match &step.action {
+                Action::Kernel(prepared) => (prepared.operator.clone(), prepared.kernel.name(), prepared.multiply_adds),
+                Action::Compute(op) => (select::operator_name(op), "unplanned", 0),
+                Action::Copy | Action::ReadVariable(_) | Action::AssignVariable(_) => ("copy".to_owned(), "copy", 0),
+                Action::Label(_) | Action::Jump(_) | Action::JumpUnless(_) | Action::Report { .. } => return None,
+            };
+            let (location, output) = (step.location.clone(), step.outputs.first().map(|slot| slot.ty.clone()));
+            Some(Layer { location, operator, kernel, output, multiply_adds: multiply_adds * runs, time })
+        });
+        Ok(layers.collect())
+    }
+
+    /// Gives every variable its initial value again.
+    pub fn reset_variables(&mut self) {
+        self.machine.reset(&self.program.model().variables);
+    }
+
+    fn start<'a>(&'a mut self, index: usize, inputs: &'a [Tensor], watch: Watch<'_>) -> Result<Outputs<'a>> {
+        let signature = self.program.signature(index)?;
+        for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs) {
+            let dtype = signature.graph[id].ty.dtype;
+            require!(input.dtype() == dtype, "input `{name}` is {dtype}, not {}", input.dtype());
+        }
+        let shapes = || inputs.iter().map(Tensor::shape);
+        let plan = match self.plans[index].take().filter(|plan| plan.fits(shapes())) {
+            Some(plan) => plan,
+            None => self.program.plan(index, &shapes().collect::<Vec<_>>())?,
+        };
+        self.machine.run(self.plans[index].insert(plan), inputs, watch).map(Outputs)
+    }
+}
