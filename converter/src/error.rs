@@ -17,6 +17,9 @@ pub enum Error {
     /// The options do not fit the model or each other.
     #[error("{0}")]
     Options(String),
+    /// Some nodes cannot be converted.
+    #[error("{0}")]
+    Obstacles(crate::Obstacles),
     /// A graph is invalid, or holds something that xconv does not handle.
     #[error(transparent)]
     Graph(#[from] xconv_ir::Error),

@@ -1,12 +1,25 @@
 //! A quantization-aware TensorFlow and StableHLO to TFLite converter.
 
+mod builder;
+#[doc(hidden)]
+pub mod cli;
+mod convert;
 mod data;
 mod error;
 mod export;
 mod files;
+mod golden;
+mod inspect;
 mod legalize;
+mod load;
+mod lower;
 mod mlir;
+mod options;
+mod quantize;
 mod source;
 mod tensorflow;
 
+pub use convert::{Converted, convert};
 pub use error::{Error, Result};
+pub use lower::{Obstacle, Obstacles};
+pub use options::Options;

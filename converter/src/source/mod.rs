@@ -48,7 +48,7 @@ pub(crate) struct Definition {
     pub ty: Option<Type>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Node {
     /// `tf.Conv2D`, `hlo.reduce` (StableHLO, VHLO and mhlo alike), `chlo.top_k`, `func.call`.
     pub op: String,
@@ -60,6 +60,13 @@ pub(crate) struct Node {
     pub attributes: Attributes,
     pub regions: Vec<Region>,
     pub location: Location,
+}
+
+impl Node {
+    /// A node that has nothing yet but its operator and location.
+    pub fn named(op: &str, location: Location) -> Self {
+        Self { op: op.to_owned(), location, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

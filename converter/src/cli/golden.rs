@@ -1,0 +1,8 @@
+//! `xconv golden`.
+
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(_args: Args, _out: &mut dyn std::io::Write) -> anyhow::Result<()> {
+    anyhow::bail!("this command is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Golden-file regression tests of a folder of models.

@@ -1,0 +1,1 @@
+//! Operations that TensorFlow and HLO share, composed of core operators.

@@ -1,0 +1,139 @@
+//! Lowers each signature: its inputs' types, its body, and its outputs' types.
+
+use std::collections::BTreeMap;
+
+use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid};
+
+use super::{Call, Item, Lowering, Obstacles, Scope, obstacle};
+use crate::builder::Builder;
+use crate::source::{self, ElementType, Entry, Module};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    /// Shapes for some inputs, by name. `None` leaves a size as the model has it.
+    pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+    /// Whether the graph will be quantized, which makes unrolling a short loop worth its operators.
+    pub for_quantizing: bool,
+}
+
+const CUTTING_ADVICE: &str = "Leave these nodes out: pass --outputs with the nodes before them or --inputs with their \
+    results, or export a signature without them.";
+const REWRITING_ADVICE: &str = "Rewrite these steps with other operators, or compute them outside the model.";
+
+/// The core graphs of a module's entries, and warnings for the user.
+pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<String>)> {
+    let names: Vec<&str> = module.entries.iter().flat_map(|entry| &entry.input_names).map(String::as_str).collect();
+    if let Some(unknown) = settings.input_shapes.keys().find(|name| !names.contains(&name.as_str())) {
+        return Err(Error::Options(format!("--input-shape names {unknown}, but the inputs are: {}", names.join(", "))));
+    }
+    let lowering = Lowering {
+        module,
+        settings,
+        control: super::control::State::new(module),
+        ledger: Default::default(),
+        widened: Default::default(),
+        depth: 0.into(),
+        visited: 0.into(),
+    };
+    let signatures: Vec<_> = module.entries.iter().map(|entry| lowering.entry(entry)).collect::<Result<_>>()?;
+    let obstacles = lowering.ledger.into_obstacles();
+    if !obstacles.is_empty() {
+        let can_cut = module.entries.iter().flat_map(|entry| &entry.body.nodes).any(|node| node.op.starts_with("tf."));
+        return Err(Error::Obstacles(Obstacles::new(
+            obstacles,
+            if can_cut { CUTTING_ADVICE } else { REWRITING_ADVICE },
+        )));
+    }
+    let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
+    let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
+    Ok((Model { signatures, variables: lowering.control.into_variables() }, warning.into_iter().collect()))
+}
+
+impl Lowering<'_> {
+    /// A blocked output is left out, and noted in the ledger.
+    fn entry(&self, entry: &Entry) -> Result<Signature> {
+        let builder = Builder::default();
+        let mut arguments = Vec::new();
+        for (name, argument) in entry.input_names.iter().zip(&entry.body.arguments) {
+            builder.locate(Location::new(name));
+            arguments.push(self.argument(&builder, name, argument.ty.as_ref())?);
+        }
+        let results = self.region(&builder, self.module, &entry.body, &arguments, None)?;
+        let mut outputs = Vec::new();
+        for (index, (name, result)) in entry.output_names.iter().zip(&results).enumerate() {
+            match obstacle::blockages(std::slice::from_ref(result))[..] {
+                [] => {
+                    let declared = entry.output_types.get(index).and_then(Option::as_ref);
+                    let output = self.output(&builder, name, result, declared);
+                    outputs.push(output.map_err(|error| error.at(format_args!("output {name}")))?);
+                }
+                ref blockages => blockages.iter().for_each(|&blockage| self.ledger.insist(blockage)),
+            }
+        }
+        Ok(Signature {
+            key: entry.key.clone(),
+            input_names: entry.input_names.clone(),
+            output_names: entry.output_names.clone(),
+            graph: builder.finish(outputs),
+        })
+    }
+
+    fn argument(&self, builder: &Builder, name: &str, declared: Option<&source::Type>) -> Result<Item> {
+        let element = declared.map_or(&ElementType::Plain(DType::F32), |ty| &ty.element);
+        let ElementType::Plain(dtype) = *element else {
+            let reason = format!("TFLite has no kernels for an input of the type {element}");
+            let obstacle = super::Obstacle { operator: "input".into(), node: name.into(), reason };
+            let blockage = self.ledger.record(Some(obstacle), Vec::new());
+            self.ledger.insist(blockage);
+            return Ok(Item::Blocked(blockage));
+        };
+        let shape = input_shape(name, declared.and_then(|ty| ty.shape.as_deref()), self.settings)?;
+        let input = builder.add_input(Type::new(dtype, shape));
+        Ok(Item::Value(builder.cast(input, self.computed_type(element)?)?))
+    }
+
+    fn output(
+        &self,
+        builder: &Builder,
+        name: &str,
+        result: &Item,
+        declared: Option<&ElementType>,
+    ) -> xconv_ir::Result<ValueId> {
+        if matches!(result, Item::Dead) {
+            return Err(invalid!("it is on a branch that is never taken"));
+        }
+        let node = source::Node::named("xconv.output", Location::new(name));
+        builder.locate(node.location.clone());
+        let value = Call::new(self, builder, self.module, &node, &[], &Scope::default()).value(result)?;
+        match declared {
+            Some(&ElementType::Plain(dtype)) if dtype.is_float() && builder.dtype(value) == DType::F32 => {
+                builder.cast(value, dtype)
+            }
+            _ => Ok(value),
+        }
+    }
+}
+
+fn input_shape(name: &str, declared: Option<&[Option<usize>]>, settings: &Settings) -> Result<Vec<Dim>> {
+    let sizes: Vec<Option<usize>> = match (declared, settings.input_shapes.get(name)) {
+        (Some(declared), Some(given)) => {
+            let agrees = |(a, b): (&Option<usize>, &Option<usize>)| a.is_none() || b.is_none() || a == b;
+            if declared.len() != given.len() || !declared.iter().zip(given).all(agrees) {
+                let [declared, given] = [declared, given].map(sizes_text);
+                return Err(Error::Options(format!("--input-shape gives {name} [{given}], but it is [{declared}]")));
+            }
+            declared.iter().zip(given).map(|(declared, given)| given.or(*declared)).collect()
+        }
+        (Some(declared), None) => declared.to_vec(),
+        (None, Some(given)) => given.clone(),
+        (None, None) => {
+            return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
+        }
+    };
+    Ok(sizes.into_iter().map(|size| size.map_or_else(Dim::open, Dim::Fixed)).collect())
+}
+
+fn sizes_text(sizes: &[Option<usize>]) -> String {
+    sizes.iter().map(|size| size.map_or("?".into(), |size| size.to_string())).collect::<Vec<_>>().join(",")
+}

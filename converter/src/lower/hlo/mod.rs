@@ -1,0 +1,3 @@
+//! Raises StableHLO and mhlo operators.
+
+pub(super) const TABLES: &[super::rules::Table] = &[];

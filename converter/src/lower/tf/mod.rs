@@ -1,0 +1,3 @@
+//! Ordinary TensorFlow operators.
+
+pub(super) const TABLES: &[super::rules::Table] = &[];

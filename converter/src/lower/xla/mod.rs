@@ -1,0 +1,3 @@
+//! TensorFlow's own XLA and TPU operators.
+
+pub(super) const TABLES: &[super::rules::Table] = &[];

@@ -1,0 +1,19 @@
+//! What to convert, and how.
+
+use std::collections::BTreeMap;
+
+/// The default converts the default signature, with no quantization but the graph's own.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The signatures to put into the file. None means `serving_default`, or the only one.
+    pub signatures: Vec<String>,
+    /// The tags of the SavedModel's graph. None means `serve`, or the only graph.
+    pub tags: Vec<String>,
+    /// The nodes at which the graph starts. It is cut there.
+    pub inputs: Vec<String>,
+    /// The nodes at which the graph ends.
+    pub outputs: Vec<String>,
+    /// Shapes by input name. A size of `None` stays as the model has it.
+    pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+}

@@ -1,0 +1,1 @@
+//! Hands a graph to the quantizer.
