@@ -7,7 +7,7 @@ use xconv_ir::{Location, Result, invalid, require};
 use super::library::Library;
 use super::proto::NodeDef;
 use super::proto::attr_value::Value;
-use super::{ops, types};
+use super::{ops, order, types};
 use crate::source::{Attribute, Attributes, Definition, Id, Node, Region, Type};
 
 /// The most tensors in one graph or function.
@@ -40,13 +40,6 @@ struct Step {
     node: usize,
     operands: Vec<Port>,
     controls: Vec<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Visit {
-    Unseen,
-    Open,
-    Done,
 }
 
 impl<'a> Graph<'a> {
@@ -126,36 +119,20 @@ impl<'a> Graph<'a> {
     /// The needed nodes, each after its inputs. Only a loop's Merge comes before an input: its NextIteration.
     fn order(&self, cut: &Cut) -> Result<Vec<Step>> {
         let fed = fed_ports(cut);
-        let mut visits = vec![Visit::Unseen; self.nodes.len()];
-        let mut roots: Vec<usize> = cut.fetches.iter().filter(|port| !fed.contains_key(port)).map(|p| p.node).collect();
-        roots.extend(&cut.targets);
-        let mut stack: Vec<(usize, Option<Step>)> = roots.into_iter().rev().map(|node| (node, None)).collect();
-        let mut back_edges = Vec::new();
-        let mut steps = Vec::new();
-        while let Some((node, entered)) = stack.pop().or_else(|| Some((back_edges.pop()?, None))) {
-            if let Some(step) = entered {
-                visits[node] = Visit::Done;
-                steps.push(step);
-                continue;
-            }
-            require!(visits[node] != Visit::Open, "node '{}' depends on itself", self.nodes[node].name);
-            if visits[node] == Visit::Done {
-                continue;
-            }
-            visits[node] = Visit::Open;
+        let computed = |port: &&Port| !fed.contains_key(port);
+        let roots = cut.fetches.iter().filter(computed).map(|port| port.node).chain(cut.targets.iter().copied());
+        let mut steps = HashMap::new();
+        let inputs = |node, back_edges: &mut Vec<usize>| {
             let step = self.step(node, &fed)?;
-            let operands = step.operands.iter().filter(|port| !fed.contains_key(port)).map(|port| port.node);
-            let inputs: Vec<usize> = operands.chain(step.controls.iter().copied()).collect();
-            stack.push((node, Some(step)));
-            for input in inputs.into_iter().rev() {
-                if self.nodes[input].op.ends_with("NextIteration") {
-                    back_edges.push(input);
-                } else {
-                    stack.push((input, None));
-                }
-            }
-        }
-        Ok(steps)
+            let mut inputs: Vec<usize> = step.operands.iter().filter(computed).map(|port| port.node).collect();
+            inputs.extend(&step.controls);
+            back_edges.extend(inputs.extract_if(.., |input| self.nodes[*input].op.ends_with("NextIteration")));
+            steps.insert(node, step);
+            Ok(inputs)
+        };
+        let cycle = |node: usize| invalid!("node '{}' depends on itself", self.nodes[node].name);
+        let order = order::inputs_first(self.nodes.len(), roots.collect(), inputs, cycle)?;
+        Ok(order.iter().filter_map(|node| steps.remove(node)).collect())
     }
 
     fn step(&self, node: usize, fed: &HashMap<Port, Id>) -> Result<Step> {

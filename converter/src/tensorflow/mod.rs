@@ -6,13 +6,16 @@ mod graph;
 mod library;
 mod names;
 mod ops;
+mod order;
 pub(crate) mod proto;
 mod restore;
+mod structure;
 mod types;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
+pub(crate) use names::natural_order;
 pub(crate) use types::data_type;
 
 use self::entries::Entries;
@@ -82,6 +85,7 @@ fn import(path: &Path, meta: &MetaGraphDef, checkpoint: &Path, selection: &Selec
         let functions = library.reached_from(entries.iter().map(|entry| &entry.body))?;
         let mut module = Module { entries, functions, ..Module::default() };
         module.variables = restore::variables(&module, meta, (&graph, &library), checkpoint)?;
+        structure::recover(&mut module)?;
         Ok(module)
     };
     read().map_err(|error| match error {

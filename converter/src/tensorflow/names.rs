@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 const SHOWN: usize = 12;
 
 /// Compares runs of digits as numbers, so that `output_2` comes before `output_10`.
-pub(super) fn natural_order(a: &str, b: &str) -> Ordering {
+pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
     fn runs(name: &str) -> impl Iterator<Item = (&[u8], usize, &[u8])> {
         name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|run| {
             let digits = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
