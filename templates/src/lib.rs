@@ -1,1 +1,27 @@
 //! The quantized function families of xconv and their expander.
+//!
+//! A template is MLIR-style text with loops, tables and `${key}` substitution. Each function that it expands to says
+//! which float chain it replaces and which TFLite operator it becomes, and has a body in `tf.*` operators. The
+//! quantizer reads the former and the SavedModel writer the latter. `docs/templates.md` describes the language.
+//!
+//! ```
+//! use xconv_templates::{Library, Opset};
+//!
+//! let function = Library::builtin().find("quantized_conv2d_with_bias_and_relu6_fn", Opset::Tf).unwrap();
+//! assert_eq!(function.pattern().unwrap().becomes, "CONV_2D");
+//! ```
+
+mod error;
+mod expand;
+mod function;
+mod instance;
+mod library;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+pub use error::{Error, Origin, Result};
+pub use function::{Function, Opset};
+pub use instance::{Instance, Instances};
+pub use library::Library;
+pub use pattern::{Operand, Output, Pattern};
