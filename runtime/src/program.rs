@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use xconv_ir::{Model, Result, Signature, invalid, require};
+use xconv_ir::{Model, Result, Signature, invalid, require, verify_model};
 
 use crate::plan::{Context, Plan};
 use crate::{Options, Session};
@@ -34,9 +34,7 @@ impl Program {
     }
 
     fn with(model: Model, options: Options, observable: bool) -> Result<Self> {
-        for Signature { key, input_names, graph, .. } in &model.signatures {
-            require!(input_names.len() == graph.inputs.len(), "signature `{key}` does not name each of its inputs");
-        }
+        verify_model(&model)?;
         let plans = model.signatures.iter().map(|_| Mutex::default()).collect();
         Ok(Self(Arc::new(Shared { model, options, observable, plans })))
     }

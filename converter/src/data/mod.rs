@@ -1,1 +1,156 @@
-//! Samples in NumPy files.
+//! Samples in NumPy's files: an `.npz` keyed by input name, an `.npy` for a single input, or a folder of them.
+//!
+//! They are read as they are used, so memory does not grow with their number.
+
+mod answers;
+mod array;
+mod part;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::{fs, slice};
+
+use xconv_ir::{DType, Signature, Tensor};
+
+use self::array::Entry;
+use self::part::Part;
+pub use self::write::write_npz;
+use crate::tensorflow::natural_order;
+use crate::{Error, Result};
+
+/// NumPy's code for each element type that it has.
+const TYPE_CODES: [(DType, &str); 13] = [
+    (DType::Bool, "|b1"),
+    (DType::I8, "|i1"),
+    (DType::I16, "<i2"),
+    (DType::I32, "<i4"),
+    (DType::I64, "<i8"),
+    (DType::U8, "|u1"),
+    (DType::U16, "<u2"),
+    (DType::U32, "<u4"),
+    (DType::U64, "<u8"),
+    (DType::F16, "<f2"),
+    (DType::F32, "<f4"),
+    (DType::F64, "<f8"),
+    (DType::C64, "<c8"),
+];
+
+/// The element type of a code, in either byte order.
+fn dtype_of(code: &npyz::TypeStr) -> Option<DType> {
+    let code = code.to_string();
+    TYPE_CODES.iter().find(|(_, known)| known[1..] == code[1..]).map(|&(dtype, _)| dtype)
+}
+
+/// What samples are for. It decides how a batch is cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Every row must get its answer. An input with an open batch size takes a file's rows at once.
+    Inference,
+    /// A last partial batch is left out. An input with an open batch size takes one row at a time.
+    Calibration,
+}
+
+/// Files of samples.
+#[derive(Debug, Clone)]
+pub struct Data {
+    /// In natural order.
+    files: Vec<PathBuf>,
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn is_numpy(path: &Path) -> bool {
+    has_extension(path, "npy") || has_extension(path, "npz")
+}
+
+impl Data {
+    pub fn open(path: &Path) -> Result<Self> {
+        let io = |cause| Error::io(path, cause);
+        let mut files = Vec::new();
+        if fs::metadata(path).map_err(io)?.is_dir() {
+            for entry in fs::read_dir(path).map_err(io)? {
+                let entry = entry.map_err(io)?;
+                // macOS leaves a hidden `._x.npy` beside each `x.npy`.
+                if is_numpy(&entry.path()) && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                    files.push(entry.path());
+                }
+            }
+            files.sort_by(|a, b| natural_order(&a.to_string_lossy(), &b.to_string_lossy()));
+        } else if is_numpy(path) {
+            files.push(path.to_owned());
+        }
+        if files.is_empty() {
+            return Err(Error::file(path, "no samples: give an .npz or .npy file, or a folder of them"));
+        }
+        Ok(Self { files })
+    }
+
+    /// The number of samples. It checks the names, shapes and types in every file.
+    pub fn count(&self, signature: &Signature, purpose: Purpose) -> Result<usize> {
+        self.parts(signature, purpose).map(|part| Ok(part?.count)).sum()
+    }
+
+    /// The inputs of one run after another, in the signature's order and with its element types.
+    pub fn samples<'a>(
+        &'a self,
+        signature: &'a Signature,
+        purpose: Purpose,
+    ) -> impl Iterator<Item = Result<Vec<Tensor>>> + Send + 'a {
+        self.parts(signature, purpose).flat_map(|part| {
+            let (part, error) = part.map_or_else(|error| (None, Some(Err(error))), |part| (Some(part), None));
+            part.into_iter().flatten().chain(error)
+        })
+    }
+
+    /// Whether the samples lie along an axis of their own, rather than along the batch axis.
+    fn is_stacked(&self, signature: &Signature) -> Result<bool> {
+        self.parts(signature, Purpose::Inference).try_fold(false, |stacked, part| Ok(stacked | part?.is_stacked()))
+    }
+
+    fn parts<'a>(
+        &'a self,
+        signature: &'a Signature,
+        purpose: Purpose,
+    ) -> impl Iterator<Item = Result<Part<'a>>> + Send {
+        let names = &signature.input_names;
+        // Several inputs can also come as a folder with an `.npy` named after each.
+        let together = names.len() > 1 && self.files.iter().all(|file| has_extension(file, "npy"));
+        let groups = self.files.chunks(if together { self.files.len() } else { 1 });
+        groups.map(move |files| Part::open(&entries(files, names)?, signature, purpose))
+    }
+}
+
+/// The array of each input. Other arrays, such as labels, are left alone.
+fn entries(files: &[PathBuf], names: &[String]) -> Result<Vec<Entry>> {
+    let mut found = Vec::new();
+    for file in files {
+        let entries =
+            if has_extension(file, "npz") { Entry::of_npz(file) } else { Entry::of_npy(file).map(|one| vec![one]) };
+        found.extend(entries.map_err(|cause| Error::io(file, cause))?);
+    }
+    if let ([_], [lone]) = (names, &found[..])
+        && (lone.name == "arr_0" || has_extension(&lone.path, "npy"))
+    {
+        return Ok(found);
+    }
+    let missing = |name| {
+        let held: Vec<String> = found.iter().map(|entry| entry.name.clone()).collect();
+        let (name, held, names) = (listed(slice::from_ref(name)), listed(&held), listed(names));
+        let place = if files.len() > 1 { files[0].parent().unwrap_or(&files[0]) } else { &files[0] };
+        let cause = format!("no array for input {name} (found: {held}): save an .npz with the keys {names}");
+        Error::file(place, cause)
+    };
+    let entry = |name| found.iter().find(|entry| &entry.name == name).cloned().ok_or_else(|| missing(name));
+    names.iter().map(entry).collect()
+}
+
+fn listed(names: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let quoted: Vec<String> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    let more = if names.len() > SHOWN { ", …" } else { "" };
+    if names.is_empty() { "none".to_owned() } else { quoted.join(", ") + more }
+}

@@ -15,7 +15,7 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub fn new(kernel: Box<dyn Kernel>, call: Call<'_>) -> Self {
-        Self { kernel, operator: operator_name(call.op), multiply_adds: multiply_adds(call).unwrap_or(0) }
+        Self { kernel, operator: call.op.name().to_owned(), multiply_adds: multiply_adds(call).unwrap_or(0) }
     }
 }
 
@@ -31,10 +31,6 @@ pub(crate) fn fixed_outputs(op: &Op, operands: &[Operand<'_>], declared: &[Type]
         Some(Type { quantization: declared.quantization.clone(), ..ty })
     };
     inferred.into_iter().zip(declared).map(complete).collect()
-}
-
-pub(crate) fn operator_name(op: &Op) -> String {
-    format!("{op:?}").split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default().to_owned()
 }
 
 fn multiply_adds(call: Call<'_>) -> Option<u64> {

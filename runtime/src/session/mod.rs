@@ -11,7 +11,7 @@ use xconv_ir::{Bytes, Element, Location, Result, Tensor, Type, invalid, require}
 use self::machine::{Machine, Watch};
 use self::memory::Frame;
 use crate::Program;
-use crate::plan::{Action, Plan, select};
+use crate::plan::{Action, Plan};
 
 /// One caller's arena, variables and worker threads. Variables keep their values from one run to the next.
 pub struct Session {
@@ -118,8 +118,8 @@ impl Session {
         let layers = plan.steps.iter().zip(times).filter_map(|(step, (runs, time))| {
             let (operator, kernel, multiply_adds) = match &step.action {
                 Action::Kernel(prepared) => (prepared.operator.clone(), prepared.kernel.name(), prepared.multiply_adds),
-                Action::Compute(op) => (select::operator_name(op), "unplanned", 0),
-                Action::Copy | Action::ReadVariable(_) | Action::AssignVariable(_) => ("copy".to_owned(), "copy", 0),
+                Action::Compute(op) => (op.name().to_owned(), "unplanned", 0),
+                Action::Copy | Action::ReadVariable(_) | Action::AssignVariable(_) => ("COPY".to_owned(), "copy", 0),
                 Action::Label(_) | Action::Jump(_) | Action::JumpUnless(_) | Action::Report { .. } => return None,
             };
             let (location, output) = (step.location.clone(), step.outputs.first().map(|slot| slot.ty.clone()));
