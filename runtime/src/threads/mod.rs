@@ -48,6 +48,14 @@ impl<T> Tile<'_, T> {
         unsafe { slice::from_raw_parts_mut(self.corner.add((row - self.rows.start) * self.stride), self.columns.len()) }
     }
 
+    /// All its elements, if the tile is as wide as the matrix.
+    #[inline]
+    pub fn whole_rows(&mut self) -> Option<&mut [T]> {
+        // SAFETY: the rows of such a tile adjoin, and it overlaps no other tile.
+        let elements = || unsafe { slice::from_raw_parts_mut(self.corner, self.rows.len() * self.stride) };
+        (self.columns.len() == self.stride).then(elements)
+    }
+
     /// The tile's first element. Its rows are as far apart as the matrix is wide.
     #[inline]
     pub fn as_mut_ptr(&mut self) -> *mut T {
@@ -103,10 +111,8 @@ impl Threads {
     ) {
         let rows = output.len().checked_div(row_len).unwrap_or(0);
         let band = rows.div_ceil(self.sharing(cycles));
-        self.tiles(output, row_len, [band, row_len], cycles, |tile, scratch| {
-            // SAFETY: the tile is as wide as the matrix, so its rows adjoin, and it is not used again.
-            let elements = unsafe { slice::from_raw_parts_mut(tile.corner, tile.rows.len() * row_len) };
-            task(tile.rows, elements, scratch);
+        self.tiles(output, row_len, [band, row_len], cycles, |mut tile, scratch| {
+            task(tile.rows(), tile.whole_rows().expect("a band is as wide as the output"), scratch);
         });
     }
 
