@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use xconv_ir::{Op, Result, Tensor, Type, ValueId};
 use xconv_runtime::reference::evaluate;
 
-use super::Builder;
+use super::{Builder, Producer};
 
 /// How far a fold may outgrow its operands. A larger broadcast or fill stays an operator, to keep files small.
 const GROWTH_BYTES: usize = 64 << 10;
@@ -41,6 +41,19 @@ impl Builder {
     pub fn is_input_free(&self, value: ValueId) -> bool {
         let state = self.0.borrow();
         state.graph[value].constant.is_some() || state.latent.contains(&value)
+    }
+
+    /// Whether the value is a constant, perhaps rounded to a trained grid and then rearranged.
+    pub fn is_weight(&self, mut value: ValueId) -> bool {
+        while !self.is_input_free(value) {
+            match self.producer(value) {
+                Some(Producer { op: Op::FakeQuant(_) | Op::Reshape | Op::Transpose { .. }, inputs, .. }) => {
+                    value = inputs[0];
+                }
+                _ => return false,
+            }
+        }
+        true
     }
 
     /// The value's data if it depends on constants alone, even where folding had left it an operator.

@@ -1,1 +1,6 @@
 //! Operations that TensorFlow and HLO share, composed of core operators.
+
+pub(super) mod complex;
+pub(super) mod contraction;
+pub(super) mod convolution;
+pub(super) mod math;
