@@ -1,9 +1,23 @@
-//! The `.tflite` file format.
+//! The `.tflite` file format: [`read`] takes files from any converter, and [`write()`] makes one.
 
 mod builtin;
-#[allow(unsafe_code, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod codes;
+mod read;
+mod releases;
+#[allow(unsafe_code, unsafe_op_in_unsafe_fn, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 #[path = "schema_generated.rs"]
 mod schema;
+mod versions;
+mod write;
 
+pub use read::{is_tflite, operators, read};
+pub use releases::{OperatorUse, Release, oldest_release};
 pub use schema::Builtin;
+pub use write::{Encoded, encode, write};
+
+/// The operand index that stands for an absent operand.
+const ABSENT: i32 = -1;
+
+/// The only version of the format that runtimes load.
+const FORMAT_VERSION: u32 = 3;

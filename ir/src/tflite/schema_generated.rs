@@ -4,6 +4,174 @@ extern crate alloc;
 
 
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_ELEMENT_TYPE: i8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_ELEMENT_TYPE: i8 = 22;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_ELEMENT_TYPE: [ElementType; 23] = [
+  ElementType::FLOAT32,
+  ElementType::FLOAT16,
+  ElementType::INT32,
+  ElementType::UINT8,
+  ElementType::INT64,
+  ElementType::STRING,
+  ElementType::BOOL,
+  ElementType::INT16,
+  ElementType::COMPLEX64,
+  ElementType::INT8,
+  ElementType::FLOAT64,
+  ElementType::COMPLEX128,
+  ElementType::UINT64,
+  ElementType::RESOURCE,
+  ElementType::VARIANT,
+  ElementType::UINT32,
+  ElementType::UINT16,
+  ElementType::INT4,
+  ElementType::BFLOAT16,
+  ElementType::INT2,
+  ElementType::UINT4,
+  ElementType::FLOAT8_E4M3FN,
+  ElementType::FLOAT8_E5M2,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct ElementType(pub i8);
+#[allow(non_upper_case_globals)]
+impl ElementType {
+  pub const FLOAT32: Self = Self(0);
+  pub const FLOAT16: Self = Self(1);
+  pub const INT32: Self = Self(2);
+  pub const UINT8: Self = Self(3);
+  pub const INT64: Self = Self(4);
+  pub const STRING: Self = Self(5);
+  pub const BOOL: Self = Self(6);
+  pub const INT16: Self = Self(7);
+  pub const COMPLEX64: Self = Self(8);
+  pub const INT8: Self = Self(9);
+  pub const FLOAT64: Self = Self(10);
+  pub const COMPLEX128: Self = Self(11);
+  pub const UINT64: Self = Self(12);
+  pub const RESOURCE: Self = Self(13);
+  pub const VARIANT: Self = Self(14);
+  pub const UINT32: Self = Self(15);
+  pub const UINT16: Self = Self(16);
+  pub const INT4: Self = Self(17);
+  pub const BFLOAT16: Self = Self(18);
+  pub const INT2: Self = Self(19);
+  pub const UINT4: Self = Self(20);
+  pub const FLOAT8_E4M3FN: Self = Self(21);
+  pub const FLOAT8_E5M2: Self = Self(22);
+
+  pub const ENUM_MIN: i8 = 0;
+  pub const ENUM_MAX: i8 = 22;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::FLOAT32,
+    Self::FLOAT16,
+    Self::INT32,
+    Self::UINT8,
+    Self::INT64,
+    Self::STRING,
+    Self::BOOL,
+    Self::INT16,
+    Self::COMPLEX64,
+    Self::INT8,
+    Self::FLOAT64,
+    Self::COMPLEX128,
+    Self::UINT64,
+    Self::RESOURCE,
+    Self::VARIANT,
+    Self::UINT32,
+    Self::UINT16,
+    Self::INT4,
+    Self::BFLOAT16,
+    Self::INT2,
+    Self::UINT4,
+    Self::FLOAT8_E4M3FN,
+    Self::FLOAT8_E5M2,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::FLOAT32 => Some("FLOAT32"),
+      Self::FLOAT16 => Some("FLOAT16"),
+      Self::INT32 => Some("INT32"),
+      Self::UINT8 => Some("UINT8"),
+      Self::INT64 => Some("INT64"),
+      Self::STRING => Some("STRING"),
+      Self::BOOL => Some("BOOL"),
+      Self::INT16 => Some("INT16"),
+      Self::COMPLEX64 => Some("COMPLEX64"),
+      Self::INT8 => Some("INT8"),
+      Self::FLOAT64 => Some("FLOAT64"),
+      Self::COMPLEX128 => Some("COMPLEX128"),
+      Self::UINT64 => Some("UINT64"),
+      Self::RESOURCE => Some("RESOURCE"),
+      Self::VARIANT => Some("VARIANT"),
+      Self::UINT32 => Some("UINT32"),
+      Self::UINT16 => Some("UINT16"),
+      Self::INT4 => Some("INT4"),
+      Self::BFLOAT16 => Some("BFLOAT16"),
+      Self::INT2 => Some("INT2"),
+      Self::UINT4 => Some("UINT4"),
+      Self::FLOAT8_E4M3FN => Some("FLOAT8_E4M3FN"),
+      Self::FLOAT8_E5M2 => Some("FLOAT8_E5M2"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for ElementType {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for ElementType {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<i8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for ElementType {
+    type Output = ElementType;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for ElementType {
+  type Scalar = i8;
+  #[inline]
+  fn to_little_endian(self) -> i8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: i8) -> Self {
+    let b = i8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for ElementType {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    i8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for ElementType {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_BUILTIN: i32 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MAX_BUILTIN: i32 = 209;
@@ -919,3 +1087,5743 @@ impl<'a> ::flatbuffers::Verifiable for Builtin {
 }
 
 impl ::flatbuffers::SimpleToVerifyInSlice for Builtin {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_PADDING: i8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_PADDING: i8 = 1;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_PADDING: [Padding; 2] = [
+  Padding::SAME,
+  Padding::VALID,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct Padding(pub i8);
+#[allow(non_upper_case_globals)]
+impl Padding {
+  pub const SAME: Self = Self(0);
+  pub const VALID: Self = Self(1);
+
+  pub const ENUM_MIN: i8 = 0;
+  pub const ENUM_MAX: i8 = 1;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::SAME,
+    Self::VALID,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::SAME => Some("SAME"),
+      Self::VALID => Some("VALID"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for Padding {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for Padding {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<i8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for Padding {
+    type Output = Padding;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for Padding {
+  type Scalar = i8;
+  #[inline]
+  fn to_little_endian(self) -> i8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: i8) -> Self {
+    let b = i8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for Padding {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    i8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for Padding {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_ACTIVATION: i8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_ACTIVATION: i8 = 5;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_ACTIVATION: [Activation; 6] = [
+  Activation::NONE,
+  Activation::RELU,
+  Activation::RELU_N1_TO_1,
+  Activation::RELU6,
+  Activation::TANH,
+  Activation::SIGN_BIT,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct Activation(pub i8);
+#[allow(non_upper_case_globals)]
+impl Activation {
+  pub const NONE: Self = Self(0);
+  pub const RELU: Self = Self(1);
+  pub const RELU_N1_TO_1: Self = Self(2);
+  pub const RELU6: Self = Self(3);
+  pub const TANH: Self = Self(4);
+  pub const SIGN_BIT: Self = Self(5);
+
+  pub const ENUM_MIN: i8 = 0;
+  pub const ENUM_MAX: i8 = 5;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::NONE,
+    Self::RELU,
+    Self::RELU_N1_TO_1,
+    Self::RELU6,
+    Self::TANH,
+    Self::SIGN_BIT,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::NONE => Some("NONE"),
+      Self::RELU => Some("RELU"),
+      Self::RELU_N1_TO_1 => Some("RELU_N1_TO_1"),
+      Self::RELU6 => Some("RELU6"),
+      Self::TANH => Some("TANH"),
+      Self::SIGN_BIT => Some("SIGN_BIT"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for Activation {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for Activation {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<i8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for Activation {
+    type Output = Activation;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for Activation {
+  type Scalar = i8;
+  #[inline]
+  fn to_little_endian(self) -> i8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: i8) -> Self {
+    let b = i8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for Activation {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    i8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for Activation {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_OPTIONS: u8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_OPTIONS: u8 = 116;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_OPTIONS: [Options; 44] = [
+  Options::NONE,
+  Options::Conv2D,
+  Options::Depthwise,
+  Options::Pool,
+  Options::Dense,
+  Options::Softmax,
+  Options::Concat,
+  Options::Add,
+  Options::L2Norm,
+  Options::ResponseNorm,
+  Options::Bilinear,
+  Options::Reshape,
+  Options::SpaceToDepth,
+  Options::Mul,
+  Options::Gather,
+  Options::Reduce,
+  Options::Sub,
+  Options::Div,
+  Options::Squeeze,
+  Options::SliceMasks,
+  Options::Split,
+  Options::ArgMax,
+  Options::TransposeConv,
+  Options::Shape,
+  Options::ArgMin,
+  Options::Pack,
+  Options::OneHot,
+  Options::Unpack,
+  Options::Nearest,
+  Options::LeakyRelu,
+  Options::MirrorPad,
+  Options::SplitSizes,
+  Options::Unique,
+  Options::ReverseSequence,
+  Options::Branch,
+  Options::Repeat,
+  Options::DepthToSpace,
+  Options::MatMul,
+  Options::Cumsum,
+  Options::CallOnce,
+  Options::Conv3D,
+  Options::VarHandle,
+  Options::Bucketize,
+  Options::Gelu,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct Options(pub u8);
+#[allow(non_upper_case_globals)]
+impl Options {
+  pub const NONE: Self = Self(0);
+  pub const Conv2D: Self = Self(1);
+  pub const Depthwise: Self = Self(2);
+  pub const Pool: Self = Self(5);
+  pub const Dense: Self = Self(8);
+  pub const Softmax: Self = Self(9);
+  pub const Concat: Self = Self(10);
+  pub const Add: Self = Self(11);
+  pub const L2Norm: Self = Self(12);
+  pub const ResponseNorm: Self = Self(13);
+  pub const Bilinear: Self = Self(15);
+  pub const Reshape: Self = Self(17);
+  pub const SpaceToDepth: Self = Self(19);
+  pub const Mul: Self = Self(21);
+  pub const Gather: Self = Self(23);
+  pub const Reduce: Self = Self(27);
+  pub const Sub: Self = Self(28);
+  pub const Div: Self = Self(29);
+  pub const Squeeze: Self = Self(30);
+  pub const SliceMasks: Self = Self(32);
+  pub const Split: Self = Self(35);
+  pub const ArgMax: Self = Self(40);
+  pub const TransposeConv: Self = Self(49);
+  pub const Shape: Self = Self(55);
+  pub const ArgMin: Self = Self(57);
+  pub const Pack: Self = Self(59);
+  pub const OneHot: Self = Self(61);
+  pub const Unpack: Self = Self(64);
+  pub const Nearest: Self = Self(74);
+  pub const LeakyRelu: Self = Self(75);
+  pub const MirrorPad: Self = Self(77);
+  pub const SplitSizes: Self = Self(79);
+  pub const Unique: Self = Self(80);
+  pub const ReverseSequence: Self = Self(87);
+  pub const Branch: Self = Self(92);
+  pub const Repeat: Self = Self(93);
+  pub const DepthToSpace: Self = Self(94);
+  pub const MatMul: Self = Self(101);
+  pub const Cumsum: Self = Self(102);
+  pub const CallOnce: Self = Self(103);
+  pub const Conv3D: Self = Self(106);
+  pub const VarHandle: Self = Self(111);
+  pub const Bucketize: Self = Self(115);
+  pub const Gelu: Self = Self(116);
+
+  pub const ENUM_MIN: u8 = 0;
+  pub const ENUM_MAX: u8 = 116;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::NONE,
+    Self::Conv2D,
+    Self::Depthwise,
+    Self::Pool,
+    Self::Dense,
+    Self::Softmax,
+    Self::Concat,
+    Self::Add,
+    Self::L2Norm,
+    Self::ResponseNorm,
+    Self::Bilinear,
+    Self::Reshape,
+    Self::SpaceToDepth,
+    Self::Mul,
+    Self::Gather,
+    Self::Reduce,
+    Self::Sub,
+    Self::Div,
+    Self::Squeeze,
+    Self::SliceMasks,
+    Self::Split,
+    Self::ArgMax,
+    Self::TransposeConv,
+    Self::Shape,
+    Self::ArgMin,
+    Self::Pack,
+    Self::OneHot,
+    Self::Unpack,
+    Self::Nearest,
+    Self::LeakyRelu,
+    Self::MirrorPad,
+    Self::SplitSizes,
+    Self::Unique,
+    Self::ReverseSequence,
+    Self::Branch,
+    Self::Repeat,
+    Self::DepthToSpace,
+    Self::MatMul,
+    Self::Cumsum,
+    Self::CallOnce,
+    Self::Conv3D,
+    Self::VarHandle,
+    Self::Bucketize,
+    Self::Gelu,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::NONE => Some("NONE"),
+      Self::Conv2D => Some("Conv2D"),
+      Self::Depthwise => Some("Depthwise"),
+      Self::Pool => Some("Pool"),
+      Self::Dense => Some("Dense"),
+      Self::Softmax => Some("Softmax"),
+      Self::Concat => Some("Concat"),
+      Self::Add => Some("Add"),
+      Self::L2Norm => Some("L2Norm"),
+      Self::ResponseNorm => Some("ResponseNorm"),
+      Self::Bilinear => Some("Bilinear"),
+      Self::Reshape => Some("Reshape"),
+      Self::SpaceToDepth => Some("SpaceToDepth"),
+      Self::Mul => Some("Mul"),
+      Self::Gather => Some("Gather"),
+      Self::Reduce => Some("Reduce"),
+      Self::Sub => Some("Sub"),
+      Self::Div => Some("Div"),
+      Self::Squeeze => Some("Squeeze"),
+      Self::SliceMasks => Some("SliceMasks"),
+      Self::Split => Some("Split"),
+      Self::ArgMax => Some("ArgMax"),
+      Self::TransposeConv => Some("TransposeConv"),
+      Self::Shape => Some("Shape"),
+      Self::ArgMin => Some("ArgMin"),
+      Self::Pack => Some("Pack"),
+      Self::OneHot => Some("OneHot"),
+      Self::Unpack => Some("Unpack"),
+      Self::Nearest => Some("Nearest"),
+      Self::LeakyRelu => Some("LeakyRelu"),
+      Self::MirrorPad => Some("MirrorPad"),
+      Self::SplitSizes => Some("SplitSizes"),
+      Self::Unique => Some("Unique"),
+      Self::ReverseSequence => Some("ReverseSequence"),
+      Self::Branch => Some("Branch"),
+      Self::Repeat => Some("Repeat"),
+      Self::DepthToSpace => Some("DepthToSpace"),
+      Self::MatMul => Some("MatMul"),
+      Self::Cumsum => Some("Cumsum"),
+      Self::CallOnce => Some("CallOnce"),
+      Self::Conv3D => Some("Conv3D"),
+      Self::VarHandle => Some("VarHandle"),
+      Self::Bucketize => Some("Bucketize"),
+      Self::Gelu => Some("Gelu"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for Options {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for Options {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for Options {
+    type Output = Options;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for Options {
+  type Scalar = u8;
+  #[inline]
+  fn to_little_endian(self) -> u8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: u8) -> Self {
+    let b = u8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for Options {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    u8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for Options {}
+pub struct OptionsUnionTableOffset {}
+
+pub enum IntsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Ints<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Ints<'a> {
+  type Inner = Ints<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Ints<'a> {
+  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
+  pub const VT_SECOND: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Ints { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args IntsArgs
+  ) -> ::flatbuffers::WIPOffset<Ints<'bldr>> {
+    let mut builder = IntsBuilder::new(_fbb);
+    builder.add_second(args.second);
+    builder.add_first(args.first);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn first(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Ints::VT_FIRST, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn second(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Ints::VT_SECOND, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Ints<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("first", Self::VT_FIRST, false)?
+     .visit_field::<i32>("second", Self::VT_SECOND, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct IntsArgs {
+    pub first: i32,
+    pub second: i32,
+}
+impl<'a> Default for IntsArgs {
+  #[inline]
+  fn default() -> Self {
+    IntsArgs {
+      first: 0,
+      second: 0,
+    }
+  }
+}
+
+pub struct IntsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IntsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_first(&mut self, first: i32) {
+    self.fbb_.push_slot::<i32>(Ints::VT_FIRST, first, 0);
+  }
+  #[inline]
+  pub fn add_second(&mut self, second: i32) {
+    self.fbb_.push_slot::<i32>(Ints::VT_SECOND, second, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IntsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    IntsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Ints<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Ints<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Ints");
+      ds.field("first", &self.first());
+      ds.field("second", &self.second());
+      ds.finish()
+  }
+}
+pub enum FlagsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Flags<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Flags<'a> {
+  type Inner = Flags<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Flags<'a> {
+  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
+  pub const VT_SECOND: ::flatbuffers::VOffsetT = 6;
+  pub const VT_THIRD: ::flatbuffers::VOffsetT = 8;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Flags { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args FlagsArgs
+  ) -> ::flatbuffers::WIPOffset<Flags<'bldr>> {
+    let mut builder = FlagsBuilder::new(_fbb);
+    builder.add_third(args.third);
+    builder.add_second(args.second);
+    builder.add_first(args.first);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn first(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Flags::VT_FIRST, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn second(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Flags::VT_SECOND, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn third(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Flags::VT_THIRD, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Flags<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("first", Self::VT_FIRST, false)?
+     .visit_field::<bool>("second", Self::VT_SECOND, false)?
+     .visit_field::<bool>("third", Self::VT_THIRD, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct FlagsArgs {
+    pub first: bool,
+    pub second: bool,
+    pub third: bool,
+}
+impl<'a> Default for FlagsArgs {
+  #[inline]
+  fn default() -> Self {
+    FlagsArgs {
+      first: false,
+      second: false,
+      third: false,
+    }
+  }
+}
+
+pub struct FlagsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FlagsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_first(&mut self, first: bool) {
+    self.fbb_.push_slot::<bool>(Flags::VT_FIRST, first, false);
+  }
+  #[inline]
+  pub fn add_second(&mut self, second: bool) {
+    self.fbb_.push_slot::<bool>(Flags::VT_SECOND, second, false);
+  }
+  #[inline]
+  pub fn add_third(&mut self, third: bool) {
+    self.fbb_.push_slot::<bool>(Flags::VT_THIRD, third, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FlagsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    FlagsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Flags<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Flags<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Flags");
+      ds.field("first", &self.first());
+      ds.field("second", &self.second());
+      ds.field("third", &self.third());
+      ds.finish()
+  }
+}
+pub enum FloatsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Floats<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Floats<'a> {
+  type Inner = Floats<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Floats<'a> {
+  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Floats { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args FloatsArgs
+  ) -> ::flatbuffers::WIPOffset<Floats<'bldr>> {
+    let mut builder = FloatsBuilder::new(_fbb);
+    builder.add_first(args.first);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn first(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(Floats::VT_FIRST, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Floats<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<f32>("first", Self::VT_FIRST, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct FloatsArgs {
+    pub first: f32,
+}
+impl<'a> Default for FloatsArgs {
+  #[inline]
+  fn default() -> Self {
+    FloatsArgs {
+      first: 0.0,
+    }
+  }
+}
+
+pub struct FloatsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FloatsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_first(&mut self, first: f32) {
+    self.fbb_.push_slot::<f32>(Floats::VT_FIRST, first, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FloatsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    FloatsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Floats<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Floats<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Floats");
+      ds.field("first", &self.first());
+      ds.finish()
+  }
+}
+pub enum IntListOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct IntList<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for IntList<'a> {
+  type Inner = IntList<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> IntList<'a> {
+  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    IntList { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args IntListArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<IntList<'bldr>> {
+    let mut builder = IntListBuilder::new(_fbb);
+    if let Some(x) = args.values { builder.add_values(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(IntList::VT_VALUES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for IntList<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("values", Self::VT_VALUES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct IntListArgs<'a> {
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+}
+impl<'a> Default for IntListArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    IntListArgs {
+      values: None,
+    }
+  }
+}
+
+pub struct IntListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IntListBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(IntList::VT_VALUES, values);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IntListBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    IntListBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<IntList<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for IntList<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("IntList");
+      ds.field("values", &self.values());
+      ds.finish()
+  }
+}
+pub enum FloatListOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct FloatList<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for FloatList<'a> {
+  type Inner = FloatList<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> FloatList<'a> {
+  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    FloatList { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args FloatListArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<FloatList<'bldr>> {
+    let mut builder = FloatListBuilder::new(_fbb);
+    if let Some(x) = args.values { builder.add_values(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(FloatList::VT_VALUES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for FloatList<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("values", Self::VT_VALUES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct FloatListArgs<'a> {
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+}
+impl<'a> Default for FloatListArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    FloatListArgs {
+      values: None,
+    }
+  }
+}
+
+pub struct FloatListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FloatListBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(FloatList::VT_VALUES, values);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FloatListBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    FloatListBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<FloatList<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for FloatList<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("FloatList");
+      ds.field("values", &self.values());
+      ds.finish()
+  }
+}
+pub enum ResultTypeOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ResultType<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ResultType<'a> {
+  type Inner = ResultType<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ResultType<'a> {
+  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ResultType { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ResultTypeArgs
+  ) -> ::flatbuffers::WIPOffset<ResultType<'bldr>> {
+    let mut builder = ResultTypeBuilder::new(_fbb);
+    builder.add_element(args.element);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn element(&self) -> ElementType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ElementType>(ResultType::VT_ELEMENT, Some(ElementType::FLOAT32)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ResultType<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ResultTypeArgs {
+    pub element: ElementType,
+}
+impl<'a> Default for ResultTypeArgs {
+  #[inline]
+  fn default() -> Self {
+    ResultTypeArgs {
+      element: ElementType::FLOAT32,
+    }
+  }
+}
+
+pub struct ResultTypeBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResultTypeBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_element(&mut self, element: ElementType) {
+    self.fbb_.push_slot::<ElementType>(ResultType::VT_ELEMENT, element, ElementType::FLOAT32);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResultTypeBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ResultTypeBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResultType<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ResultType<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ResultType");
+      ds.field("element", &self.element());
+      ds.finish()
+  }
+}
+pub enum UniqueOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct UniqueOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for UniqueOptions<'a> {
+  type Inner = UniqueOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> UniqueOptions<'a> {
+  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    UniqueOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args UniqueOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<UniqueOptions<'bldr>> {
+    let mut builder = UniqueOptionsBuilder::new(_fbb);
+    builder.add_element(args.element);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn element(&self) -> ElementType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ElementType>(UniqueOptions::VT_ELEMENT, Some(ElementType::INT32)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for UniqueOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct UniqueOptionsArgs {
+    pub element: ElementType,
+}
+impl<'a> Default for UniqueOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    UniqueOptionsArgs {
+      element: ElementType::INT32,
+    }
+  }
+}
+
+pub struct UniqueOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> UniqueOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_element(&mut self, element: ElementType) {
+    self.fbb_.push_slot::<ElementType>(UniqueOptions::VT_ELEMENT, element, ElementType::INT32);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> UniqueOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    UniqueOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<UniqueOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for UniqueOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("UniqueOptions");
+      ds.field("element", &self.element());
+      ds.finish()
+  }
+}
+pub enum ArithmeticOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Arithmetic<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Arithmetic<'a> {
+  type Inner = Arithmetic<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Arithmetic<'a> {
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_POWER_OF_TWO_SCALES: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Arithmetic { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ArithmeticArgs
+  ) -> ::flatbuffers::WIPOffset<Arithmetic<'bldr>> {
+    let mut builder = ArithmeticBuilder::new(_fbb);
+    builder.add_power_of_two_scales(args.power_of_two_scales);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Arithmetic::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn power_of_two_scales(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Arithmetic::VT_POWER_OF_TWO_SCALES, Some(true)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Arithmetic<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<bool>("power_of_two_scales", Self::VT_POWER_OF_TWO_SCALES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ArithmeticArgs {
+    pub activation: Activation,
+    pub power_of_two_scales: bool,
+}
+impl<'a> Default for ArithmeticArgs {
+  #[inline]
+  fn default() -> Self {
+    ArithmeticArgs {
+      activation: Activation::NONE,
+      power_of_two_scales: true,
+    }
+  }
+}
+
+pub struct ArithmeticBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ArithmeticBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Arithmetic::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_power_of_two_scales(&mut self, power_of_two_scales: bool) {
+    self.fbb_.push_slot::<bool>(Arithmetic::VT_POWER_OF_TWO_SCALES, power_of_two_scales, true);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ArithmeticBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ArithmeticBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Arithmetic<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Arithmetic<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Arithmetic");
+      ds.field("activation", &self.activation());
+      ds.field("power_of_two_scales", &self.power_of_two_scales());
+      ds.finish()
+  }
+}
+pub enum Conv2DOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Conv2D<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Conv2D<'a> {
+  type Inner = Conv2D<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Conv2D<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 10;
+  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Conv2D { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Conv2DArgs
+  ) -> ::flatbuffers::WIPOffset<Conv2D<'bldr>> {
+    let mut builder = Conv2DBuilder::new(_fbb);
+    builder.add_dilation_h(args.dilation_h);
+    builder.add_dilation_w(args.dilation_w);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Conv2D::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2D::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2D::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Conv2D::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2D::VT_DILATION_W, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2D::VT_DILATION_H, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Conv2D<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
+     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Conv2DArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub activation: Activation,
+    pub dilation_w: i32,
+    pub dilation_h: i32,
+}
+impl<'a> Default for Conv2DArgs {
+  #[inline]
+  fn default() -> Self {
+    Conv2DArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      activation: Activation::NONE,
+      dilation_w: 1,
+      dilation_h: 1,
+    }
+  }
+}
+
+pub struct Conv2DBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv2DBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Conv2D::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv2D::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv2D::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Conv2D::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_w(&mut self, dilation_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv2D::VT_DILATION_W, dilation_w, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h(&mut self, dilation_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv2D::VT_DILATION_H, dilation_h, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv2DBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Conv2DBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv2D<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Conv2D<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Conv2D");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("activation", &self.activation());
+      ds.field("dilation_w", &self.dilation_w());
+      ds.field("dilation_h", &self.dilation_h());
+      ds.finish()
+  }
+}
+pub enum DepthwiseOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Depthwise<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Depthwise<'a> {
+  type Inner = Depthwise<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Depthwise<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_MULTIPLIER: ::flatbuffers::VOffsetT = 10;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 16;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Depthwise { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DepthwiseArgs
+  ) -> ::flatbuffers::WIPOffset<Depthwise<'bldr>> {
+    let mut builder = DepthwiseBuilder::new(_fbb);
+    builder.add_dilation_h(args.dilation_h);
+    builder.add_dilation_w(args.dilation_w);
+    builder.add_multiplier(args.multiplier);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Depthwise::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Depthwise::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Depthwise::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn multiplier(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Depthwise::VT_MULTIPLIER, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Depthwise::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Depthwise::VT_DILATION_W, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Depthwise::VT_DILATION_H, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Depthwise<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<i32>("multiplier", Self::VT_MULTIPLIER, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
+     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DepthwiseArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub multiplier: i32,
+    pub activation: Activation,
+    pub dilation_w: i32,
+    pub dilation_h: i32,
+}
+impl<'a> Default for DepthwiseArgs {
+  #[inline]
+  fn default() -> Self {
+    DepthwiseArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      multiplier: 0,
+      activation: Activation::NONE,
+      dilation_w: 1,
+      dilation_h: 1,
+    }
+  }
+}
+
+pub struct DepthwiseBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DepthwiseBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Depthwise::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Depthwise::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Depthwise::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_multiplier(&mut self, multiplier: i32) {
+    self.fbb_.push_slot::<i32>(Depthwise::VT_MULTIPLIER, multiplier, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Depthwise::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_w(&mut self, dilation_w: i32) {
+    self.fbb_.push_slot::<i32>(Depthwise::VT_DILATION_W, dilation_w, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h(&mut self, dilation_h: i32) {
+    self.fbb_.push_slot::<i32>(Depthwise::VT_DILATION_H, dilation_h, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DepthwiseBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DepthwiseBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Depthwise<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Depthwise<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Depthwise");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("multiplier", &self.multiplier());
+      ds.field("activation", &self.activation());
+      ds.field("dilation_w", &self.dilation_w());
+      ds.field("dilation_h", &self.dilation_h());
+      ds.finish()
+  }
+}
+pub enum Conv3DOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Conv3D<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Conv3D<'a> {
+  type Inner = Conv3D<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Conv3D<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_D: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 8;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 10;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_D: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 16;
+  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 18;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Conv3D { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Conv3DArgs
+  ) -> ::flatbuffers::WIPOffset<Conv3D<'bldr>> {
+    let mut builder = Conv3DBuilder::new(_fbb);
+    builder.add_dilation_h(args.dilation_h);
+    builder.add_dilation_w(args.dilation_w);
+    builder.add_dilation_d(args.dilation_d);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_stride_d(args.stride_d);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Conv3D::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_d(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_D, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Conv3D::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_d(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_D, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_W, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_H, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Conv3D<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_d", Self::VT_STRIDE_D, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<i32>("dilation_d", Self::VT_DILATION_D, false)?
+     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
+     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Conv3DArgs {
+    pub padding: Padding,
+    pub stride_d: i32,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub activation: Activation,
+    pub dilation_d: i32,
+    pub dilation_w: i32,
+    pub dilation_h: i32,
+}
+impl<'a> Default for Conv3DArgs {
+  #[inline]
+  fn default() -> Self {
+    Conv3DArgs {
+      padding: Padding::SAME,
+      stride_d: 0,
+      stride_w: 0,
+      stride_h: 0,
+      activation: Activation::NONE,
+      dilation_d: 1,
+      dilation_w: 1,
+      dilation_h: 1,
+    }
+  }
+}
+
+pub struct Conv3DBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv3DBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Conv3D::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_d(&mut self, stride_d: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_D, stride_d, 0);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Conv3D::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_d(&mut self, dilation_d: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_D, dilation_d, 1);
+  }
+  #[inline]
+  pub fn add_dilation_w(&mut self, dilation_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_W, dilation_w, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h(&mut self, dilation_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_H, dilation_h, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv3DBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Conv3DBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv3D<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Conv3D<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Conv3D");
+      ds.field("padding", &self.padding());
+      ds.field("stride_d", &self.stride_d());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("activation", &self.activation());
+      ds.field("dilation_d", &self.dilation_d());
+      ds.field("dilation_w", &self.dilation_w());
+      ds.field("dilation_h", &self.dilation_h());
+      ds.finish()
+  }
+}
+pub enum TransposeConvOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct TransposeConv<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for TransposeConv<'a> {
+  type Inner = TransposeConv<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> TransposeConv<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    TransposeConv { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args TransposeConvArgs
+  ) -> ::flatbuffers::WIPOffset<TransposeConv<'bldr>> {
+    let mut builder = TransposeConvBuilder::new(_fbb);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(TransposeConv::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(TransposeConv::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(TransposeConv::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(TransposeConv::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for TransposeConv<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct TransposeConvArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub activation: Activation,
+}
+impl<'a> Default for TransposeConvArgs {
+  #[inline]
+  fn default() -> Self {
+    TransposeConvArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      activation: Activation::NONE,
+    }
+  }
+}
+
+pub struct TransposeConvBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TransposeConvBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(TransposeConv::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(TransposeConv::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(TransposeConv::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(TransposeConv::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> TransposeConvBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    TransposeConvBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<TransposeConv<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for TransposeConv<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("TransposeConv");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("activation", &self.activation());
+      ds.finish()
+  }
+}
+pub enum PoolOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Pool<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Pool<'a> {
+  type Inner = Pool<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Pool<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_WINDOW_W: ::flatbuffers::VOffsetT = 10;
+  pub const VT_WINDOW_H: ::flatbuffers::VOffsetT = 12;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Pool { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args PoolArgs
+  ) -> ::flatbuffers::WIPOffset<Pool<'bldr>> {
+    let mut builder = PoolBuilder::new(_fbb);
+    builder.add_window_h(args.window_h);
+    builder.add_window_w(args.window_w);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Pool::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn window_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool::VT_WINDOW_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn window_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool::VT_WINDOW_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Pool::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Pool<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<i32>("window_w", Self::VT_WINDOW_W, false)?
+     .visit_field::<i32>("window_h", Self::VT_WINDOW_H, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct PoolArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub window_w: i32,
+    pub window_h: i32,
+    pub activation: Activation,
+}
+impl<'a> Default for PoolArgs {
+  #[inline]
+  fn default() -> Self {
+    PoolArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      window_w: 0,
+      window_h: 0,
+      activation: Activation::NONE,
+    }
+  }
+}
+
+pub struct PoolBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PoolBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Pool::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Pool::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Pool::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_window_w(&mut self, window_w: i32) {
+    self.fbb_.push_slot::<i32>(Pool::VT_WINDOW_W, window_w, 0);
+  }
+  #[inline]
+  pub fn add_window_h(&mut self, window_h: i32) {
+    self.fbb_.push_slot::<i32>(Pool::VT_WINDOW_H, window_h, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Pool::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PoolBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    PoolBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Pool<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Pool<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Pool");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("window_w", &self.window_w());
+      ds.field("window_h", &self.window_h());
+      ds.field("activation", &self.activation());
+      ds.finish()
+  }
+}
+pub enum DenseOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Dense<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Dense<'a> {
+  type Inner = Dense<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Dense<'a> {
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_WEIGHTS_FORMAT: ::flatbuffers::VOffsetT = 6;
+  pub const VT_KEEP_DIMS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ASYMMETRIC_INPUTS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Dense { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DenseArgs
+  ) -> ::flatbuffers::WIPOffset<Dense<'bldr>> {
+    let mut builder = DenseBuilder::new(_fbb);
+    builder.add_asymmetric_inputs(args.asymmetric_inputs);
+    builder.add_keep_dims(args.keep_dims);
+    builder.add_weights_format(args.weights_format);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Dense::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn weights_format(&self) -> i8 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i8>(Dense::VT_WEIGHTS_FORMAT, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn keep_dims(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Dense::VT_KEEP_DIMS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn asymmetric_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Dense::VT_ASYMMETRIC_INPUTS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Dense<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<i8>("weights_format", Self::VT_WEIGHTS_FORMAT, false)?
+     .visit_field::<bool>("keep_dims", Self::VT_KEEP_DIMS, false)?
+     .visit_field::<bool>("asymmetric_inputs", Self::VT_ASYMMETRIC_INPUTS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DenseArgs {
+    pub activation: Activation,
+    pub weights_format: i8,
+    pub keep_dims: bool,
+    pub asymmetric_inputs: bool,
+}
+impl<'a> Default for DenseArgs {
+  #[inline]
+  fn default() -> Self {
+    DenseArgs {
+      activation: Activation::NONE,
+      weights_format: 0,
+      keep_dims: false,
+      asymmetric_inputs: false,
+    }
+  }
+}
+
+pub struct DenseBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DenseBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Dense::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_weights_format(&mut self, weights_format: i8) {
+    self.fbb_.push_slot::<i8>(Dense::VT_WEIGHTS_FORMAT, weights_format, 0);
+  }
+  #[inline]
+  pub fn add_keep_dims(&mut self, keep_dims: bool) {
+    self.fbb_.push_slot::<bool>(Dense::VT_KEEP_DIMS, keep_dims, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_inputs(&mut self, asymmetric_inputs: bool) {
+    self.fbb_.push_slot::<bool>(Dense::VT_ASYMMETRIC_INPUTS, asymmetric_inputs, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DenseBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DenseBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Dense<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Dense<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Dense");
+      ds.field("activation", &self.activation());
+      ds.field("weights_format", &self.weights_format());
+      ds.field("keep_dims", &self.keep_dims());
+      ds.field("asymmetric_inputs", &self.asymmetric_inputs());
+      ds.finish()
+  }
+}
+pub enum ConcatOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Concat<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Concat<'a> {
+  type Inner = Concat<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Concat<'a> {
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Concat { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ConcatArgs
+  ) -> ::flatbuffers::WIPOffset<Concat<'bldr>> {
+    let mut builder = ConcatBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Concat::VT_AXIS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Concat::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Concat<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ConcatArgs {
+    pub axis: i32,
+    pub activation: Activation,
+}
+impl<'a> Default for ConcatArgs {
+  #[inline]
+  fn default() -> Self {
+    ConcatArgs {
+      axis: 0,
+      activation: Activation::NONE,
+    }
+  }
+}
+
+pub struct ConcatBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ConcatBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(Concat::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Concat::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ConcatBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ConcatBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Concat<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Concat<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Concat");
+      ds.field("axis", &self.axis());
+      ds.field("activation", &self.activation());
+      ds.finish()
+  }
+}
+pub enum ResponseNormOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ResponseNorm<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ResponseNorm<'a> {
+  type Inner = ResponseNorm<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ResponseNorm<'a> {
+  pub const VT_RADIUS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BIAS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ALPHA: ::flatbuffers::VOffsetT = 8;
+  pub const VT_BETA: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ResponseNorm { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ResponseNormArgs
+  ) -> ::flatbuffers::WIPOffset<ResponseNorm<'bldr>> {
+    let mut builder = ResponseNormBuilder::new(_fbb);
+    builder.add_beta(args.beta);
+    builder.add_alpha(args.alpha);
+    builder.add_bias(args.bias);
+    builder.add_radius(args.radius);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn radius(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(ResponseNorm::VT_RADIUS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn bias(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(ResponseNorm::VT_BIAS, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn alpha(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(ResponseNorm::VT_ALPHA, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn beta(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(ResponseNorm::VT_BETA, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ResponseNorm<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("radius", Self::VT_RADIUS, false)?
+     .visit_field::<f32>("bias", Self::VT_BIAS, false)?
+     .visit_field::<f32>("alpha", Self::VT_ALPHA, false)?
+     .visit_field::<f32>("beta", Self::VT_BETA, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ResponseNormArgs {
+    pub radius: i32,
+    pub bias: f32,
+    pub alpha: f32,
+    pub beta: f32,
+}
+impl<'a> Default for ResponseNormArgs {
+  #[inline]
+  fn default() -> Self {
+    ResponseNormArgs {
+      radius: 0,
+      bias: 0.0,
+      alpha: 0.0,
+      beta: 0.0,
+    }
+  }
+}
+
+pub struct ResponseNormBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResponseNormBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_radius(&mut self, radius: i32) {
+    self.fbb_.push_slot::<i32>(ResponseNorm::VT_RADIUS, radius, 0);
+  }
+  #[inline]
+  pub fn add_bias(&mut self, bias: f32) {
+    self.fbb_.push_slot::<f32>(ResponseNorm::VT_BIAS, bias, 0.0);
+  }
+  #[inline]
+  pub fn add_alpha(&mut self, alpha: f32) {
+    self.fbb_.push_slot::<f32>(ResponseNorm::VT_ALPHA, alpha, 0.0);
+  }
+  #[inline]
+  pub fn add_beta(&mut self, beta: f32) {
+    self.fbb_.push_slot::<f32>(ResponseNorm::VT_BETA, beta, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResponseNormBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ResponseNormBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResponseNorm<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ResponseNorm<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ResponseNorm");
+      ds.field("radius", &self.radius());
+      ds.field("bias", &self.bias());
+      ds.field("alpha", &self.alpha());
+      ds.field("beta", &self.beta());
+      ds.finish()
+  }
+}
+pub enum BilinearOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Bilinear<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Bilinear<'a> {
+  type Inner = Bilinear<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Bilinear<'a> {
+  pub const VT_ALIGN_CORNERS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_HALF_PIXEL_CENTERS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Bilinear { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args BilinearArgs
+  ) -> ::flatbuffers::WIPOffset<Bilinear<'bldr>> {
+    let mut builder = BilinearBuilder::new(_fbb);
+    builder.add_half_pixel_centers(args.half_pixel_centers);
+    builder.add_align_corners(args.align_corners);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn align_corners(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Bilinear::VT_ALIGN_CORNERS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn half_pixel_centers(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Bilinear::VT_HALF_PIXEL_CENTERS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Bilinear<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("align_corners", Self::VT_ALIGN_CORNERS, false)?
+     .visit_field::<bool>("half_pixel_centers", Self::VT_HALF_PIXEL_CENTERS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct BilinearArgs {
+    pub align_corners: bool,
+    pub half_pixel_centers: bool,
+}
+impl<'a> Default for BilinearArgs {
+  #[inline]
+  fn default() -> Self {
+    BilinearArgs {
+      align_corners: false,
+      half_pixel_centers: false,
+    }
+  }
+}
+
+pub struct BilinearBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BilinearBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_align_corners(&mut self, align_corners: bool) {
+    self.fbb_.push_slot::<bool>(Bilinear::VT_ALIGN_CORNERS, align_corners, false);
+  }
+  #[inline]
+  pub fn add_half_pixel_centers(&mut self, half_pixel_centers: bool) {
+    self.fbb_.push_slot::<bool>(Bilinear::VT_HALF_PIXEL_CENTERS, half_pixel_centers, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BilinearBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    BilinearBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Bilinear<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Bilinear<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Bilinear");
+      ds.field("align_corners", &self.align_corners());
+      ds.field("half_pixel_centers", &self.half_pixel_centers());
+      ds.finish()
+  }
+}
+pub enum SliceMasksOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SliceMasks<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SliceMasks<'a> {
+  type Inner = SliceMasks<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SliceMasks<'a> {
+  pub const VT_BEGIN: ::flatbuffers::VOffsetT = 4;
+  pub const VT_END: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ELLIPSIS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_NEW_AXIS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_SHRINK: ::flatbuffers::VOffsetT = 12;
+  pub const VT_END_IS_OFFSET: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SliceMasks { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SliceMasksArgs
+  ) -> ::flatbuffers::WIPOffset<SliceMasks<'bldr>> {
+    let mut builder = SliceMasksBuilder::new(_fbb);
+    builder.add_shrink(args.shrink);
+    builder.add_new_axis(args.new_axis);
+    builder.add_ellipsis(args.ellipsis);
+    builder.add_end(args.end);
+    builder.add_begin(args.begin);
+    builder.add_end_is_offset(args.end_is_offset);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn begin(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SliceMasks::VT_BEGIN, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn end(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SliceMasks::VT_END, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn ellipsis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SliceMasks::VT_ELLIPSIS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn new_axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SliceMasks::VT_NEW_AXIS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn shrink(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SliceMasks::VT_SHRINK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn end_is_offset(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SliceMasks::VT_END_IS_OFFSET, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SliceMasks<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("begin", Self::VT_BEGIN, false)?
+     .visit_field::<i32>("end", Self::VT_END, false)?
+     .visit_field::<i32>("ellipsis", Self::VT_ELLIPSIS, false)?
+     .visit_field::<i32>("new_axis", Self::VT_NEW_AXIS, false)?
+     .visit_field::<i32>("shrink", Self::VT_SHRINK, false)?
+     .visit_field::<bool>("end_is_offset", Self::VT_END_IS_OFFSET, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SliceMasksArgs {
+    pub begin: i32,
+    pub end: i32,
+    pub ellipsis: i32,
+    pub new_axis: i32,
+    pub shrink: i32,
+    pub end_is_offset: bool,
+}
+impl<'a> Default for SliceMasksArgs {
+  #[inline]
+  fn default() -> Self {
+    SliceMasksArgs {
+      begin: 0,
+      end: 0,
+      ellipsis: 0,
+      new_axis: 0,
+      shrink: 0,
+      end_is_offset: false,
+    }
+  }
+}
+
+pub struct SliceMasksBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SliceMasksBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_begin(&mut self, begin: i32) {
+    self.fbb_.push_slot::<i32>(SliceMasks::VT_BEGIN, begin, 0);
+  }
+  #[inline]
+  pub fn add_end(&mut self, end: i32) {
+    self.fbb_.push_slot::<i32>(SliceMasks::VT_END, end, 0);
+  }
+  #[inline]
+  pub fn add_ellipsis(&mut self, ellipsis: i32) {
+    self.fbb_.push_slot::<i32>(SliceMasks::VT_ELLIPSIS, ellipsis, 0);
+  }
+  #[inline]
+  pub fn add_new_axis(&mut self, new_axis: i32) {
+    self.fbb_.push_slot::<i32>(SliceMasks::VT_NEW_AXIS, new_axis, 0);
+  }
+  #[inline]
+  pub fn add_shrink(&mut self, shrink: i32) {
+    self.fbb_.push_slot::<i32>(SliceMasks::VT_SHRINK, shrink, 0);
+  }
+  #[inline]
+  pub fn add_end_is_offset(&mut self, end_is_offset: bool) {
+    self.fbb_.push_slot::<bool>(SliceMasks::VT_END_IS_OFFSET, end_is_offset, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SliceMasksBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SliceMasksBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SliceMasks<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SliceMasks<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SliceMasks");
+      ds.field("begin", &self.begin());
+      ds.field("end", &self.end());
+      ds.field("ellipsis", &self.ellipsis());
+      ds.field("new_axis", &self.new_axis());
+      ds.field("shrink", &self.shrink());
+      ds.field("end_is_offset", &self.end_is_offset());
+      ds.finish()
+  }
+}
+pub enum VarHandleOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct VarHandle<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for VarHandle<'a> {
+  type Inner = VarHandle<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> VarHandle<'a> {
+  pub const VT_CONTAINER: ::flatbuffers::VOffsetT = 4;
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    VarHandle { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args VarHandleArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<VarHandle<'bldr>> {
+    let mut builder = VarHandleBuilder::new(_fbb);
+    if let Some(x) = args.name { builder.add_name(x); }
+    if let Some(x) = args.container { builder.add_container(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn container(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandle::VT_CONTAINER, None)}
+  }
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandle::VT_NAME, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for VarHandle<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("container", Self::VT_CONTAINER, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct VarHandleArgs<'a> {
+    pub container: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+}
+impl<'a> Default for VarHandleArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    VarHandleArgs {
+      container: None,
+      name: None,
+    }
+  }
+}
+
+pub struct VarHandleBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VarHandleBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_container(&mut self, container: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandle::VT_CONTAINER, container);
+  }
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandle::VT_NAME, name);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VarHandleBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    VarHandleBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<VarHandle<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for VarHandle<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("VarHandle");
+      ds.field("container", &self.container());
+      ds.field("name", &self.name());
+      ds.finish()
+  }
+}
+pub enum OpaqueOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Opaque<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Opaque<'a> {
+  type Inner = Opaque<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Opaque<'a> {
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Opaque { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    _args: &'args OpaqueArgs
+  ) -> ::flatbuffers::WIPOffset<Opaque<'bldr>> {
+    let mut builder = OpaqueBuilder::new(_fbb);
+    builder.finish()
+  }
+
+}
+
+impl ::flatbuffers::Verifiable for Opaque<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OpaqueArgs {
+}
+impl<'a> Default for OpaqueArgs {
+  #[inline]
+  fn default() -> Self {
+    OpaqueArgs {
+    }
+  }
+}
+
+pub struct OpaqueBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OpaqueBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OpaqueBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OpaqueBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Opaque<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Opaque<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Opaque");
+      ds.finish()
+  }
+}
+pub enum QuantizationOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Quantization<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Quantization<'a> {
+  type Inner = Quantization<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Quantization<'a> {
+  pub const VT_SCALES: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ZERO_POINTS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_SCHEME: ::flatbuffers::VOffsetT = 12;
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 16;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Quantization { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args QuantizationArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Quantization<'bldr>> {
+    let mut builder = QuantizationBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    if let Some(x) = args.zero_points { builder.add_zero_points(x); }
+    if let Some(x) = args.scales { builder.add_scales(x); }
+    builder.add_scheme(args.scheme);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn scales(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(Quantization::VT_SCALES, None)}
+  }
+  #[inline]
+  pub fn zero_points(&self) -> Option<::flatbuffers::Vector<'a, i64>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i64>>>(Quantization::VT_ZERO_POINTS, None)}
+  }
+  #[inline]
+  pub fn scheme(&self) -> u8 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u8>(Quantization::VT_SCHEME, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Quantization::VT_AXIS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Quantization<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("scales", Self::VT_SCALES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i64>>>("zero_points", Self::VT_ZERO_POINTS, false)?
+     .visit_field::<u8>("scheme", Self::VT_SCHEME, false)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct QuantizationArgs<'a> {
+    pub scales: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+    pub zero_points: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i64>>>,
+    pub scheme: u8,
+    pub axis: i32,
+}
+impl<'a> Default for QuantizationArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    QuantizationArgs {
+      scales: None,
+      zero_points: None,
+      scheme: 0,
+      axis: 0,
+    }
+  }
+}
+
+pub struct QuantizationBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> QuantizationBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_scales(&mut self, scales: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Quantization::VT_SCALES, scales);
+  }
+  #[inline]
+  pub fn add_zero_points(&mut self, zero_points: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i64>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Quantization::VT_ZERO_POINTS, zero_points);
+  }
+  #[inline]
+  pub fn add_scheme(&mut self, scheme: u8) {
+    self.fbb_.push_slot::<u8>(Quantization::VT_SCHEME, scheme, 0);
+  }
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(Quantization::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> QuantizationBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    QuantizationBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Quantization<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Quantization<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Quantization");
+      ds.field("scales", &self.scales());
+      ds.field("zero_points", &self.zero_points());
+      ds.field("scheme", &self.scheme());
+      ds.field("axis", &self.axis());
+      ds.finish()
+  }
+}
+pub enum TensorOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Tensor<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Tensor<'a> {
+  type Inner = Tensor<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Tensor<'a> {
+  pub const VT_SHAPE: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 6;
+  pub const VT_BUFFER: ::flatbuffers::VOffsetT = 8;
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 10;
+  pub const VT_QUANTIZATION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_IS_STATE: ::flatbuffers::VOffsetT = 14;
+  pub const VT_SPARSITY: ::flatbuffers::VOffsetT = 16;
+  pub const VT_OPEN_SHAPE: ::flatbuffers::VOffsetT = 18;
+  pub const VT_HAS_RANK: ::flatbuffers::VOffsetT = 20;
+  pub const VT_EXTERNAL_BUFFER: ::flatbuffers::VOffsetT = 24;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Tensor { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args TensorArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Tensor<'bldr>> {
+    let mut builder = TensorBuilder::new(_fbb);
+    builder.add_external_buffer(args.external_buffer);
+    if let Some(x) = args.open_shape { builder.add_open_shape(x); }
+    if let Some(x) = args.sparsity { builder.add_sparsity(x); }
+    if let Some(x) = args.quantization { builder.add_quantization(x); }
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.add_buffer(args.buffer);
+    if let Some(x) = args.shape { builder.add_shape(x); }
+    builder.add_has_rank(args.has_rank);
+    builder.add_is_state(args.is_state);
+    builder.add_element(args.element);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn shape(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Tensor::VT_SHAPE, None)}
+  }
+  #[inline]
+  pub fn element(&self) -> ElementType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ElementType>(Tensor::VT_ELEMENT, Some(ElementType::FLOAT32)).unwrap()}
+  }
+  #[inline]
+  pub fn buffer(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Tensor::VT_BUFFER, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Tensor::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn quantization(&self) -> Option<Quantization<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Quantization>>(Tensor::VT_QUANTIZATION, None)}
+  }
+  #[inline]
+  pub fn is_state(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Tensor::VT_IS_STATE, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn sparsity(&self) -> Option<Opaque<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Opaque>>(Tensor::VT_SPARSITY, None)}
+  }
+  #[inline]
+  pub fn open_shape(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Tensor::VT_OPEN_SHAPE, None)}
+  }
+  #[inline]
+  pub fn has_rank(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Tensor::VT_HAS_RANK, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn external_buffer(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Tensor::VT_EXTERNAL_BUFFER, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Tensor<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("shape", Self::VT_SHAPE, false)?
+     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .visit_field::<u32>("buffer", Self::VT_BUFFER, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Quantization>>("quantization", Self::VT_QUANTIZATION, false)?
+     .visit_field::<bool>("is_state", Self::VT_IS_STATE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Opaque>>("sparsity", Self::VT_SPARSITY, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("open_shape", Self::VT_OPEN_SHAPE, false)?
+     .visit_field::<bool>("has_rank", Self::VT_HAS_RANK, false)?
+     .visit_field::<u32>("external_buffer", Self::VT_EXTERNAL_BUFFER, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct TensorArgs<'a> {
+    pub shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub element: ElementType,
+    pub buffer: u32,
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub quantization: Option<::flatbuffers::WIPOffset<Quantization<'a>>>,
+    pub is_state: bool,
+    pub sparsity: Option<::flatbuffers::WIPOffset<Opaque<'a>>>,
+    pub open_shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub has_rank: bool,
+    pub external_buffer: u32,
+}
+impl<'a> Default for TensorArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    TensorArgs {
+      shape: None,
+      element: ElementType::FLOAT32,
+      buffer: 0,
+      name: None,
+      quantization: None,
+      is_state: false,
+      sparsity: None,
+      open_shape: None,
+      has_rank: false,
+      external_buffer: 0,
+    }
+  }
+}
+
+pub struct TensorBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TensorBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_shape(&mut self, shape: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_SHAPE, shape);
+  }
+  #[inline]
+  pub fn add_element(&mut self, element: ElementType) {
+    self.fbb_.push_slot::<ElementType>(Tensor::VT_ELEMENT, element, ElementType::FLOAT32);
+  }
+  #[inline]
+  pub fn add_buffer(&mut self, buffer: u32) {
+    self.fbb_.push_slot::<u32>(Tensor::VT_BUFFER, buffer, 0);
+  }
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_quantization(&mut self, quantization: ::flatbuffers::WIPOffset<Quantization<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Quantization>>(Tensor::VT_QUANTIZATION, quantization);
+  }
+  #[inline]
+  pub fn add_is_state(&mut self, is_state: bool) {
+    self.fbb_.push_slot::<bool>(Tensor::VT_IS_STATE, is_state, false);
+  }
+  #[inline]
+  pub fn add_sparsity(&mut self, sparsity: ::flatbuffers::WIPOffset<Opaque<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Opaque>>(Tensor::VT_SPARSITY, sparsity);
+  }
+  #[inline]
+  pub fn add_open_shape(&mut self, open_shape: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_OPEN_SHAPE, open_shape);
+  }
+  #[inline]
+  pub fn add_has_rank(&mut self, has_rank: bool) {
+    self.fbb_.push_slot::<bool>(Tensor::VT_HAS_RANK, has_rank, false);
+  }
+  #[inline]
+  pub fn add_external_buffer(&mut self, external_buffer: u32) {
+    self.fbb_.push_slot::<u32>(Tensor::VT_EXTERNAL_BUFFER, external_buffer, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> TensorBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    TensorBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Tensor<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Tensor<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Tensor");
+      ds.field("shape", &self.shape());
+      ds.field("element", &self.element());
+      ds.field("buffer", &self.buffer());
+      ds.field("name", &self.name());
+      ds.field("quantization", &self.quantization());
+      ds.field("is_state", &self.is_state());
+      ds.field("sparsity", &self.sparsity());
+      ds.field("open_shape", &self.open_shape());
+      ds.field("has_rank", &self.has_rank());
+      ds.field("external_buffer", &self.external_buffer());
+      ds.finish()
+  }
+}
+pub enum OperatorCodeOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OperatorCode<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for OperatorCode<'a> {
+  type Inner = OperatorCode<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> OperatorCode<'a> {
+  pub const VT_SHORT_CODE: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CUSTOM_NAME: ::flatbuffers::VOffsetT = 6;
+  pub const VT_VERSION: ::flatbuffers::VOffsetT = 8;
+  pub const VT_CODE: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    OperatorCode { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OperatorCodeArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<OperatorCode<'bldr>> {
+    let mut builder = OperatorCodeBuilder::new(_fbb);
+    builder.add_code(args.code);
+    builder.add_version(args.version);
+    if let Some(x) = args.custom_name { builder.add_custom_name(x); }
+    builder.add_short_code(args.short_code);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn short_code(&self) -> i8 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i8>(OperatorCode::VT_SHORT_CODE, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn custom_name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(OperatorCode::VT_CUSTOM_NAME, None)}
+  }
+  #[inline]
+  pub fn version(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(OperatorCode::VT_VERSION, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn code(&self) -> Builtin {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Builtin>(OperatorCode::VT_CODE, Some(Builtin::ADD)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for OperatorCode<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i8>("short_code", Self::VT_SHORT_CODE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("custom_name", Self::VT_CUSTOM_NAME, false)?
+     .visit_field::<i32>("version", Self::VT_VERSION, false)?
+     .visit_field::<Builtin>("code", Self::VT_CODE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OperatorCodeArgs<'a> {
+    pub short_code: i8,
+    pub custom_name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub version: i32,
+    pub code: Builtin,
+}
+impl<'a> Default for OperatorCodeArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    OperatorCodeArgs {
+      short_code: 0,
+      custom_name: None,
+      version: 1,
+      code: Builtin::ADD,
+    }
+  }
+}
+
+pub struct OperatorCodeBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorCodeBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_short_code(&mut self, short_code: i8) {
+    self.fbb_.push_slot::<i8>(OperatorCode::VT_SHORT_CODE, short_code, 0);
+  }
+  #[inline]
+  pub fn add_custom_name(&mut self, custom_name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(OperatorCode::VT_CUSTOM_NAME, custom_name);
+  }
+  #[inline]
+  pub fn add_version(&mut self, version: i32) {
+    self.fbb_.push_slot::<i32>(OperatorCode::VT_VERSION, version, 1);
+  }
+  #[inline]
+  pub fn add_code(&mut self, code: Builtin) {
+    self.fbb_.push_slot::<Builtin>(OperatorCode::VT_CODE, code, Builtin::ADD);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorCodeBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OperatorCodeBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<OperatorCode<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for OperatorCode<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("OperatorCode");
+      ds.field("short_code", &self.short_code());
+      ds.field("custom_name", &self.custom_name());
+      ds.field("version", &self.version());
+      ds.field("code", &self.code());
+      ds.finish()
+  }
+}
+pub enum OperatorOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Operator<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Operator<'a> {
+  type Inner = Operator<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Operator<'a> {
+  pub const VT_CODE_INDEX: ::flatbuffers::VOffsetT = 4;
+  pub const VT_INPUTS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 10;
+  pub const VT_OPTIONS: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Operator { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OperatorArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Operator<'bldr>> {
+    let mut builder = OperatorBuilder::new(_fbb);
+    if let Some(x) = args.options { builder.add_options(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
+    builder.add_code_index(args.code_index);
+    builder.add_options_type(args.options_type);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn code_index(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Operator::VT_CODE_INDEX, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Operator::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Operator::VT_OUTPUTS, None)}
+  }
+  #[inline]
+  pub fn options_type(&self) -> Options {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Options>(Operator::VT_OPTIONS_TYPE, Some(Options::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn options(&self) -> Option<::flatbuffers::Table<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_OPTIONS, None)}
+  }
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_conv_2_d(&self) -> Option<Conv2D<'a>> {
+    if self.options_type() == Options::Conv2D {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Conv2D::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_depthwise(&self) -> Option<Depthwise<'a>> {
+    if self.options_type() == Options::Depthwise {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Depthwise::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_pool(&self) -> Option<Pool<'a>> {
+    if self.options_type() == Options::Pool {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Pool::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_dense(&self) -> Option<Dense<'a>> {
+    if self.options_type() == Options::Dense {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Dense::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_softmax(&self) -> Option<Floats<'a>> {
+    if self.options_type() == Options::Softmax {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Floats::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_concat(&self) -> Option<Concat<'a>> {
+    if self.options_type() == Options::Concat {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Concat::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_add(&self) -> Option<Arithmetic<'a>> {
+    if self.options_type() == Options::Add {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Arithmetic::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_l2_norm(&self) -> Option<Arithmetic<'a>> {
+    if self.options_type() == Options::L2Norm {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Arithmetic::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_response_norm(&self) -> Option<ResponseNorm<'a>> {
+    if self.options_type() == Options::ResponseNorm {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ResponseNorm::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_bilinear(&self) -> Option<Bilinear<'a>> {
+    if self.options_type() == Options::Bilinear {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Bilinear::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_reshape(&self) -> Option<IntList<'a>> {
+    if self.options_type() == Options::Reshape {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { IntList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_space_to_depth(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::SpaceToDepth {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_mul(&self) -> Option<Arithmetic<'a>> {
+    if self.options_type() == Options::Mul {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Arithmetic::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_gather(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Gather {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_reduce(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::Reduce {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_sub(&self) -> Option<Arithmetic<'a>> {
+    if self.options_type() == Options::Sub {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Arithmetic::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_div(&self) -> Option<Arithmetic<'a>> {
+    if self.options_type() == Options::Div {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Arithmetic::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_squeeze(&self) -> Option<IntList<'a>> {
+    if self.options_type() == Options::Squeeze {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { IntList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_slice_masks(&self) -> Option<SliceMasks<'a>> {
+    if self.options_type() == Options::SliceMasks {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { SliceMasks::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_split(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Split {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_arg_max(&self) -> Option<ResultType<'a>> {
+    if self.options_type() == Options::ArgMax {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ResultType::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_transpose_conv(&self) -> Option<TransposeConv<'a>> {
+    if self.options_type() == Options::TransposeConv {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { TransposeConv::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_shape(&self) -> Option<ResultType<'a>> {
+    if self.options_type() == Options::Shape {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ResultType::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_arg_min(&self) -> Option<ResultType<'a>> {
+    if self.options_type() == Options::ArgMin {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ResultType::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_pack(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Pack {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_one_hot(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::OneHot {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_unpack(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Unpack {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_nearest(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::Nearest {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_leaky_relu(&self) -> Option<Floats<'a>> {
+    if self.options_type() == Options::LeakyRelu {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Floats::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_mirror_pad(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::MirrorPad {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_split_sizes(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::SplitSizes {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_unique(&self) -> Option<UniqueOptions<'a>> {
+    if self.options_type() == Options::Unique {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { UniqueOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_reverse_sequence(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::ReverseSequence {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_branch(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Branch {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_repeat(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::Repeat {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_depth_to_space(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::DepthToSpace {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_mat_mul(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::MatMul {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_cumsum(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::Cumsum {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_call_once(&self) -> Option<Ints<'a>> {
+    if self.options_type() == Options::CallOnce {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Ints::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_conv_3_d(&self) -> Option<Conv3D<'a>> {
+    if self.options_type() == Options::Conv3D {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Conv3D::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_var_handle(&self) -> Option<VarHandle<'a>> {
+    if self.options_type() == Options::VarHandle {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { VarHandle::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_bucketize(&self) -> Option<FloatList<'a>> {
+    if self.options_type() == Options::Bucketize {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { FloatList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_gelu(&self) -> Option<Flags<'a>> {
+    if self.options_type() == Options::Gelu {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Flags::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+}
+
+impl ::flatbuffers::Verifiable for Operator<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("code_index", Self::VT_CODE_INDEX, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_union::<Options, _>("options_type", Self::VT_OPTIONS_TYPE, "options", Self::VT_OPTIONS, false, |key, v, pos| {
+        match key {
+          Options::Conv2D => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv2D>>("Options::Conv2D", pos),
+          Options::Depthwise => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Depthwise>>("Options::Depthwise", pos),
+          Options::Pool => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Pool>>("Options::Pool", pos),
+          Options::Dense => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Dense>>("Options::Dense", pos),
+          Options::Softmax => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Floats>>("Options::Softmax", pos),
+          Options::Concat => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Concat>>("Options::Concat", pos),
+          Options::Add => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Add", pos),
+          Options::L2Norm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::L2Norm", pos),
+          Options::ResponseNorm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResponseNorm>>("Options::ResponseNorm", pos),
+          Options::Bilinear => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Bilinear>>("Options::Bilinear", pos),
+          Options::Reshape => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("Options::Reshape", pos),
+          Options::SpaceToDepth => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::SpaceToDepth", pos),
+          Options::Mul => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Mul", pos),
+          Options::Gather => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Gather", pos),
+          Options::Reduce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Reduce", pos),
+          Options::Sub => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Sub", pos),
+          Options::Div => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Div", pos),
+          Options::Squeeze => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("Options::Squeeze", pos),
+          Options::SliceMasks => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SliceMasks>>("Options::SliceMasks", pos),
+          Options::Split => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Split", pos),
+          Options::ArgMax => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::ArgMax", pos),
+          Options::TransposeConv => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<TransposeConv>>("Options::TransposeConv", pos),
+          Options::Shape => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::Shape", pos),
+          Options::ArgMin => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::ArgMin", pos),
+          Options::Pack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Pack", pos),
+          Options::OneHot => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::OneHot", pos),
+          Options::Unpack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Unpack", pos),
+          Options::Nearest => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Nearest", pos),
+          Options::LeakyRelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Floats>>("Options::LeakyRelu", pos),
+          Options::MirrorPad => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::MirrorPad", pos),
+          Options::SplitSizes => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::SplitSizes", pos),
+          Options::Unique => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<UniqueOptions>>("Options::Unique", pos),
+          Options::ReverseSequence => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::ReverseSequence", pos),
+          Options::Branch => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Branch", pos),
+          Options::Repeat => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Repeat", pos),
+          Options::DepthToSpace => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::DepthToSpace", pos),
+          Options::MatMul => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::MatMul", pos),
+          Options::Cumsum => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Cumsum", pos),
+          Options::CallOnce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::CallOnce", pos),
+          Options::Conv3D => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv3D>>("Options::Conv3D", pos),
+          Options::VarHandle => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<VarHandle>>("Options::VarHandle", pos),
+          Options::Bucketize => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<FloatList>>("Options::Bucketize", pos),
+          Options::Gelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Gelu", pos),
+          _ => Ok(()),
+        }
+     })?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OperatorArgs<'a> {
+    pub code_index: u32,
+    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub options_type: Options,
+    pub options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+}
+impl<'a> Default for OperatorArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    OperatorArgs {
+      code_index: 0,
+      inputs: None,
+      outputs: None,
+      options_type: Options::NONE,
+      options: None,
+    }
+  }
+}
+
+pub struct OperatorBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_code_index(&mut self, code_index: u32) {
+    self.fbb_.push_slot::<u32>(Operator::VT_CODE_INDEX, code_index, 0);
+  }
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_OUTPUTS, outputs);
+  }
+  #[inline]
+  pub fn add_options_type(&mut self, options_type: Options) {
+    self.fbb_.push_slot::<Options>(Operator::VT_OPTIONS_TYPE, options_type, Options::NONE);
+  }
+  #[inline]
+  pub fn add_options(&mut self, options: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_OPTIONS, options);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OperatorBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Operator<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Operator<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Operator");
+      ds.field("code_index", &self.code_index());
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
+      ds.field("options_type", &self.options_type());
+      match self.options_type() {
+        Options::Conv2D => {
+          if let Some(x) = self.options_as_conv_2_d() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Depthwise => {
+          if let Some(x) = self.options_as_depthwise() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Pool => {
+          if let Some(x) = self.options_as_pool() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Dense => {
+          if let Some(x) = self.options_as_dense() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Softmax => {
+          if let Some(x) = self.options_as_softmax() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Concat => {
+          if let Some(x) = self.options_as_concat() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Add => {
+          if let Some(x) = self.options_as_add() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::L2Norm => {
+          if let Some(x) = self.options_as_l2_norm() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::ResponseNorm => {
+          if let Some(x) = self.options_as_response_norm() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Bilinear => {
+          if let Some(x) = self.options_as_bilinear() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Reshape => {
+          if let Some(x) = self.options_as_reshape() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::SpaceToDepth => {
+          if let Some(x) = self.options_as_space_to_depth() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Mul => {
+          if let Some(x) = self.options_as_mul() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Gather => {
+          if let Some(x) = self.options_as_gather() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Reduce => {
+          if let Some(x) = self.options_as_reduce() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Sub => {
+          if let Some(x) = self.options_as_sub() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Div => {
+          if let Some(x) = self.options_as_div() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Squeeze => {
+          if let Some(x) = self.options_as_squeeze() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::SliceMasks => {
+          if let Some(x) = self.options_as_slice_masks() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Split => {
+          if let Some(x) = self.options_as_split() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::ArgMax => {
+          if let Some(x) = self.options_as_arg_max() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::TransposeConv => {
+          if let Some(x) = self.options_as_transpose_conv() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Shape => {
+          if let Some(x) = self.options_as_shape() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::ArgMin => {
+          if let Some(x) = self.options_as_arg_min() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Pack => {
+          if let Some(x) = self.options_as_pack() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::OneHot => {
+          if let Some(x) = self.options_as_one_hot() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Unpack => {
+          if let Some(x) = self.options_as_unpack() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Nearest => {
+          if let Some(x) = self.options_as_nearest() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::LeakyRelu => {
+          if let Some(x) = self.options_as_leaky_relu() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::MirrorPad => {
+          if let Some(x) = self.options_as_mirror_pad() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::SplitSizes => {
+          if let Some(x) = self.options_as_split_sizes() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Unique => {
+          if let Some(x) = self.options_as_unique() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::ReverseSequence => {
+          if let Some(x) = self.options_as_reverse_sequence() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Branch => {
+          if let Some(x) = self.options_as_branch() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Repeat => {
+          if let Some(x) = self.options_as_repeat() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::DepthToSpace => {
+          if let Some(x) = self.options_as_depth_to_space() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::MatMul => {
+          if let Some(x) = self.options_as_mat_mul() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Cumsum => {
+          if let Some(x) = self.options_as_cumsum() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::CallOnce => {
+          if let Some(x) = self.options_as_call_once() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Conv3D => {
+          if let Some(x) = self.options_as_conv_3_d() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::VarHandle => {
+          if let Some(x) = self.options_as_var_handle() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Bucketize => {
+          if let Some(x) = self.options_as_bucketize() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Gelu => {
+          if let Some(x) = self.options_as_gelu() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        _ => {
+          let x: Option<()> = None;
+          ds.field("options", &x)
+        },
+      };
+      ds.finish()
+  }
+}
+pub enum SubgraphOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Subgraph<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Subgraph<'a> {
+  type Inner = Subgraph<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Subgraph<'a> {
+  pub const VT_TENSORS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_INPUTS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_OPERATORS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Subgraph { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SubgraphArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Subgraph<'bldr>> {
+    let mut builder = SubgraphBuilder::new(_fbb);
+    if let Some(x) = args.name { builder.add_name(x); }
+    if let Some(x) = args.operators { builder.add_operators(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
+    if let Some(x) = args.tensors { builder.add_tensors(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn tensors(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor>>>>(Subgraph::VT_TENSORS, None)}
+  }
+  #[inline]
+  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Subgraph::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Subgraph::VT_OUTPUTS, None)}
+  }
+  #[inline]
+  pub fn operators(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator>>>>(Subgraph::VT_OPERATORS, None)}
+  }
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Subgraph::VT_NAME, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Subgraph<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Tensor>>>>("tensors", Self::VT_TENSORS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Operator>>>>("operators", Self::VT_OPERATORS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SubgraphArgs<'a> {
+    pub tensors: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor<'a>>>>>,
+    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub operators: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator<'a>>>>>,
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+}
+impl<'a> Default for SubgraphArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SubgraphArgs {
+      tensors: None,
+      inputs: None,
+      outputs: None,
+      operators: None,
+      name: None,
+    }
+  }
+}
+
+pub struct SubgraphBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SubgraphBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_tensors(&mut self, tensors: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Tensor<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_TENSORS, tensors);
+  }
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_OUTPUTS, outputs);
+  }
+  #[inline]
+  pub fn add_operators(&mut self, operators: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Operator<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_OPERATORS, operators);
+  }
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_NAME, name);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SubgraphBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SubgraphBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Subgraph<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Subgraph<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Subgraph");
+      ds.field("tensors", &self.tensors());
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
+      ds.field("operators", &self.operators());
+      ds.field("name", &self.name());
+      ds.finish()
+  }
+}
+pub enum BufferOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Buffer<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Buffer<'a> {
+  type Inner = Buffer<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Buffer<'a> {
+  pub const VT_DATA: ::flatbuffers::VOffsetT = 4;
+  pub const VT_OFFSET: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SIZE: ::flatbuffers::VOffsetT = 8;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Buffer { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args BufferArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Buffer<'bldr>> {
+    let mut builder = BufferBuilder::new(_fbb);
+    builder.add_size(args.size);
+    builder.add_offset(args.offset);
+    if let Some(x) = args.data { builder.add_data(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn data(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(Buffer::VT_DATA, None)}
+  }
+  #[inline]
+  pub fn offset(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Buffer::VT_OFFSET, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn size(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Buffer::VT_SIZE, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Buffer<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>("data", Self::VT_DATA, false)?
+     .visit_field::<u64>("offset", Self::VT_OFFSET, false)?
+     .visit_field::<u64>("size", Self::VT_SIZE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct BufferArgs<'a> {
+    pub data: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub offset: u64,
+    pub size: u64,
+}
+impl<'a> Default for BufferArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    BufferArgs {
+      data: None,
+      offset: 0,
+      size: 0,
+    }
+  }
+}
+
+pub struct BufferBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BufferBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_data(&mut self, data: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Buffer::VT_DATA, data);
+  }
+  #[inline]
+  pub fn add_offset(&mut self, offset: u64) {
+    self.fbb_.push_slot::<u64>(Buffer::VT_OFFSET, offset, 0);
+  }
+  #[inline]
+  pub fn add_size(&mut self, size: u64) {
+    self.fbb_.push_slot::<u64>(Buffer::VT_SIZE, size, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BufferBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    BufferBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Buffer<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Buffer<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Buffer");
+      ds.field("data", &self.data());
+      ds.field("offset", &self.offset());
+      ds.field("size", &self.size());
+      ds.finish()
+  }
+}
+pub enum MetadataOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Metadata<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Metadata<'a> {
+  type Inner = Metadata<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Metadata<'a> {
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BUFFER: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Metadata { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args MetadataArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Metadata<'bldr>> {
+    let mut builder = MetadataBuilder::new(_fbb);
+    builder.add_buffer(args.buffer);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Metadata::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn buffer(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Metadata::VT_BUFFER, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Metadata<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<u32>("buffer", Self::VT_BUFFER, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct MetadataArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub buffer: u32,
+}
+impl<'a> Default for MetadataArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    MetadataArgs {
+      name: None,
+      buffer: 0,
+    }
+  }
+}
+
+pub struct MetadataBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> MetadataBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Metadata::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_buffer(&mut self, buffer: u32) {
+    self.fbb_.push_slot::<u32>(Metadata::VT_BUFFER, buffer, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> MetadataBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    MetadataBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Metadata<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Metadata<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Metadata");
+      ds.field("name", &self.name());
+      ds.field("buffer", &self.buffer());
+      ds.finish()
+  }
+}
+pub enum PortOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Port<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Port<'a> {
+  type Inner = Port<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Port<'a> {
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+  pub const VT_TENSOR: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Port { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args PortArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Port<'bldr>> {
+    let mut builder = PortBuilder::new(_fbb);
+    builder.add_tensor(args.tensor);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Port::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn tensor(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Port::VT_TENSOR, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Port<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<u32>("tensor", Self::VT_TENSOR, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct PortArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub tensor: u32,
+}
+impl<'a> Default for PortArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    PortArgs {
+      name: None,
+      tensor: 0,
+    }
+  }
+}
+
+pub struct PortBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PortBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Port::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_tensor(&mut self, tensor: u32) {
+    self.fbb_.push_slot::<u32>(Port::VT_TENSOR, tensor, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PortBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    PortBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Port<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Port<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Port");
+      ds.field("name", &self.name());
+      ds.field("tensor", &self.tensor());
+      ds.finish()
+  }
+}
+pub enum SignatureOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Signature<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Signature<'a> {
+  type Inner = Signature<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Signature<'a> {
+  pub const VT_INPUTS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_KEY: ::flatbuffers::VOffsetT = 8;
+  pub const VT_SUBGRAPH: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Signature { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SignatureArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Signature<'bldr>> {
+    let mut builder = SignatureBuilder::new(_fbb);
+    builder.add_subgraph(args.subgraph);
+    if let Some(x) = args.key { builder.add_key(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_OUTPUTS, None)}
+  }
+  #[inline]
+  pub fn key(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Signature::VT_KEY, None)}
+  }
+  #[inline]
+  pub fn subgraph(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Signature::VT_SUBGRAPH, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Signature<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("key", Self::VT_KEY, false)?
+     .visit_field::<u32>("subgraph", Self::VT_SUBGRAPH, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SignatureArgs<'a> {
+    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
+    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
+    pub key: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub subgraph: u32,
+}
+impl<'a> Default for SignatureArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SignatureArgs {
+      inputs: None,
+      outputs: None,
+      key: None,
+      subgraph: 0,
+    }
+  }
+}
+
+pub struct SignatureBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SignatureBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_OUTPUTS, outputs);
+  }
+  #[inline]
+  pub fn add_key(&mut self, key: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_KEY, key);
+  }
+  #[inline]
+  pub fn add_subgraph(&mut self, subgraph: u32) {
+    self.fbb_.push_slot::<u32>(Signature::VT_SUBGRAPH, subgraph, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SignatureBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SignatureBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Signature<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Signature<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Signature");
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
+      ds.field("key", &self.key());
+      ds.field("subgraph", &self.subgraph());
+      ds.finish()
+  }
+}
+pub enum ModelOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Model<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Model<'a> {
+  type Inner = Model<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Model<'a> {
+  pub const VT_VERSION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CODES: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SUBGRAPHS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_DESCRIPTION: ::flatbuffers::VOffsetT = 10;
+  pub const VT_BUFFERS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_METADATA: ::flatbuffers::VOffsetT = 16;
+  pub const VT_SIGNATURES: ::flatbuffers::VOffsetT = 18;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Model { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ModelArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Model<'bldr>> {
+    let mut builder = ModelBuilder::new(_fbb);
+    if let Some(x) = args.signatures { builder.add_signatures(x); }
+    if let Some(x) = args.metadata { builder.add_metadata(x); }
+    if let Some(x) = args.buffers { builder.add_buffers(x); }
+    if let Some(x) = args.description { builder.add_description(x); }
+    if let Some(x) = args.subgraphs { builder.add_subgraphs(x); }
+    if let Some(x) = args.codes { builder.add_codes(x); }
+    builder.add_version(args.version);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn version(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Model::VT_VERSION, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn codes(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>(Model::VT_CODES, None)}
+  }
+  #[inline]
+  pub fn subgraphs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph>>>>(Model::VT_SUBGRAPHS, None)}
+  }
+  #[inline]
+  pub fn description(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Model::VT_DESCRIPTION, None)}
+  }
+  #[inline]
+  pub fn buffers(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer>>>>(Model::VT_BUFFERS, None)}
+  }
+  #[inline]
+  pub fn metadata(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Metadata<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Metadata>>>>(Model::VT_METADATA, None)}
+  }
+  #[inline]
+  pub fn signatures(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature>>>>(Model::VT_SIGNATURES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Model<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("version", Self::VT_VERSION, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>("codes", Self::VT_CODES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Subgraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("description", Self::VT_DESCRIPTION, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Buffer>>>>("buffers", Self::VT_BUFFERS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Metadata>>>>("metadata", Self::VT_METADATA, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Signature>>>>("signatures", Self::VT_SIGNATURES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ModelArgs<'a> {
+    pub version: u32,
+    pub codes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>>>,
+    pub subgraphs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph<'a>>>>>,
+    pub description: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub buffers: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer<'a>>>>>,
+    pub metadata: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Metadata<'a>>>>>,
+    pub signatures: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>>>,
+}
+impl<'a> Default for ModelArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    ModelArgs {
+      version: 0,
+      codes: None,
+      subgraphs: None,
+      description: None,
+      buffers: None,
+      metadata: None,
+      signatures: None,
+    }
+  }
+}
+
+pub struct ModelBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_version(&mut self, version: u32) {
+    self.fbb_.push_slot::<u32>(Model::VT_VERSION, version, 0);
+  }
+  #[inline]
+  pub fn add_codes(&mut self, codes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<OperatorCode<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_CODES, codes);
+  }
+  #[inline]
+  pub fn add_subgraphs(&mut self, subgraphs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Subgraph<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SUBGRAPHS, subgraphs);
+  }
+  #[inline]
+  pub fn add_description(&mut self, description: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_DESCRIPTION, description);
+  }
+  #[inline]
+  pub fn add_buffers(&mut self, buffers: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Buffer<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_BUFFERS, buffers);
+  }
+  #[inline]
+  pub fn add_metadata(&mut self, metadata: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Metadata<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_METADATA, metadata);
+  }
+  #[inline]
+  pub fn add_signatures(&mut self, signatures: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Signature<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SIGNATURES, signatures);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ModelBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ModelBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Model<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Model<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Model");
+      ds.field("version", &self.version());
+      ds.field("codes", &self.codes());
+      ds.field("subgraphs", &self.subgraphs());
+      ds.field("description", &self.description());
+      ds.field("buffers", &self.buffers());
+      ds.field("metadata", &self.metadata());
+      ds.field("signatures", &self.signatures());
+      ds.finish()
+  }
+}
+#[inline]
+/// Verifies that a buffer of bytes contains a `Model`
+/// and returns it.
+/// Note that verification is still experimental and may not
+/// catch every error, or be maximally performant. For the
+/// previous, unchecked, behavior use
+/// `root_as_model_unchecked`.
+pub fn root_as_model(buf: &[u8]) -> Result<Model<'_>, ::flatbuffers::InvalidFlatbuffer> {
+  ::flatbuffers::root::<Model>(buf)
+}
+#[inline]
+/// Verifies that a buffer of bytes contains a size prefixed
+/// `Model` and returns it.
+/// Note that verification is still experimental and may not
+/// catch every error, or be maximally performant. For the
+/// previous, unchecked, behavior use
+/// `size_prefixed_root_as_model_unchecked`.
+pub fn size_prefixed_root_as_model(buf: &[u8]) -> Result<Model<'_>, ::flatbuffers::InvalidFlatbuffer> {
+  ::flatbuffers::size_prefixed_root::<Model>(buf)
+}
+#[inline]
+/// Verifies, with the given options, that a buffer of bytes
+/// contains a `Model` and returns it.
+/// Note that verification is still experimental and may not
+/// catch every error, or be maximally performant. For the
+/// previous, unchecked, behavior use
+/// `root_as_model_unchecked`.
+pub fn root_as_model_with_opts<'b, 'o>(
+  opts: &'o ::flatbuffers::VerifierOptions,
+  buf: &'b [u8],
+) -> Result<Model<'b>, ::flatbuffers::InvalidFlatbuffer> {
+  ::flatbuffers::root_with_opts::<Model<'b>>(opts, buf)
+}
+#[inline]
+/// Verifies, with the given verifier options, that a buffer of
+/// bytes contains a size prefixed `Model` and returns
+/// it. Note that verification is still experimental and may not
+/// catch every error, or be maximally performant. For the
+/// previous, unchecked, behavior use
+/// `root_as_model_unchecked`.
+pub fn size_prefixed_root_as_model_with_opts<'b, 'o>(
+  opts: &'o ::flatbuffers::VerifierOptions,
+  buf: &'b [u8],
+) -> Result<Model<'b>, ::flatbuffers::InvalidFlatbuffer> {
+  ::flatbuffers::size_prefixed_root_with_opts::<Model<'b>>(opts, buf)
+}
+#[inline]
+/// Assumes, without verification, that a buffer of bytes contains a Model and returns it.
+/// # Safety
+/// Callers must trust the given bytes do indeed contain a valid `Model`.
+pub unsafe fn root_as_model_unchecked(buf: &[u8]) -> Model<'_> {
+  unsafe { ::flatbuffers::root_unchecked::<Model>(buf) }
+}
+#[inline]
+/// Assumes, without verification, that a buffer of bytes contains a size prefixed Model and returns it.
+/// # Safety
+/// Callers must trust the given bytes do indeed contain a valid size prefixed `Model`.
+pub unsafe fn size_prefixed_root_as_model_unchecked(buf: &[u8]) -> Model<'_> {
+  unsafe { ::flatbuffers::size_prefixed_root_unchecked::<Model>(buf) }
+}
+pub const MODEL_IDENTIFIER: &str = "TFL3";
+
+#[inline]
+pub fn model_buffer_has_identifier(buf: &[u8]) -> bool {
+  ::flatbuffers::buffer_has_identifier(buf, MODEL_IDENTIFIER, false)
+}
+
+#[inline]
+pub fn model_size_prefixed_buffer_has_identifier(buf: &[u8]) -> bool {
+  ::flatbuffers::buffer_has_identifier(buf, MODEL_IDENTIFIER, true)
+}
+
+#[inline]
+pub fn finish_model_buffer<'a, 'b, A: ::flatbuffers::Allocator + 'a>(
+    fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    root: ::flatbuffers::WIPOffset<Model<'a>>) {
+  fbb.finish(root, Some(MODEL_IDENTIFIER));
+}
+
+#[inline]
+pub fn finish_size_prefixed_model_buffer<'a, 'b, A: ::flatbuffers::Allocator + 'a>(fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>, root: ::flatbuffers::WIPOffset<Model<'a>>) {
+  fbb.finish_size_prefixed(root, Some(MODEL_IDENTIFIER));
+}

@@ -1,0 +1,70 @@
+//! A tensor's stated type and its constant data.
+
+use super::{File, entry, ints};
+use crate::shape::check_size;
+use crate::tflite::schema;
+use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, require, unsupported};
+
+pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
+    let unread = [
+        (tensor.is_state(), "the state tensors of fused recurrent layers"),
+        (tensor.sparsity().is_some(), "sparse tensors"),
+        (tensor.external_buffer() != 0, "weights in other files"),
+        (tensor.quantization().is_some_and(|table| table.scheme() != 0), "block-wise and custom quantization"),
+    ];
+    if let Some((_, what)) = unread.iter().find(|(is_used, _)| *is_used) {
+        return Err(unsupported!("xconv does not read {what}"));
+    }
+    let (sizes, open_sizes) = (ints(tensor.shape()), ints(tensor.open_shape()));
+    let dim = |(axis, &size): (usize, &i32)| match usize::try_from(size) {
+        Ok(size) if open_sizes.len() != sizes.len() || open_sizes[axis] >= 0 => Dim::Fixed(size),
+        _ => Dim::open(),
+    };
+    let mut ty = Type::new(tensor.element().try_into()?, sizes.iter().enumerate().map(dim).collect());
+    check_size(&ty)?;
+    ty.quantization = tensor.quantization().and_then(|table| quantization(table, &ty));
+    Ok(ty)
+}
+
+fn quantization(table: schema::Quantization<'_>, ty: &Type) -> Option<Quantization> {
+    let scales: Vec<f32> = table.scales()?.iter().collect();
+    // Some converters leave a table on every tensor, with no scale or a zero one where it means nothing.
+    if !ty.dtype.is_integer() || scales.is_empty() || scales == [0.0] {
+        return None;
+    }
+    let mut zero_points: Vec<i64> = table.zero_points().iter().flatten().collect();
+    if let [shared] = zero_points[..] {
+        zero_points.resize(scales.len(), shared);
+    }
+    // Early converters gave a bias the axis of its filter.
+    let axis = if scales.len() == 1 || ty.rank() == 1 { 0 } else { table.axis().cast_unsigned() as usize };
+    Some(Quantization { scales, zero_points, axis })
+}
+
+impl File<'_> {
+    /// The data of a tensor that no operator computes.
+    pub(super) fn constant(&mut self, tensor: schema::Tensor<'_>, dtype: DType) -> Result<Tensor> {
+        let shape: Result<Vec<usize>, _> = ints(tensor.shape()).into_iter().map(usize::try_from).collect();
+        let shape = shape.map_err(|_| invalid!("a constant has a negative size"))?;
+        let key = (tensor.buffer(), dtype);
+        if let Some(known) = self.data.get(&key) {
+            return known.reshaped(&shape);
+        }
+        let data = self.buffer(tensor.buffer())?;
+        require!(!data.is_empty() || shape.contains(&0), "it has no data, and no earlier operator computes it");
+        let constant = Tensor::from_bytes(dtype, &shape, data)?;
+        self.data.insert(key, constant.clone());
+        Ok(constant)
+    }
+
+    fn buffer(&self, index: u32) -> Result<Bytes> {
+        let buffer = entry(self.root.buffers(), index, "buffer")?;
+        let (offset, size) = match buffer.data().map(|data| data.bytes()) {
+            Some(data) if !data.is_empty() => (data.as_ptr().addr() - self.bytes.as_ptr().addr(), data.len()),
+            // An offset of 1 is a placeholder that converters leave on empty buffers.
+            _ if buffer.offset() <= 1 => (0, 0),
+            _ => [buffer.offset(), buffer.size()].map(|number| usize::try_from(number).unwrap_or(usize::MAX)).into(),
+        };
+        self.bytes.window(offset, size).ok_or_else(|| invalid!("buffer {index} reaches past the end of the file"))
+    }
+}

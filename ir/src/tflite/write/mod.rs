@@ -1,0 +1,172 @@
+//! Laying out a model as a file: a flatbuffer that describes it, and then its constants.
+
+mod buffers;
+mod operator;
+mod subgraph;
+
+use std::io::{self, Write};
+
+use flatbuffers::{FlatBufferBuilder, WIPOffset};
+
+use self::buffers::{Buffers, Chunk};
+use self::subgraph::SubgraphWriter;
+use super::schema::{self, Builtin};
+use super::{FORMAT_VERSION, OperatorUse, oldest_release};
+use crate::{Bytes, Graph, Location, Model, Op, Result, Signature, Variable, require, verify_model};
+
+/// A file that is ready to write. It shares the model's constants.
+#[derive(Debug, Clone)]
+pub struct Encoded {
+    header: Vec<u8>,
+    chunks: Vec<Chunk>,
+    operators: Vec<OperatorUse>,
+}
+
+impl Encoded {
+    /// The size of the file in bytes.
+    pub fn size(&self) -> u64 {
+        self.chunks.last().map_or(self.header.len() as u64, Chunk::end)
+    }
+
+    /// The operators in the file, sorted by name.
+    pub fn operators(&self) -> &[OperatorUse] {
+        &self.operators
+    }
+
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&self.header)?;
+        self.chunks
+            .iter()
+            .try_fold(self.header.len() as u64, |position, chunk| chunk.write_after(position, out))
+            .map(drop)
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.size() as usize);
+        self.write_to(&mut bytes).expect("a vector takes every write");
+        bytes
+    }
+}
+
+/// Streams a model as a file. A model that does not verify gives [`io::ErrorKind::InvalidInput`], and writes nothing.
+pub fn write(model: &Model, out: &mut impl Write) -> io::Result<()> {
+    encode(model).map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?.write_to(out)
+}
+
+/// Verifies a model and lays it out. The same model always gives the same bytes.
+pub fn encode(model: &Model) -> Result<Encoded> {
+    encode_within(model, flatbuffers::FLATBUFFERS_MAX_BUFFER_SIZE as u64)
+}
+
+/// Constants that would end past `flatbuffer_limit` are addressed from the start of the file instead.
+pub(super) fn encode_within(model: &Model, flatbuffer_limit: u64) -> Result<Encoded> {
+    verify_model(model)?;
+    require!(!model.signatures.is_empty(), "the model has no signature");
+    let mut writer = Writer::default();
+    // Signatures take the first subgraphs, since a runtime that ignores them runs subgraph 0.
+    writer.subgraphs.resize(model.signatures.len(), None);
+    let initializer = match model.variables[..] {
+        [] => None,
+        _ => Some(writer.region(&initializer(&model.variables), "initialize")?),
+    };
+    let signatures = model.signatures.iter().enumerate();
+    let signatures = signatures.map(|(index, signature)| writer.signature(index, signature, initializer));
+    let signatures = signatures.collect::<Result<Vec<_>>>()?;
+    Ok(writer.finish(&signatures, flatbuffer_limit))
+}
+
+/// The graph that gives each variable its first value.
+fn initializer(variables: &[Variable]) -> Graph {
+    let mut graph = Graph::default();
+    for Variable { name, initial } in variables {
+        let value = graph.add_constant(initial.clone());
+        graph.add_node(Op::AssignVariable { name: name.clone() }, &[value], Vec::new(), Location::new(name));
+    }
+    graph
+}
+
+type Builder = FlatBufferBuilder<'static>;
+
+#[derive(Default)]
+struct Writer {
+    builder: Builder,
+    buffers: Buffers,
+    /// The file's operator codes, in order of first use.
+    codes: Vec<OperatorUse>,
+    subgraphs: Vec<Option<WIPOffset<schema::Subgraph<'static>>>>,
+}
+
+impl Writer {
+    fn signature(
+        &mut self,
+        index: usize,
+        signature: &Signature,
+        initializer: Option<i32>,
+    ) -> Result<WIPOffset<schema::Signature<'static>>> {
+        let mut subgraph = SubgraphWriter::new(self, &signature.graph);
+        let inputs = subgraph.name_ports(&signature.graph.inputs, &signature.input_names);
+        let outputs = subgraph.name_ports(&signature.graph.outputs, &signature.output_names);
+        if let Some(initializer) = initializer {
+            subgraph.call_once(initializer);
+        }
+        self.subgraphs[index] = Some(subgraph.finish(&signature.key)?);
+        let key = Some(self.builder.create_shared_string(&signature.key));
+        let args = schema::SignatureArgs { inputs: Some(inputs), outputs: Some(outputs), key, subgraph: index as u32 };
+        Ok(schema::Signature::create(&mut self.builder, &args))
+    }
+
+    /// Adds a subgraph, and returns its index.
+    fn region(&mut self, graph: &Graph, role: &str) -> Result<i32> {
+        let index = self.subgraphs.len();
+        self.subgraphs.push(None);
+        self.subgraphs[index] = Some(SubgraphWriter::new(self, graph).finish(&format!("{role}_{index}"))?);
+        Ok(index as i32)
+    }
+
+    /// Counts a use of an operator, and returns the index of its code.
+    fn code(&mut self, builtin: Builtin, version: i32) -> u32 {
+        let index = self.codes.iter().position(|code| (code.builtin, code.version) == (builtin, version));
+        let index = index.unwrap_or_else(|| {
+            self.codes.push(OperatorUse { builtin, name: builtin.name().into(), version, count: 0 });
+            self.codes.len() - 1
+        });
+        self.codes[index].count += 1;
+        index as u32
+    }
+
+    fn release_metadata(&mut self) -> Option<WIPOffset<schema::Metadata<'static>>> {
+        let text = format!("{:\0<16}", format!("{}.0", oldest_release(&self.codes)?));
+        let buffer = self.buffers.add(&Bytes::new(text));
+        let name = Some(self.builder.create_string("min_runtime_version"));
+        Some(schema::Metadata::create(&mut self.builder, &schema::MetadataArgs { name, buffer }))
+    }
+
+    fn finish(mut self, signatures: &[WIPOffset<schema::Signature<'static>>], flatbuffer_limit: u64) -> Encoded {
+        let metadata = self.release_metadata();
+        let builder = &mut self.builder;
+        let code = |&OperatorUse { builtin, version, .. }: &OperatorUse| {
+            let short_code = builtin.min(Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES).0 as i8;
+            let args = schema::OperatorCodeArgs { short_code, custom_name: None, version, code: builtin };
+            schema::OperatorCode::create(builder, &args)
+        };
+        let codes: Vec<_> = self.codes.iter().map(code).collect();
+        let subgraphs: Vec<_> = self.subgraphs.into_iter().flatten().collect();
+        let mut args = schema::ModelArgs {
+            version: FORMAT_VERSION,
+            codes: Some(builder.create_vector(&codes)),
+            subgraphs: Some(builder.create_vector(&subgraphs)),
+            description: Some(builder.create_string("xconv")),
+            buffers: None,
+            metadata: Some(builder.create_vector(metadata.as_slice())),
+            signatures: Some(builder.create_vector(signatures)),
+        };
+        let (tables, layout) = self.buffers.describe(builder, flatbuffer_limit);
+        args.buffers = Some(builder.create_vector(&tables));
+        let root = schema::Model::create(builder, &args);
+        schema::finish_model_buffer(builder, root);
+
+        let mut header = builder.finished_data().to_vec();
+        let chunks = layout.place(&mut header);
+        Encoded { header, chunks, operators: OperatorUse::merged(self.codes) }
+    }
+}

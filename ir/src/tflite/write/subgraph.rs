@@ -1,0 +1,183 @@
+//! One graph as a subgraph: its tensors, their names, and its list of operators.
+
+use std::collections::HashMap;
+
+use flatbuffers::{ForwardsUOffset, Vector, WIPOffset};
+
+use super::operator::{Attached, ints};
+use super::{Builder, Writer};
+use crate::tflite::schema::{self, Builtin, ElementType, Options};
+use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId};
+
+/// A longer location keeps its end, which tells the most.
+const NAME_LIMIT: usize = 120;
+
+pub(super) struct SubgraphWriter<'a> {
+    pub file: &'a mut Writer,
+    pub graph: &'a Graph,
+    tensors: Vec<WIPOffset<schema::Tensor<'static>>>,
+    operators: Vec<WIPOffset<schema::Operator<'static>>>,
+    /// The tensor of each value that has one so far.
+    indices: Vec<Option<i32>>,
+    /// Unquantized constants by buffer, type and shape.
+    constants: HashMap<(u32, DType, Vec<usize>), i32>,
+    handles: HashMap<String, i32>,
+    /// How many tensors asked for each name.
+    names: HashMap<String, usize>,
+}
+
+impl<'a> SubgraphWriter<'a> {
+    pub fn new(file: &'a mut Writer, graph: &'a Graph) -> Self {
+        Self {
+            file,
+            graph,
+            tensors: Vec::new(),
+            operators: Vec::new(),
+            indices: vec![None; graph.values.len()],
+            constants: HashMap::new(),
+            handles: HashMap::new(),
+            names: HashMap::new(),
+        }
+    }
+
+    /// Makes the tensors of a signature's inputs or outputs, named by their keys.
+    pub fn name_ports(
+        &mut self,
+        ids: &[ValueId],
+        keys: &[String],
+    ) -> WIPOffset<Vector<'static, ForwardsUOffset<schema::Port<'static>>>> {
+        let port = |(&id, key): (&ValueId, &String)| {
+            self.names.insert(key.clone(), 1);
+            let tensor = self.indices[id.0].unwrap_or_else(|| self.define(id, key)) as u32;
+            let name = Some(self.file.builder.create_shared_string(key));
+            schema::Port::create(&mut self.file.builder, &schema::PortArgs { name, tensor })
+        };
+        let ports: Vec<_> = ids.iter().zip(keys).map(port).collect();
+        self.file.builder.create_vector(&ports)
+    }
+
+    pub fn call_once(&mut self, subgraph: i32) {
+        let options = ints(&mut self.file.builder, Options::CallOnce, subgraph, 0);
+        self.operator(Builtin::CALL_ONCE, 1, &[], &[], options);
+    }
+
+    pub fn finish(mut self, name: &str) -> Result<WIPOffset<schema::Subgraph<'static>>> {
+        let graph = self.graph;
+        let inputs = self.values(&graph.inputs, "input");
+        graph.nodes.iter().try_for_each(|node| self.node(node).map_err(|error| error.at(&node.location)))?;
+        let outputs = self.values(&graph.outputs, "output");
+        let builder = &mut self.file.builder;
+        let args = schema::SubgraphArgs {
+            tensors: Some(builder.create_vector(&self.tensors)),
+            inputs: Some(builder.create_vector(&inputs)),
+            outputs: Some(builder.create_vector(&outputs)),
+            operators: Some(builder.create_vector(&self.operators)),
+            name: Some(builder.create_shared_string(name)),
+        };
+        Ok(schema::Subgraph::create(builder, &args))
+    }
+
+    pub fn operator(&mut self, builtin: Builtin, version: i32, inputs: &[i32], outputs: &[i32], options: Attached) {
+        let args = schema::OperatorArgs {
+            code_index: self.file.code(builtin, version),
+            inputs: Some(self.file.builder.create_vector(inputs)),
+            outputs: Some(self.file.builder.create_vector(outputs)),
+            options_type: options.map_or(Options::NONE, |(kind, _)| kind),
+            options: options.map(|(_, table)| table),
+        };
+        self.operators.push(schema::Operator::create(&mut self.file.builder, &args));
+    }
+
+    pub fn results(&mut self, node: &Node) -> Vec<i32> {
+        let location = node.location.as_str();
+        let tail = &location[location.ceil_char_boundary(location.len().saturating_sub(NAME_LIMIT))..];
+        self.values(&node.outputs, if tail.is_empty() { node.op.name() } else { tail })
+    }
+
+    /// The tensors of values. Those that have none yet get one, named after `stem`.
+    pub fn values(&mut self, ids: &[ValueId], stem: &str) -> Vec<i32> {
+        let tensor = |&id: &ValueId| match (self.indices[id.0], &self.graph[id].constant) {
+            (Some(index), _) => index,
+            (None, Some(constant)) if self.graph[id].ty.quantization.is_none() => self.constant(constant),
+            (None, _) => {
+                let name = self.unique_name(stem);
+                self.define(id, &name)
+            }
+        };
+        ids.iter().map(tensor).collect()
+    }
+
+    pub fn constant(&mut self, tensor: &Tensor) -> i32 {
+        let buffer = self.file.buffers.add(tensor.bytes());
+        let key = (buffer, tensor.dtype(), tensor.shape().to_vec());
+        self.constants.get(&key).copied().unwrap_or_else(|| {
+            let name = self.unique_name("const");
+            let index = self.tensor(&name, tensor.dtype().into(), &tensor.ty(), buffer);
+            self.constants.insert(key, index);
+            index
+        })
+    }
+
+    /// The resource tensor of a variable, made at its first use.
+    pub fn handle(&mut self, variable: &str) -> i32 {
+        if let Some(&index) = self.handles.get(variable) {
+            return index;
+        }
+        let name = self.unique_name(variable);
+        let index = self.tensor(&name, ElementType::RESOURCE, &Type::fixed(DType::I32, &[]), 0);
+        let builder = &mut self.file.builder;
+        let [container, name] = ["", variable].map(|text| Some(builder.create_shared_string(text)));
+        let options = schema::VarHandle::create(builder, &schema::VarHandleArgs { container, name });
+        self.operator(Builtin::VAR_HANDLE, 1, &[], &[index], Some((Options::VarHandle, options.as_union_value())));
+        self.handles.insert(variable.into(), index);
+        index
+    }
+
+    /// Tools that read a file often key its tensors by name.
+    fn unique_name(&mut self, stem: &str) -> String {
+        let mut name = stem.to_owned();
+        while self.names.contains_key(&name) {
+            let count = self.names.entry(stem.to_owned()).or_default();
+            name = format!("{stem}#{count}");
+            *count += 1;
+        }
+        self.names.insert(name.clone(), 1);
+        name
+    }
+
+    fn define(&mut self, id: ValueId, name: &str) -> i32 {
+        let value = &self.graph[id];
+        let buffer = value.constant.as_ref().map_or(0, |tensor| self.file.buffers.add(tensor.bytes()));
+        let index = self.tensor(name, value.ty.dtype.into(), &value.ty, buffer);
+        self.indices[id.0] = Some(index);
+        index
+    }
+
+    fn tensor(&mut self, name: &str, element: ElementType, ty: &Type, buffer: u32) -> i32 {
+        let builder = &mut self.file.builder;
+        let sizes = |open: i32| ty.shape.iter().map(move |dim| dim.fixed().map_or(open, |size| size as i32));
+        let is_open = ty.shape.iter().copied().any(Dim::is_open);
+        let args = schema::TensorArgs {
+            shape: Some(builder.create_vector_from_iter(sizes(1))),
+            open_shape: is_open.then(|| builder.create_vector_from_iter(sizes(-1))),
+            name: Some(builder.create_string(name)),
+            quantization: ty.quantization.as_ref().map(|parameters| quantization(builder, parameters)),
+            element,
+            buffer,
+            has_rank: true,
+            ..Default::default()
+        };
+        self.tensors.push(schema::Tensor::create(builder, &args));
+        self.tensors.len() as i32 - 1
+    }
+}
+
+fn quantization(builder: &mut Builder, parameters: &Quantization) -> WIPOffset<schema::Quantization<'static>> {
+    let args = schema::QuantizationArgs {
+        scales: Some(builder.create_vector(&parameters.scales)),
+        zero_points: Some(builder.create_vector(&parameters.zero_points)),
+        scheme: 0,
+        axis: if parameters.is_per_axis() { parameters.axis as i32 } else { 0 },
+    };
+    schema::Quantization::create(builder, &args)
+}
