@@ -1,39 +1,76 @@
-//! The pipeline: read, lower, rewrite, legalize, quantize.
+//! The pipeline: read, lower, rewrite, legalize, quantize, encode.
 
 use std::path::Path;
 
-use xconv_ir::Model;
+use xconv_ir::{Model, tflite};
 
 use crate::load::{Loaded, load};
 use crate::lower::{Settings, lower};
-use crate::{Options, Result};
+use crate::rewrite::rewrite;
+use crate::{Error, Format, Options, Report, Result, files};
 
-/// A converted model, ready to be written.
-#[derive(Debug)]
+/// A converted model, ready to be saved.
 pub struct Converted {
     pub(crate) model: Model,
-    warnings: Vec<String>,
+    output: Output,
+    report: Report,
 }
 
-/// Reads a model in any format as a float core graph with its rewrites done, and returns warnings with it.
+enum Output {
+    Tflite(tflite::Encoded),
+}
+
+/// Reads a model in any format as a core graph, and returns warnings with it. A source model gets its rewrites; a
+/// `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<String>)> {
-    let settings = Settings { input_shapes: options.input_shapes.clone(), for_quantizing: false };
-    let (model, warnings) = match load(path, options)? {
-        Loaded::Source(module) => lower(&module, &settings)?,
-        Loaded::Tflite(model) => (model, Vec::new()),
+    let module = match load(path, options)? {
+        Loaded::Source(module) => module,
+        Loaded::Tflite(model) => return Ok((model, Vec::new())),
     };
+    let settings = Settings { input_shapes: options.input_shapes.clone(), for_quantizing: false };
+    let (mut model, warnings) = lower(&module, &settings)?;
+    if !options.skip_rewrites {
+        rewrite(&mut model)?;
+    }
     Ok((model, warnings))
 }
 
 /// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let (model, warnings) = import(path.as_ref(), options)?;
-    Ok(Converted { model, warnings })
+    let output = match options.format {
+        Format::Tflite => Output::Tflite(tflite::encode(&model)?),
+        Format::SavedModel | Format::Mlir => return Err(Error::Options("this format is not supported".into())),
+    };
+    let bytes = match &output {
+        Output::Tflite(encoded) => Some(encoded.size() as u64),
+    };
+    let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
+    Ok(Converted { model, output, report: Report { operators, bytes, warnings } })
 }
 
 impl Converted {
-    /// What the user should know about the result, one sentence each.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Writes the file or folder whole, or leaves `path` as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        match &self.output {
+            Output::Tflite(encoded) => files::replace(path.as_ref(), |file| encoded.write_to(file)),
+        }
+    }
+
+    /// The contents of the file. A SavedModel is a folder, and has none.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        match &self.output {
+            Output::Tflite(encoded) => Ok(encoded.to_vec()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Converted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Converted").field("report", &self.report).finish_non_exhaustive()
     }
 }

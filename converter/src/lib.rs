@@ -16,10 +16,13 @@ mod lower;
 mod mlir;
 mod options;
 mod quantize;
+mod report;
+mod rewrite;
 mod source;
 mod tensorflow;
 
 pub use convert::{Converted, convert};
 pub use error::{Error, Result};
 pub use lower::{Obstacle, Obstacles};
-pub use options::Options;
+pub use options::{Format, Options};
+pub use report::Report;

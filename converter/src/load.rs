@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use xconv_ir::{Bytes, Model};
+use xconv_ir::{Bytes, Model, tflite};
 
 use crate::source::Module;
 use crate::tensorflow::{self, Selection};
-use crate::{Error, Options, Result, files};
+use crate::{Error, Options, Result, files, mlir};
 
 pub(crate) enum Loaded {
     Source(Module),
@@ -55,7 +55,20 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Loaded> {
     }
     let bytes = map_model(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    if tflite::is_tflite(&bytes) {
+        return read_tflite(path, bytes, options).map(Loaded::Tflite);
+    }
     let module = match name.rsplit('.').next().unwrap_or_default() {
+        _ if mlir::is_bytecode(&bytes) => {
+            bare_module(path, mlir::read_bytecode(bytes).map_err(|cause| Error::file(path, cause))?, options)?
+        }
+        "mlir" | "hlo" | "stablehlo" => {
+            let text = str::from_utf8(&bytes).map_err(|cause| Error::file(path, format_args!("not UTF-8: {cause}")))?;
+            let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+            bare_module(path, mlir::parse_text(&file_name, text)?, options)?
+        }
+        "mlirbc" => return Err(Error::file(path, "this is not MLIR bytecode")),
+        "tflite" | "lite" => return Err(Error::file(path, "this is not a TFLite file: it lacks the TFL3 mark")),
         _ if name == "saved_model.pb" || name == "saved_model.pbtxt" => {
             tensorflow::read_saved_model(path.parent().unwrap_or(path), &selection)?
         }
@@ -63,4 +76,43 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Loaded> {
         _ => tensorflow::read_graph_def(path, false, &selection)?,
     };
     Ok(Loaded::Source(module))
+}
+
+/// Refuses the options that choose a part of a TensorFlow graph, for a model that is none.
+fn require_whole(options: &Options, kind: &str) -> Result<()> {
+    let flags = [("--inputs", &options.inputs), ("--outputs", &options.outputs), ("--tags", &options.tags)];
+    match flags.iter().find(|(_, names)| !names.is_empty()) {
+        Some((flag, _)) => Err(Error::Options(format!("{flag} is for TensorFlow graphs, and this model is {kind}"))),
+        None => Ok(()),
+    }
+}
+
+/// The items whose keys were asked for, in that order, or all of them.
+fn chosen<T: Clone>(items: Vec<T>, key: fn(&T) -> &str, options: &Options) -> Result<Vec<T>> {
+    let find = |wanted: &String| {
+        items.iter().find(|item| key(item) == wanted).cloned().ok_or_else(|| {
+            let keys: Vec<&str> = items.iter().map(key).collect();
+            Error::Options(format!("the model has no signature {wanted}; it has: {}", keys.join(", ")))
+        })
+    };
+    if options.signatures.is_empty() { Ok(items) } else { options.signatures.iter().map(find).collect() }
+}
+
+fn bare_module(path: &Path, mut module: Module, options: &Options) -> Result<Module> {
+    require_whole(options, "an MLIR module")?;
+    if module.entries.is_empty() {
+        return Err(Error::file(path, "the module has no function named main"));
+    }
+    module.entries = chosen(module.entries, |entry| &entry.key, options)?;
+    Ok(module)
+}
+
+fn read_tflite(path: &Path, bytes: Bytes, options: &Options) -> Result<Model> {
+    require_whole(options, "a .tflite file")?;
+    if !options.input_shapes.is_empty() {
+        return Err(Error::Options("--input-shape cannot reshape a .tflite file; convert its source instead".into()));
+    }
+    let mut model = tflite::read(bytes).map_err(|cause| Error::file(path, cause))?;
+    model.signatures = chosen(model.signatures, |signature| &signature.key, options)?;
+    Ok(model)
 }

@@ -16,4 +16,21 @@ pub struct Options {
     pub outputs: Vec<String>,
     /// Shapes by input name. A size of `None` stays as the model has it.
     pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+    /// What to write.
+    pub format: Format,
+    /// Leaves the graph as it was lowered, so that tests can hold the rewrites against it.
+    #[doc(hidden)]
+    pub skip_rewrites: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// A `.tflite` file.
+    #[default]
+    Tflite,
+    /// A TensorFlow SavedModel folder with no XLA operator in it.
+    SavedModel,
+    /// The graph as `tf.*` operators, in MLIR text.
+    Mlir,
 }

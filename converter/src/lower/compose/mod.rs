@@ -4,3 +4,4 @@ pub(super) mod complex;
 pub(super) mod contraction;
 pub(super) mod convolution;
 pub(super) mod math;
+pub(super) mod scatter;

@@ -1,0 +1,147 @@
+//! Boxes: suppressing those that overlap, and cropping images to them.
+
+use xconv_ir::op::{Comparison, Reduction, Unary};
+use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
+
+use crate::builder::Span;
+use crate::lower::{Call, Row, Rule};
+
+pub(super) const ROWS: &[Row] = &[
+    ("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3", Rule::Many(suppress)),
+    ("NonMaxSuppressionV4 NonMaxSuppressionV5", Rule::Many(suppress)),
+    ("CombinedNonMaxSuppression", Rule::Many(suppress_by_class)),
+    ("CropAndResize", Rule::One(crop_and_resize)),
+];
+
+/// Each image and class takes a handful of operators.
+const MOST_SUPPRESSIONS: usize = 4096;
+const ROWS_OF: Op = Op::Gather { axis: 0, batch_dims: 0 };
+
+fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    let mut operands = c.inputs()?;
+    if operands.len() == 3 {
+        operands.push(c.scalar(DType::F32, c.get_or("iou_threshold", 0.5)?));
+    }
+    if operands.len() == 4 {
+        operands.push(c.scalar(DType::F32, f64::NEG_INFINITY));
+    }
+    let mut results = c.node(Op::NonMaxSuppression { soft: operands.len() == 6 }, &operands, Vec::new())?;
+    if let (false, Some((&mut count, lists))) = (c.flag("pad_to_max_output_size")?, results.split_last_mut()) {
+        let bounds = [c.ints(&[0])?, c.reshape_fixed(count, &[1])?];
+        for list in lists {
+            *list = c.op(Op::Slice, &[*list, bounds[0], bounds[1]])?;
+        }
+    }
+    Ok(results)
+}
+
+/// Suppresses within each class of each image, and keeps the best of all classes.
+fn suppress_by_class(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    let (boxes, scores) = (c.input(0)?, c.input(1)?);
+    require!(c.rank(boxes) == 4 && c.rank(scores) == 3, "{} and {} are no boxes and scores", c.ty(boxes), c.ty(scores));
+    let (images, classes) = (c.fixed_size(scores, 0)?, c.fixed_size(scores, 2)?);
+    if !(1..=MOST_SUPPRESSIONS).contains(&(images * classes)) {
+        return Err(unsupported!("{images} images of {classes} classes; the limit is {MOST_SUPPRESSIONS} in all"));
+    }
+    let found = (0..images as i64).map(|image| best_boxes(c, c.index(boxes, 0, image)?, c.index(scores, 0, image)?));
+    let found = found.collect::<Result<Vec<_>>>()?;
+    (0..4).map(|output| c.pack(&found.iter().map(|image| image[output]).collect::<Vec<_>>(), 0)).collect()
+}
+
+/// The boxes, scores and classes of one image, padded with zeros, and their count.
+fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId; 4]> {
+    let ([each], [mut total]) = (c.sizes_input(2, "count for each class")?, c.sizes_input(3, "total count")?);
+    let (classes, shapes) = (c.fixed_size(scores, 1)?, c.fixed_size(boxes, 1)?);
+    require!(shapes == 1 || shapes == classes, "it has boxes for {shapes} of {classes} classes");
+    if c.flag("pad_per_class")? {
+        total = total.min(each * classes);
+    }
+    let each = each.min(total).min(c.shape(scores)[0].fixed().unwrap_or(usize::MAX));
+    let columns = |x, count| c.node(Op::Unpack { axis: 1, count }, &[x], Vec::new());
+    let (class_boxes, mut picks, mut counts) = (columns(boxes, shapes)?, Vec::new(), Vec::new());
+    for (class, class_scores) in columns(scores, classes)?.into_iter().enumerate() {
+        let operands = [class_boxes[class % shapes], class_scores, c.int(each)?, c.input(4)?, c.input(5)?];
+        let found = c.node(Op::NonMaxSuppression { soft: false }, &operands, Vec::new())?;
+        picks.push(found[0]);
+        counts.push(found[1]);
+    }
+    let (picks, counts) = (c.pack(&picks, 0)?, c.pack(&counts, 0)?);
+    let is_used = c.binary(Comparison::Less, c.iota(each.into())?, c.expand_dims(counts, &[1])?)?;
+    let labels = c.expand_dims(c.iota(classes.into())?, &[1])?;
+    // A cell is a box's number times the number of classes, plus its class.
+    let cells = c.add(c.mul(picks, classes as f64)?, labels)?;
+    let flat = |x| c.reshape(x, &[c.product(&c.shape(x))?]);
+    let ranked = c.select(is_used, c.op(ROWS_OF, &[flat(scores)?, cells])?, f64::from(f32::MIN))?;
+    let kept = total.min(each * classes);
+    let best = c.node(Op::TopK, &[flat(ranked)?, c.int(kept)?], Vec::new())?;
+
+    let cells = c.op(ROWS_OF, &[flat(cells)?, best[1]])?;
+    let rows = if shapes == classes { cells } else { c.div(cells, classes as f64)? };
+    let mut corners = c.op(ROWS_OF, &[c.reshape(boxes, &[c.shape(boxes)[0].times(shapes.into()), 4.into()])?, rows])?;
+    if c.get_or("clip_boxes", true)? {
+        corners = c.minimum(c.maximum(corners, 0.0)?, 1.0)?;
+    }
+    let count = c.minimum(c.reduce(Reduction::Sum, counts, &[0], false)?, kept as f64)?;
+    let is_used = c.binary(Comparison::Less, c.iota(kept.into())?, count)?;
+    let padded = |x| {
+        let amounts = [[0, total - kept], [0, 0]];
+        let is_used = c.expand_dims(is_used, &(1..c.rank(x)).collect::<Vec<_>>())?;
+        c.pad(c.select(is_used, x, 0.0)?, &amounts[..c.rank(x)], None)
+    };
+    Ok([padded(corners)?, padded(best[0])?, padded(c.cast(c.div(best[1], each as f64)?, DType::F32)?)?, count])
+}
+
+/// Where the crops sample one axis of the image. Each tensor broadcasts to `[boxes, rows, columns]`.
+struct Samples {
+    is_inside: ValueId,
+    /// The pixels on either side, as int32. The nearest method has one.
+    pixels: Vec<ValueId>,
+    fraction: ValueId,
+}
+
+fn samples(c: &Call<'_>, axis: usize, size: Dim, count: usize, is_nearest: bool) -> Result<Samples> {
+    let edge = |corner| c.expand_dims(c.slice_axis(c.input(1)?, 1, Span::range(corner, corner + 1))?, &[2]);
+    let (start, end, last) = (edge(axis)?, edge(axis + 2)?, c.sub(c.cast(c.size(size)?, DType::F32)?, 1.0)?);
+    // The order of the steps is TensorFlow's, since rounding decides whether a sample on the border is inside.
+    let at = if count == 1 {
+        c.mul(c.mul(c.add(start, end)?, 0.5)?, last)?
+    } else {
+        let shape = if axis == 0 { [count, 1] } else { [1, count] };
+        let steps = c.constant(Tensor::new(&shape, (0..count).map(|step| step as f32).collect()));
+        c.add(c.mul(start, last)?, c.mul(steps, c.div(c.mul(c.sub(end, start)?, last)?, (count - 1) as f64)?)?)?
+    };
+    let clamped = c.minimum(c.maximum(at, 0.0)?, last)?;
+    let floor = c.op(Unary::Floor, &[if is_nearest { c.add(clamped, 0.5)? } else { clamped }])?;
+    let mut pixels = vec![c.cast(floor, DType::I32)?];
+    if !is_nearest {
+        pixels.push(c.cast(c.op(Unary::Ceil, &[clamped])?, DType::I32)?);
+    }
+    Ok(Samples { is_inside: c.binary(Comparison::Equal, at, clamped)?, pixels, fraction: c.sub(clamped, floor)? })
+}
+
+fn crop_and_resize(c: &Call<'_>) -> Result<ValueId> {
+    let image = c.cast(c.input(0)?, DType::F32)?;
+    let [batch, height, width, depth] = c.shape(image)[..] else { return Err(invalid!("{} is no image", c.ty(image))) };
+    let is_nearest = match c.get_or("method", "bilinear")? {
+        "bilinear" => false,
+        "nearest" => true,
+        other => return Err(invalid!("{other} is not a method")),
+    };
+    let [row_count, column_count] = c.sizes_input(3, "crop size")?;
+    require!(row_count.max(column_count) <= 1 << 16, "its crop size is over the limit of 65536");
+    let (rows, columns) =
+        (samples(c, 0, height, row_count, is_nearest)?, samples(c, 1, width, column_count, is_nearest)?);
+    let table = c.reshape(image, &[c.product(&[batch, height, width])?, depth])?;
+    let top = c.mul(c.expand_dims(c.input(2)?, &[1, 2])?, c.size(height)?)?;
+    let blend = |along: &Samples, pick: &dyn Fn(ValueId) -> Result<ValueId>| {
+        along.pixels[1..].iter().try_fold(pick(along.pixels[0])?, |near, &far| {
+            c.add(near, c.mul(c.sub(pick(far)?, near)?, c.expand_dims(along.fraction, &[3])?)?)
+        })
+    };
+    let sampled = blend(&rows, &|row| {
+        let start = c.mul(c.add(top, row)?, c.size(width)?)?;
+        blend(&columns, &|column| c.op(ROWS_OF, &[table, c.add(start, column)?]))
+    })?;
+    let is_inside = c.expand_dims(c.and(rows.is_inside, columns.is_inside)?, &[3])?;
+    c.select(is_inside, sampled, c.get_or("extrapolation_value", 0.0)?)
+}

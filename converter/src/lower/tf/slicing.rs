@@ -1,0 +1,119 @@
+//! Operators that cut a tensor, or write into a cut.
+
+use xconv_ir::{DType, Op, Result, ValueId, invalid, require, unsupported};
+
+use crate::builder::Span;
+use crate::lower::call::resolve_axis;
+use crate::lower::compose::scatter::{Combine, scatter_rows};
+use crate::lower::{Call, Row, Rule};
+
+pub(super) const ROWS: &[Row] = &[
+    ("Slice", Rule::One(|c| c.op(Op::Slice, &[c.input(0)?, c.int32_input(1)?, c.int32_input(2)?]))),
+    ("StridedSlice", Rule::One(|c| strided_slice(c, c.input(0)?))),
+    ("TensorStridedSliceUpdate", Rule::One(update_slice)),
+    ("Split", Rule::Many(split)),
+    ("SplitV", Rule::Many(split_sizes)),
+    ("Unpack", Rule::Many(unpack)),
+];
+
+fn split(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    let x = c.input(1)?;
+    c.node(Op::Split { axis: c.axis_input(0, c.rank(x))?, count: c.get("num_split")? }, &[x], Vec::new())
+}
+
+fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    c.ignore(&["num_split"]);
+    let x = c.input(0)?;
+    let (axis, given) = (c.axis_input(2, c.rank(x))?, c.known_ints(c.input(1)?, "sizes")?);
+    let is_valid = given.iter().all(|size| (-1..1 << 31).contains(size));
+    require!(is_valid && given.iter().filter(|&&size| size == -1).count() < 2, "its sizes cannot be {given:?}");
+    let named: i64 = given.iter().filter(|&&size| size > 0).sum();
+    let rest = c.shape(x)[axis].fixed().map(|total| total.saturating_sub(named as usize));
+    if let Some(sizes) = given.iter().map(|&size| usize::try_from(size).ok().or(rest)).collect() {
+        return c.node(Op::SplitSizes { axis, sizes }, &[x], Vec::new());
+    }
+    // The part that takes the rest is open, so the bounds after it count from the end.
+    let (mut position, mut past_rest) = (0, false);
+    let part = |&size: &i64| {
+        let start = position;
+        past_rest |= size == -1;
+        position += if size == -1 { -named } else { size };
+        let end = (!past_rest || position != 0).then_some(position);
+        let span = if size == 0 { Span::range(0, 0) } else { Span { start: Some(start), end, step: 1 } };
+        c.slice_axis(x, axis, span)
+    };
+    given.iter().map(part).collect()
+}
+
+fn unpack(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    let [x] = c.operands()?;
+    c.node(Op::Unpack { axis: resolve_axis(c.get_or("axis", 0)?, c.rank(x))?, count: c.get("num")? }, &[x], Vec::new())
+}
+
+/// Python's indexing, with its ellipsis and new axes, as a slice with one entry for each axis and a reshape.
+fn strided_slice(c: &Call<'_>, x: ValueId) -> Result<ValueId> {
+    let mask = |name| c.get_or::<i64>(name, 0).map(|mask| move |entry: usize| mask >> entry & 1 == 1);
+    let (is_ellipsis, is_new, shrinks) = (mask("ellipsis_mask")?, mask("new_axis_mask")?, mask("shrink_axis_mask")?);
+    let (from_edge, to_edge) = (mask("begin_mask")?, mask("end_mask")?);
+    let (rank, count) = (c.rank(x), c.fixed_size(c.input(1)?, 0)?);
+    require!(count <= 32, "it has {count} entries; the limit is 32");
+    require!((0..count).filter(|&entry| is_ellipsis(entry)).count() < 2, "it has several ellipses");
+    let named = (0..count).filter(|&entry| !is_ellipsis(entry) && !is_new(entry)).count();
+    let skipped = rank.checked_sub(named).ok_or_else(|| invalid!("it indexes {named} axes of {}", c.ty(x)))?;
+
+    let (mut entries, mut new_axes, mut removed) = (Vec::new(), Vec::new(), 0);
+    for entry in 0..count {
+        if is_ellipsis(entry) {
+            entries.resize(entries.len() + skipped, None);
+        } else if is_new(entry) {
+            new_axes.push(entries.len() + new_axes.len() - removed);
+        } else {
+            entries.push(Some(entry));
+            removed += usize::from(shrinks(entry));
+        }
+    }
+    entries.resize(rank, None);
+    if rank == 0 {
+        return c.expand_dims(x, &new_axes);
+    }
+    let bits = |holds: &dyn Fn(Option<usize>) -> bool| {
+        entries.iter().rev().fold(0, |bits, &entry| bits << 1 | u32::from(holds(entry)))
+    };
+    let op = Op::StridedSlice {
+        begin_mask: bits(&|entry| entry.is_none_or(|entry| from_edge(entry) && !shrinks(entry))),
+        end_mask: bits(&|entry| entry.is_none_or(|entry| to_edge(entry) && !shrinks(entry))),
+        shrink_mask: bits(&|entry| entry.is_some_and(&shrinks)),
+    };
+    let bounds = |operand, unnamed| for_each_axis(c, c.input(operand)?, &entries, unnamed);
+    c.expand_dims(c.op(op, &[x, bounds(1, 0)?, bounds(2, 0)?, bounds(3, 1)?])?, &new_axes)
+}
+
+/// The int32 vector that has the chosen entries of `bounds`, and `unnamed` for the other axes.
+fn for_each_axis(c: &Call<'_>, bounds: ValueId, entries: &[Option<usize>], unnamed: i64) -> Result<ValueId> {
+    if let Some(known) = c.evaluated(bounds).map(|tensor| tensor.to_i64s()) {
+        let most = i64::from(i32::MAX);
+        let bound =
+            |entry: &Option<usize>| entry.map_or(Some(unnamed), |at| Some((*known.get(at)?).clamp(-most, most)));
+        let chosen: Option<Vec<i64>> = entries.iter().map(bound).collect();
+        return c.ints(&chosen.ok_or_else(|| invalid!("its bounds differ in length"))?);
+    }
+    let bounds = c.cast(bounds, DType::I32)?;
+    if entries.iter().copied().eq((0..c.fixed_size(bounds, 0)?).map(Some)) {
+        return Ok(bounds);
+    }
+    let bound = |entry: &Option<usize>| entry.map_or(c.int(unnamed), |at| c.index(bounds, 0, at as i64));
+    c.pack(&entries.iter().map(bound).collect::<Result<Vec<_>>>()?, 0)
+}
+
+/// Slices the elements' positions, and scatters the new values there.
+fn update_slice(c: &Call<'_>) -> Result<ValueId> {
+    let (x, update) = (c.input(0)?, c.input(4)?);
+    if c.rank(x) == 0 {
+        return Err(unsupported!("a scalar has no slice to update"));
+    }
+    let (shape, flat) = (c.shape(x), c.product(&c.shape(x))?);
+    let positions = strided_slice(c, c.reshape(c.iota(flat)?, &shape)?)?;
+    let (update, count) = (c.broadcast_to(update, &c.shape(positions))?, c.product(&c.shape(positions))?);
+    let [positions, update] = [positions, update].map(|value| c.reshape(value, &[count]));
+    c.reshape(scatter_rows(c, Combine::Replace, c.reshape(x, &[flat])?, positions?, update?)?, &shape)
+}
