@@ -7,7 +7,7 @@ use half::slice::HalfFloatSliceExt;
 use xconv_ir::{DType, Element, Op, with_element};
 
 use super::site::{Prepared, Site, Slot, carve, general, room, simple, view, view_mut};
-use crate::kernel::Buffers;
+use crate::kernel::{Buffers, Kernel};
 
 type Conversion = Box<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;
 
@@ -66,16 +66,19 @@ struct Staging {
 }
 
 /// Runs the kernel that `build` makes for the site with every operand and result in its working type.
-pub(super) fn widened(site: &Site<'_>, build: &dyn Fn(&Site<'_>) -> Prepared) -> Prepared {
-    const MOST: usize = 4;
+pub(super) fn widened(site: &Site<'_>, build: impl FnOnce(&Site<'_>) -> Prepared) -> Prepared {
     let mut wide = site.clone();
     wide.inputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
     // A comparison writes its booleans directly.
     if !matches!(site.op, Op::Compare(_)) {
         wide.outputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
     }
-    let inner = build(&wide)?;
+    staged(site, &wide, build(&wide)?)
+}
 
+/// Converts around `inner` wherever `wide` has another type than `site`.
+fn staged(site: &Site<'_>, wide: &Site<'_>, inner: Box<dyn Kernel>) -> Prepared {
+    const MOST: usize = 4;
     let stage = |wide: &Slot<'_>, from: DType, to: DType| {
         (from != to).then(|| Staging { bytes: wide.len() * wide.dtype.size(), convert: conversion(from, to) })
     };

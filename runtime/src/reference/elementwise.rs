@@ -12,13 +12,14 @@ use super::walk::Walk;
 use crate::kernel::Buffers;
 
 /// The functions that are worked out in `f64` for every float type, so that `f32` results are correctly rounded.
-pub(super) fn real_function(kind: Unary) -> Option<fn(f64) -> f64> {
+fn real_function(kind: Unary) -> Option<fn(f64) -> f64> {
     Some(match kind {
         Unary::Ceil => f64::ceil,
         Unary::Cos => f64::cos,
         Unary::Elu => |x| if x < 0.0 { x.exp_m1() } else { x },
         Unary::Exp => f64::exp,
         Unary::Floor => f64::floor,
+        Unary::Gelu => |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
         Unary::GeluTanh => |x| 0.5 * x * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)).tanh()),
         Unary::Log => f64::ln,
         Unary::Logistic => |x| 1.0 / (1.0 + (-x).exp()),
@@ -113,13 +114,13 @@ fn fast<X: Pod, O: Pod>(site: &Site<'_>, function: impl Fn(X, X) -> O + Send + S
 pub(super) type Pairwise<X, O> = Box<dyn Fn(X, X) -> O + Send + Sync>;
 
 /// A broadcast operator that is rare or costly, and so shares its loops with the others of its types.
-pub(super) fn compact<X: Pod, O: Pod>(site: &Site<'_>, function: Pairwise<X, O>) -> Prepared {
+pub(super) fn broadcast<X: Pod, O: Pod>(site: &Site<'_>, function: Pairwise<X, O>) -> Prepared {
     fast(site, function)
 }
 
-/// [`fast`] for `f32`, which holds the weights and activations, and [`compact`] for the other types.
+/// [`fast`] for `f32`, which holds the weights and activations, and [`broadcast`] for the other types.
 fn common<T: Number, O: Pod>(site: &Site<'_>, function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Prepared {
-    if const { matches!(T::DTYPE, DType::F32) } { fast(site, function) } else { compact(site, Box::new(function)) }
+    if const { matches!(T::DTYPE, DType::F32) } { fast(site, function) } else { broadcast(site, Box::new(function)) }
 }
 
 pub(super) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> Prepared {
@@ -127,7 +128,7 @@ pub(super) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> P
     match (kind, dtype) {
         (Binary::LogicalAnd, DType::Bool) => fast(site, |x: Bool, y: Bool| Bool::from(x.get() & y.get())),
         (Binary::LogicalOr, DType::Bool) => fast(site, |x: Bool, y: Bool| Bool::from(x.get() | y.get())),
-        (_, DType::C64) => compact(site, complex(kind).ok_or_else(|| site.no_kernel())?),
+        (_, DType::C64) => broadcast(site, complex(kind).ok_or_else(|| site.no_kernel())?),
         _ => with_number!(site, |wide| T => {
             guarded::<T>(numeric::<T>(wide, kind, dtype), kind, activation)
         }),
@@ -166,7 +167,7 @@ fn numeric<T: Number>(site: &Site<'_>, kind: Binary, dtype: DType) -> Prepared {
         }),
         _ => return Err(site.no_kernel()),
     };
-    compact(site, function)
+    broadcast(site, function)
 }
 
 /// Refuses the integer operands that have no answer, and applies the activation.
@@ -202,7 +203,7 @@ pub(super) fn comparator<T: PartialOrd>(comparison: Comparison) -> impl Fn(T, T)
 
 pub(super) fn compare(site: &Site<'_>, comparison: Comparison) -> Prepared {
     if site.x().dtype == DType::C64 && matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
-        return compact::<Complex, _>(site, Box::new(comparator(comparison)));
+        return broadcast::<Complex, _>(site, Box::new(comparator(comparison)));
     }
     with_number!(site, |wide| T => common::<T, _>(wide, comparator(comparison)))
 }

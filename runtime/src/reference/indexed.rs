@@ -61,7 +61,7 @@ pub(super) fn scatter_nd(site: &Site<'_>) -> Prepared {
             Ok(())
         })
     }
-    super::cast::widened(site, &|wide| match wide.out().dtype {
+    super::cast::widened(site, |wide| match wide.out().dtype {
         DType::F32 => build::<f32>(wide),
         DType::F64 => build::<f64>(wide),
         DType::I64 | DType::U64 => build::<i64>(wide),

@@ -12,6 +12,7 @@ mod layout;
 mod normalize;
 mod number;
 mod product;
+pub(crate) mod quantized;
 mod reduce;
 mod selection;
 mod site;
@@ -34,7 +35,7 @@ pub(crate) fn prepare(call: Call<'_>) -> Result<Box<dyn Kernel>> {
         return site::general(0, |_| Ok(()));
     }
     let quantized = site.inputs.iter().chain(&site.outputs).any(|slot| slot.quantization.is_some());
-    movement(&site).unwrap_or_else(|| if quantized { Err(site.no_kernel()) } else { arithmetic(&site) })
+    movement(&site).unwrap_or_else(|| if quantized { quantized::prepare(&site) } else { arithmetic(&site) })
 }
 
 /// The operators that treat elements as bytes, quantized or not.
@@ -44,6 +45,7 @@ fn movement(site: &Site<'_>) -> Option<Prepared> {
         Op::Unary(Unary::ZerosLike) => layout::zeros(site),
         Op::Fill => layout::fill(site),
         Op::Transpose { ref permutation } => layout::transpose(site, permutation),
+        Op::Concat { axis } if site.rescales_uint8() => quantized::rescaling_concat(site, axis),
         Op::Concat { axis } | Op::Pack { axis } => layout::join(site, axis),
         Op::Unpack { axis, .. } | Op::Split { axis, .. } | Op::SplitSizes { axis, .. } => layout::split(site, axis),
         Op::Slice => layout::slice(site),
@@ -83,6 +85,7 @@ fn arithmetic(site: &Site<'_>) -> Prepared {
         Op::Range => elementwise::range(site),
         Op::Cast { .. } => cast::cast(site),
         Op::Dequantize if site.x().dtype == DType::F16 => cast::cast(site),
+        Op::FakeQuant(ref grid) => quantized::fake_quant(site, grid),
         Op::Conv2D(_)
         | Op::DepthwiseConv2D(_)
         | Op::Conv3D(_)

@@ -122,7 +122,7 @@ macro_rules! with_number {
         with_number!(@each $site, $wide, $name, $build, F32: f32, F64: f64, I64: i64, U64: u64)
     };
     (@each $site:expr, $wide:ident, $name:ident, $build:expr, $($dtype:ident: $rust:ty),*) => {
-        super::cast::widened($site, &|$wide| match $wide.x().dtype {
+        super::cast::widened($site, |$wide| match $wide.x().dtype {
             $(xconv_ir::DType::$dtype => {
                 type $name = $rust;
                 $build

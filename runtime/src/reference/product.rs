@@ -71,6 +71,8 @@ pub(super) struct Product {
     pub depth: usize,
     /// The output channels.
     pub channels: usize,
+    /// The axis of the weights that runs over the output channels.
+    pub channel_axis: usize,
     pub activation: Activation,
     /// The bias's place among the operands.
     pub bias: Option<usize>,
@@ -88,7 +90,8 @@ impl Product {
             Op::Conv3D(layer) => Self::convolution(site, &layer, weights, Filter::TapsInOut, false),
             Op::TransposeConv3D(layer) => Self::convolution(site, &layer, weights, Filter::TapsOutIn, true),
             Op::FullyConnected { activation, .. } => {
-                Self { form: Form::Dense, depth, channels, activation, bias: (site.inputs.len() > 2).then_some(2) }
+                let bias = (site.inputs.len() > 2).then_some(2);
+                Self { form: Form::Dense, depth, channels, channel_axis: 0, activation, bias }
             }
             Op::BatchMatMul { transpose_x, transpose_y, .. } => Self::batched(site, transpose_x, transpose_y),
             _ => return Err(site.no_kernel()),
@@ -104,8 +107,13 @@ impl Product {
     ) -> Self {
         let window = Window::new(layer, taps, &site.x().shape, &site.out().shape, transposed);
         let bias = Some(if transposed { 3 } else { 2 }).filter(|&place| place < site.inputs.len());
-        let form = Form::Convolution { window, filter };
-        Self { form, depth: site.x().depth(), channels: site.out().depth(), activation: layer.activation, bias }
+        let channel_axis = match filter {
+            Filter::OutTapsIn { .. } => 0,
+            Filter::Depthwise | Filter::TapsOutIn => 3,
+            Filter::TapsInOut => 4,
+        };
+        let (form, depth, channels) = (Form::Convolution { window, filter }, site.x().depth(), site.out().depth());
+        Self { form, depth, channels, channel_axis, activation: layer.activation, bias }
     }
 
     fn batched(site: &Site<'_>, transpose_x: bool, transpose_y: bool) -> Self {
@@ -114,7 +122,8 @@ impl Product {
         let (rows, channels) = (shapes[2][leading[2].len()], site.out().depth());
         let depth = shapes[0][leading[0].len() + usize::from(!transpose_x)];
         let form = Form::Batched { batches: Walk::broadcast(leading[2], leading), rows, transpose_x, transpose_y };
-        Self { form, depth, channels, activation: Activation::None, bias: None }
+        let channel_axis = leading[1].len() + usize::from(!transpose_y);
+        Self { form, depth, channels, channel_axis, activation: Activation::None, bias: None }
     }
 
     /// Sets `sums`, which has the shape of the result, to the sums of products without the bias.

@@ -9,6 +9,8 @@ use crate::kernel::{Buffers, Call, Kernel};
 /// An operand or result, with its shape fixed.
 #[derive(Clone)]
 pub(super) struct Slot<'a> {
+    pub ty: &'a Type,
+    /// The type's own, or the wider one in which a kernel works.
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub quantization: Option<&'a Quantization>,
@@ -18,7 +20,7 @@ pub(super) struct Slot<'a> {
 impl<'a> Slot<'a> {
     fn new(ty: &'a Type, operand: Option<Operand<'a>>) -> Result<Self> {
         let shape = ty.fixed_shape().ok_or_else(|| invalid!("a kernel needs fixed shapes, not {ty}"))?;
-        Ok(Self { dtype: ty.dtype, shape, quantization: ty.quantization.as_ref(), operand })
+        Ok(Self { ty, dtype: ty.dtype, shape, quantization: ty.quantization.as_ref(), operand })
     }
 
     pub fn len(&self) -> usize {
@@ -83,6 +85,12 @@ impl<'a> Site<'a> {
 
     pub fn out(&self) -> &Slot<'a> {
         &self.outputs[0]
+    }
+
+    pub fn rescales_uint8(&self) -> bool {
+        let out = self.out();
+        let differs = |x: &Slot<'_>| x.quantization.zip(out.quantization).is_some_and(|(x, out)| x != out);
+        out.dtype == DType::U8 && self.inputs.iter().any(differs)
     }
 
     pub fn no_kernel(&self) -> Error {

@@ -1,0 +1,81 @@
+//! Float layers with 8-bit weights, which quantize each image or row of their input as it comes.
+
+use std::iter::zip;
+
+use xconv_ir::{DType, Op, unsupported};
+
+use super::layer::{centre, weight_scales};
+use crate::reference::product::{Product, finish};
+use crate::reference::site::{Prepared, Site, carve, general, room, view, view_mut, volume};
+use crate::reference::walk::Walk;
+
+/// Quantizes every `stride`th value into steps from zero, and returns the scale.
+fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f32 {
+    let (least, most) = x.iter().step_by(stride).fold((0f32, 0f32), |(least, most), &x| (least.min(x), most.max(x)));
+    let (scale, inverse, zero_point, low) = if least == most {
+        (1.0, 1.0, 0.0, 0.0)
+    } else if asymmetric {
+        let scale = (f64::from(most) - f64::from(least)) / 255.0;
+        let zero_point = (-128.0 - f64::from(least) / scale).clamp(-128.0, 127.0).round();
+        (scale as f32, 1.0 / scale as f32, zero_point as f32, -128.0)
+    } else {
+        let range = most.max(-least);
+        (range / 127.0, 127.0 / range, 0.0, -127.0)
+    };
+    for (x, steps) in zip(x, steps).step_by(stride) {
+        *steps = ((zero_point + x * inverse).round().clamp(low, 127.0) - zero_point) as i16;
+    }
+    scale
+}
+
+pub(super) fn layer(site: &Site<'_>) -> Prepared {
+    let product = Product::new(site)?;
+    let (scales, zero_point) = weight_scales(site, &product)?;
+    if zero_point != 0 {
+        return Err(unsupported!("the 8-bit weights of a float layer must have a zero point of 0"));
+    }
+    let (x, out) = (&site.x().shape, &site.out().shape);
+    let mut rows = out[..out.len() - 1].to_vec();
+    // The shape of the input's scales, which broadcasts to `rows`; how many values share one; and how far apart they are.
+    let (groups, length, stride, asymmetric) = match *site.op {
+        Op::FullyConnected { asymmetric_inputs, .. } => {
+            rows = vec![volume(&rows)];
+            (rows.clone(), product.depth, 1, asymmetric_inputs)
+        }
+        Op::BatchMatMul { transpose_x, asymmetric_inputs, .. } => {
+            let height = out[out.len() - 2];
+            let groups = [&x[..x.len() - 2], &[height]].concat();
+            (groups, product.depth, if transpose_x { height } else { 1 }, asymmetric_inputs)
+        }
+        _ => {
+            let plain = matches!(site.op, Op::Conv2D(_)) && site.inputs[1].depth() == product.depth;
+            let symmetric = plain && scales.iter().all(|&scale| scale == scales[0]);
+            ([&x[..1], &vec![1; x.len() - 2]].concat(), volume(&x[1..]), 1, !symmetric)
+        }
+    };
+    let walk = Walk::broadcast(&rows, [&groups, &rows]);
+    let (groups, channels) = (volume(&groups), product.channels);
+    let [x_len, weights_len, count] = [site.x().len(), site.inputs[1].len(), site.out().len()];
+
+    let scratch_bytes = room::<i16>(x_len) + room::<i16>(weights_len) + room::<i32>(count) + room::<f32>(groups);
+    general(scratch_bytes, move |mut buffers| {
+        let [steps, weights] = [x_len, weights_len].map(|len| carve::<i16>(&mut buffers.scratch, len));
+        let (sums, x_scales) = (carve::<i32>(&mut buffers.scratch, count), carve::<f32>(&mut buffers.scratch, groups));
+        for (group, scale) in x_scales.iter_mut().enumerate() {
+            let block = group / stride * length * stride;
+            let range = (block + group % stride).min(x_len)..block + length * stride;
+            *scale = quantize(&view(buffers.inputs[0])[range.clone()], &mut steps[range], stride, asymmetric);
+        }
+        // Older files call these weights uint8, but they hold int8 too.
+        centre(buffers.inputs[1], DType::I8, 0, weights);
+        product.accumulate(steps, weights, sums);
+        let out = view_mut::<f32>(buffers.outputs[0]);
+        walk.elements(|[group, row]| {
+            for ((out, &sum), scale) in zip(zip(&mut out[row * channels..], &sums[row * channels..]), &scales) {
+                *out = sum as f32 * (scale * x_scales[group]);
+            }
+        });
+        finish(&product, buffers.inputs, out);
+        Ok(())
+    })
+}
