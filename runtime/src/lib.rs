@@ -1,33 +1,52 @@
 //! Runs `.tflite` models on SIMD kernels.
 //!
 //! ```
-//! use xconv_ir::op::Binary;
-//! use xconv_ir::{DType, Graph, Location, Model, Signature, Tensor, Type};
-//! use xconv_runtime::{Options, Program};
+//! use xconv_runtime::ndarray::array;
+//! use xconv_runtime::{Input, Model, Options};
 //!
-//! let mut graph = Graph::default();
-//! let ty = Type::fixed(DType::F32, &[2]);
-//! let x = graph.add_input(ty.clone());
-//! graph.outputs = graph.add_node(Binary::Mul.into(), &[x, x], vec![ty], Location::new("square"));
-//! let signature =
-//!     Signature { key: "main".into(), input_names: vec!["x".into()], output_names: vec!["y".into()], graph };
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/square.tflite");
+//! let model = Model::open(path, Options::default())?;
+//! let mut interpreter = model.interpreter()?;
+//! let outputs = interpreter.run(&[Input::new("x", &array![2.0f32, 3.0])])?;
+//! assert_eq!(outputs.get::<f32>("y")?, array![4.0, 9.0].into_dyn());
+//! # Ok::<(), xconv_runtime::Error>(())
+//! ```
 //!
-//! let program = Program::new(Model { signatures: vec![signature], variables: Vec::new() }, Options::default())?;
-//! let outputs = program.session()?.run(0, &[Tensor::vector(vec![2.0f32, 3.0])])?;
-//! assert_eq!(outputs[0].values::<f32>()?, [4.0, 9.0]);
-//! # Ok::<(), xconv_ir::Error>(())
+//! Threads share a [`Model`], and each has an [`Interpreter`] of its own:
+//!
+//! ```
+//! # use xconv_runtime::ndarray::array;
+//! # use xconv_runtime::{Input, Model, Options};
+//! # let model = Model::from_bytes(include_bytes!("../examples/square.tflite"), Options::default())?;
+//! let square = |x: f32| -> xconv_runtime::Result<f32> {
+//!     Ok(model.interpreter()?.run(&[Input::new("x", &array![x])])?.get("y")?[0])
+//! };
+//! std::thread::scope(|scope| {
+//!     let other = scope.spawn(|| square(4.0));
+//!     assert_eq!((square(5.0)?, other.join().unwrap()?), (25.0, 16.0));
+//!     Ok::<(), xconv_runtime::Error>(())
+//! })?;
+//! # Ok::<(), xconv_runtime::Error>(())
 //! ```
 
 mod aligned;
+mod api;
 mod kernel;
 mod options;
 mod plan;
 mod program;
-pub mod reference;
 mod session;
 mod simd;
 mod threads;
 
+pub use api::{Element, Error, Input, Interpreter, Model, Outputs, Result, Signature, TensorInfo};
+pub use ndarray;
 pub use options::{Isa, Options, Rounding};
+
+// The rest serves xconv's other crates, and may change in any release.
+#[doc(hidden)]
+pub mod reference;
+#[doc(hidden)]
 pub use program::Program;
-pub use session::{Layer, Observation, Outputs, Session, View};
+#[doc(hidden)]
+pub use session::{Layer, Observation, Results, Session, View};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use xconv_ir::{Error, Result, invalid, unsupported};
+use crate::{Error, Result};
 
 /// How a model runs. The default is one thread, reference rounding and the best instruction set of this CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,8 +12,25 @@ use xconv_ir::{Error, Result, invalid, unsupported};
 pub struct Options {
     pub rounding: Rounding,
     pub isa: Isa,
-    /// The threads of each session, its caller included.
+    /// The threads of each interpreter, its caller included.
     pub threads: NonZeroUsize,
+}
+
+impl Options {
+    #[must_use]
+    pub fn with_rounding(self, rounding: Rounding) -> Self {
+        Self { rounding, ..self }
+    }
+
+    #[must_use]
+    pub fn with_isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    #[must_use]
+    pub fn with_threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads, ..self }
+    }
 }
 
 impl Default for Options {
@@ -24,6 +41,7 @@ impl Default for Options {
 
 /// How integer accumulators are requantized. Each gives the same bytes on every instruction set and thread count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rounding {
     /// In fixed point, equal to LiteRT's reference kernels bit for bit.
     #[default]
@@ -33,6 +51,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    #[doc(hidden)]
     pub const ALL: [Self; 2] = [Self::Reference, Self::Fast];
 
     pub fn name(self) -> &'static str {
@@ -54,7 +73,7 @@ impl FromStr for Rounding {
 
     fn from_str(name: &str) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|rounding| rounding.name() == name);
-        found.ok_or_else(|| invalid!("no rounding is named `{name}`: use reference or fast"))
+        found.ok_or_else(|| Error::Unsupported(format!("no rounding is named `{name}`: use reference or fast")))
     }
 }
 
@@ -78,6 +97,7 @@ pub(crate) enum IsaKind {
 
 impl Isa {
     /// The name of each instruction set that xconv has kernels for, on any CPU.
+    #[doc(hidden)]
     pub const NAMES: [&'static str; 4] = ["portable", "avx2", "avx512-vnni", "neon"];
 
     pub const PORTABLE: Self = Self(IsaKind::Portable);
@@ -136,7 +156,7 @@ impl FromStr for Isa {
         let available = Self::available();
         available.iter().copied().find(|isa| isa.name() == name).ok_or_else(|| {
             let names: Vec<&str> = available.iter().map(|isa| isa.name()).collect();
-            unsupported!("this CPU has no instruction set `{name}`: use one of {}", names.join(", "))
+            Error::Unsupported(format!("this CPU has no instruction set `{name}`: use one of {}", names.join(", ")))
         })
     }
 }

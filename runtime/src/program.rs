@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use xconv_ir::{Model, Result, Signature, invalid, require, verify_model};
+use xconv_ir::{Model, Result, Signature, Tensor, invalid, require, verify_model};
 
 use crate::plan::{Context, Plan};
 use crate::{Options, Session};
@@ -47,6 +47,16 @@ impl Program {
         &self.0.options
     }
 
+    /// The index of the signature called `key`, or else of `serving_default` or the only one.
+    pub fn find_signature(&self, key: Option<&str>) -> Result<usize> {
+        let signatures = &self.model().signatures;
+        if key.is_none() && signatures.len() == 1 {
+            return Ok(0);
+        }
+        let keys = signatures.iter().map(|signature| signature.key.as_str());
+        position("signature", keys, key.unwrap_or("serving_default")).map_err(xconv_ir::Error::Invalid)
+    }
+
     /// The memory, variables and worker threads for one caller.
     pub fn session(&self) -> Result<Session> {
         Session::new(self.clone())
@@ -55,6 +65,7 @@ impl Program {
     /// The bytes that a session needs for the activations of a signature, but for those whose size depends on data.
     pub fn arena_bytes(&self, signature: usize, input_shapes: &[Vec<usize>]) -> Result<usize> {
         let shapes: Vec<&[usize]> = input_shapes.iter().map(Vec::as_slice).collect();
+        check_shapes(self.signature(signature)?, shapes.iter().copied())?;
         Ok(self.plan(signature, &shapes)?.arena_bytes)
     }
 
@@ -62,13 +73,22 @@ impl Program {
         self.0.observable
     }
 
-    pub(crate) fn signature(&self, index: usize) -> Result<&Signature> {
+    pub(crate) fn check_inputs(&self, index: usize, inputs: &[Tensor]) -> Result<()> {
+        let signature = self.signature(index)?;
+        for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs) {
+            let dtype = signature.graph[id].ty.dtype;
+            require!(input.dtype() == dtype, "input `{name}` is {dtype}, not {}", input.dtype());
+        }
+        check_shapes(signature, inputs.iter().map(Tensor::shape))
+    }
+
+    fn signature(&self, index: usize) -> Result<&Signature> {
         self.model().signatures.get(index).ok_or_else(|| invalid!("the model has no signature {index}"))
     }
 
+    /// The plan for `shapes`, which have been checked.
     pub(crate) fn plan(&self, index: usize, shapes: &[&[usize]]) -> Result<Arc<Plan>> {
         let signature = self.signature(index)?;
-        check_shapes(signature, shapes)?;
         // The lock is held while planning, so that threads which start together pack the weights once.
         let mut plans = self.0.plans[index].lock().unwrap_or_else(PoisonError::into_inner);
         let plan = match plans.iter().position(|plan| plan.fits(shapes.iter().copied())) {
@@ -87,12 +107,25 @@ impl Program {
     }
 }
 
-fn check_shapes(Signature { key, input_names, graph, .. }: &Signature, shapes: &[&[usize]]) -> Result<()> {
+/// Where `name` is among `names`, or a message that lists them.
+pub(crate) fn position<'a>(
+    role: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+    name: &str,
+) -> Result<usize, String> {
+    names.clone().position(|known| known == name).ok_or_else(|| {
+        let known: Vec<String> = names.map(|known| format!("`{known}`")).collect();
+        format!("the model has no {role} `{name}`: its {role}s are [{}]", known.join(", "))
+    })
+}
+
+fn check_shapes<'a>(signature: &Signature, shapes: impl ExactSizeIterator<Item = &'a [usize]>) -> Result<()> {
+    let Signature { key, input_names, graph, .. } = signature;
     require!(shapes.len() == input_names.len(), "`{key}` takes {} inputs, not {}", input_names.len(), shapes.len());
     for ((name, &id), shape) in input_names.iter().zip(&graph.inputs).zip(shapes) {
         let ty = &graph[id].ty;
         let fits =
-            ty.rank() == shape.len() && ty.shape.iter().zip(*shape).all(|(dim, &size)| dim.may_equal(size.into()));
+            ty.rank() == shape.len() && ty.shape.iter().zip(shape).all(|(dim, &size)| dim.may_equal(size.into()));
         require!(fits, "input `{name}` is {ty}, which the shape {shape:?} does not fit");
     }
     Ok(())

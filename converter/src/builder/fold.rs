@@ -37,6 +37,11 @@ impl Builder {
         Ok(Some(results.into_iter().map(|tensor| self.constant(tensor)).collect()))
     }
 
+    /// The result of an operator that keeps its first operand's type, even of one that is never folded.
+    pub fn computed(&self, op: &Op, operands: &[Tensor]) -> Result<ValueId> {
+        Ok(self.constant(run(op, operands, &[operands[0].ty()])?.remove(0)))
+    }
+
     /// Whether the value is the same in every run.
     pub fn is_input_free(&self, value: ValueId) -> bool {
         let state = self.0.borrow();

@@ -3,6 +3,7 @@
 //! Methods take `&self`, so that calls nest as the formula does: `b.add(b.mul(x, y)?, 1.0)`.
 
 mod arithmetic;
+mod capture;
 mod fold;
 mod layout;
 mod partial;
@@ -154,10 +155,19 @@ impl Builder {
         self.0.borrow().graph[value].constant.clone()
     }
 
+    pub fn inputs(&self) -> Vec<ValueId> {
+        self.0.borrow().graph.inputs.clone()
+    }
+
     pub fn producer(&self, value: ValueId) -> Option<Producer> {
+        self.producer_if(value, |_| true)
+    }
+
+    /// Copies nothing unless the operator is wanted, which keeps a rule that does not match cheap.
+    pub fn producer_if(&self, value: ValueId, is_wanted: impl FnOnce(&Op) -> bool) -> Option<Producer> {
         let state = self.0.borrow();
-        let node = &state.graph.nodes[*state.producers.get(&value)?];
-        Some(Producer { op: node.op.clone(), inputs: node.inputs.clone(), location: node.location.clone() })
+        let Node { op, inputs, location, .. } = &state.graph.nodes[*state.producers.get(&value)?];
+        is_wanted(op).then(|| Producer { op: op.clone(), inputs: inputs.clone(), location: location.clone() })
     }
 }
 

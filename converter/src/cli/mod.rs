@@ -2,6 +2,7 @@
 
 mod bench;
 mod convert;
+mod execution;
 mod golden;
 mod inspect;
 mod run;

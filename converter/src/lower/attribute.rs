@@ -84,6 +84,10 @@ impl<'a> Call<'a> {
         self.handled.borrow_mut().extend(names);
     }
 
+    pub fn ignore_all(&self) {
+        self.handled.borrow_mut().extend(self.node.attributes.keys().map(String::as_str));
+    }
+
     pub(super) fn refuse_unhandled_attributes(&self) -> Result<()> {
         let handled = self.handled.borrow();
         let is_unhandled =
@@ -99,5 +103,8 @@ impl<'a> Call<'a> {
 fn is_inert(name: &str, value: &Attribute) -> bool {
     let is_type = |value: &Attribute| matches!(value, Attribute::Element(_));
     let states_types = is_type(value) || matches!(value, Attribute::List(items) if items.iter().all(is_type));
-    name.starts_with('_') || name.contains('.') || name == "N" || name.starts_with('T') && states_types
+    name.starts_with('_')
+        || name.contains('.')
+        || name == "N"
+        || (name.starts_with('T') || name == "Index") && states_types
 }

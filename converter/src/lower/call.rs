@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use xconv_ir::{Op, Result, Tensor, ValueId, invalid, require, unsupported};
+use xconv_ir::{Error, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
-use super::{Item, Lowering, Rule, Scope, control};
+use super::obstacle::{Blockage, Obstacle, blockages};
+use super::{Item, Lowering, Rule, Scope, control, rules};
 use crate::builder::Builder;
 use crate::source::{Elements, Module, Node, Region};
 
@@ -16,6 +17,8 @@ pub(super) struct Call<'a> {
     /// The module whose functions the node names.
     pub functions: &'a Module,
     pub node: &'a Node,
+    /// The operator that the node is lowered as.
+    op: &'a str,
     pub items: &'a [Item],
     pub scope: &'a Scope<'a>,
     /// The attributes that the rule has read or dismissed.
@@ -39,12 +42,28 @@ impl<'a> Call<'a> {
         items: &'a [Item],
         scope: &'a Scope<'a>,
     ) -> Self {
-        Self { lowering, builder, functions, node, items, scope, handled: RefCell::default() }
+        Self { lowering, builder, functions, node, op: &node.op, items, scope, handled: RefCell::default() }
     }
 
     pub fn apply(&self, rule: Rule) -> Result<Vec<Item>> {
+        let items = self.follow(rule)?;
+        self.refuse_unhandled_attributes()?;
+        Ok(items)
+    }
+
+    /// Lowers the node, with its attributes, as another operator on other operands.
+    pub fn as_operator(&self, op: &str, items: &[Item]) -> Result<ValueId> {
+        let other = Call { op, items, handled: RefCell::default(), ..*self };
+        let results = other.follow(rules::find(op).ok_or_else(|| invalid!("{op} has no lowering"))?)?;
+        let handled = other.handled.into_inner();
+        let names = self.node.attributes.keys().map(String::as_str);
+        self.handled.borrow_mut().extend(names.filter(|name| handled.contains(name)));
+        self.value(&results[0])
+    }
+
+    fn follow(&self, rule: Rule) -> Result<Vec<Item>> {
         let one = |value: ValueId| vec![Item::Value(value)];
-        let items = match rule {
+        Ok(match rule {
             Rule::Unary(kind) => one(self.op(kind, &self.inputs()?)?),
             Rule::Binary(kind) => one(self.op(kind, &self.inputs()?)?),
             Rule::Compare(kind) => one(self.op(kind, &self.inputs()?)?),
@@ -52,15 +71,28 @@ impl<'a> Call<'a> {
             Rule::Formula2(formula) => one(self.operands().and_then(|[x, y]| formula(self, x, y))?),
             Rule::One(lower) => one(lower(self)?),
             Rule::Many(lower) => lower(self)?.into_iter().map(Item::Value).collect(),
-            Rule::Items(lower) => lower(self)?,
-        };
-        self.refuse_unhandled_attributes()?;
-        Ok(items)
+            Rule::Handles(lower) | Rule::Items(lower) => lower(self)?,
+        })
+    }
+
+    /// Notes a fault of this node that stops only some of its results.
+    pub fn block(&self, error: &Error) -> Blockage {
+        self.lowering.ledger.record(Some(Obstacle::new(self.node, error.to_string())), Vec::new())
+    }
+
+    /// A result that is blocked because some of `items` are.
+    pub fn blocked_by(&self, items: &[Item]) -> Item {
+        Item::Blocked(self.lowering.ledger.record(None, blockages(items)))
+    }
+
+    pub fn blocked_operands(&self) -> Option<Blockage> {
+        let causes = blockages(self.items);
+        (!causes.is_empty()).then(|| self.lowering.ledger.record(None, causes))
     }
 
     /// The operator's name without its dialect.
     pub fn name(&self) -> &'a str {
-        self.node.op.split_once('.').map_or(&self.node.op, |(_, name)| name)
+        self.op.split_once('.').map_or(self.op, |(_, name)| name)
     }
 
     /// An item as a tensor. A variable is read, as TensorFlow 1 reads one wherever it is used.
@@ -68,7 +100,7 @@ impl<'a> Call<'a> {
         match item {
             Item::Value(value) => Ok(*value),
             Item::Variable(name) => control::read_variable(self, name),
-            Item::Handle(_) => Err(unsupported!("an operand is a variant or a resource, where a tensor is needed")),
+            Item::List(_) => Err(unsupported!("a tensor list (a variant) is used where a tensor is needed")),
             Item::Tuple(_) | Item::Token | Item::Dead => Err(invalid!("an operand is not a tensor")),
             Item::Blocked(_) => Err(unsupported!("an operand could not be converted")),
         }
@@ -116,7 +148,10 @@ impl<'a> Call<'a> {
 
     /// The function that an attribute names.
     pub fn function(&self, attribute: &str) -> Result<&'a Region> {
-        let name: &str = self.get(attribute)?;
+        self.named(self.get(attribute)?)
+    }
+
+    pub fn named(&self, name: &str) -> Result<&'a Region> {
         self.functions.functions.get(name).ok_or_else(|| invalid!("the function {name} is missing"))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid};
 
-use super::{Call, Item, Lowering, Obstacles, Scope, obstacle};
+use super::{Call, Item, Lowering, Obstacles, Scope, control, obstacle};
 use crate::builder::Builder;
 use crate::source::{self, ElementType, Entry, Module};
 use crate::{Error, Result};
@@ -27,16 +27,24 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     if let Some(unknown) = settings.input_shapes.keys().find(|name| !names.contains(&name.as_str())) {
         return Err(Error::Options(format!("--input-shape names {unknown}, but the inputs are: {}", names.join(", "))));
     }
-    let lowering = Lowering {
+    let mut lowering = Lowering {
         module,
         settings,
-        control: super::control::State::new(module),
+        variables: Default::default(),
         ledger: Default::default(),
         widened: Default::default(),
         depth: 0.into(),
         visited: 0.into(),
     };
-    let signatures: Vec<_> = module.entries.iter().map(|entry| lowering.entry(entry)).collect::<Result<_>>()?;
+    let mut signatures = loop {
+        let signatures: Vec<_> = module.entries.iter().map(|entry| lowering.entry(entry)).collect::<Result<_>>()?;
+        if !lowering.variables.learn_assignments() {
+            break signatures;
+        }
+        lowering.ledger = Default::default();
+    };
+    let (variables, faults) = lowering.variables.finish(&control::drop_unneeded(&mut signatures));
+    faults.into_iter().for_each(|fault| lowering.ledger.insist(fault));
     let obstacles = lowering.ledger.into_obstacles();
     if !obstacles.is_empty() {
         let can_cut = module.entries.iter().flat_map(|entry| &entry.body.nodes).any(|node| node.op.starts_with("tf."));
@@ -47,7 +55,7 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     }
     let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
     let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
-    Ok((Model { signatures, variables: lowering.control.into_variables() }, warning.into_iter().collect()))
+    Ok((Model { signatures, variables }, warning.into_iter().collect()))
 }
 
 impl Lowering<'_> {

@@ -35,13 +35,12 @@ const MOST_DEPTH: usize = 64;
 const MOST_NODES: usize = 5_000_000;
 
 /// What a source value has become.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 enum Item {
     Value(ValueId),
     /// A handle to an entry of `Module::variables`.
     Variable(Rc<str>),
-    /// A value that exists only during lowering, such as a tensor list.
-    Handle(control::Handle),
+    List(Rc<control::List>),
     Tuple(Vec<Item>),
     /// The result of a node that is run for its order alone.
     Token,
@@ -55,13 +54,17 @@ enum Item {
 struct Scope<'a> {
     items: HashMap<Id, Item>,
     outer: Option<&'a Scope<'a>>,
+    /// The branch or loop that lies between this scope and the outer one.
+    frame: Option<&'a control::Frame<'a>>,
 }
 
 impl Scope<'_> {
     fn get(&self, id: Id) -> Result<Item> {
         match (self.items.get(&id), self.outer) {
             (Some(item), _) => Ok(item.clone()),
-            (None, Some(outer)) => outer.get(id),
+            (None, Some(outer)) => {
+                outer.get(id).and_then(|item| self.frame.map_or(Ok(item.clone()), |f| f.import(&item)))
+            }
             (None, None) => Err(invalid!("a value is used before it is defined")),
         }
     }
@@ -75,7 +78,7 @@ impl Scope<'_> {
 struct Lowering<'a> {
     module: &'a Module,
     settings: &'a Settings,
-    control: control::State,
+    variables: control::Variables,
     ledger: Ledger,
     /// The float types that are computed as float32.
     widened: RefCell<BTreeSet<DType>>,
@@ -83,7 +86,29 @@ struct Lowering<'a> {
     visited: Cell<usize>,
 }
 
+/// A point in the walk, to which a trial can be taken back.
+#[derive(Clone, Copy)]
+struct Mark {
+    writes: usize,
+    insisted: usize,
+}
+
 impl Lowering<'_> {
+    fn spend(&self, nodes: usize) -> Result<()> {
+        self.visited.set(self.visited.get() + nodes);
+        require!(self.visited.get() <= MOST_NODES, "over {MOST_NODES} nodes once calls are inlined");
+        Ok(())
+    }
+
+    fn mark(&self) -> Mark {
+        Mark { writes: self.variables.write_count(), insisted: self.ledger.insisted_count() }
+    }
+
+    fn rewind(&self, mark: Mark) {
+        self.variables.forget_writes_since(mark.writes);
+        self.ledger.relent_since(mark.insisted);
+    }
+
     /// Lowers a region into `builder`. `functions` is the module whose functions its nodes name.
     fn region(
         &self,
@@ -100,11 +125,10 @@ impl Lowering<'_> {
             self.visited.set(MOST_NODES);
             return Err(unsupported!("calls nest more than {MOST_DEPTH} deep; is a function recursive?"));
         }
-        self.visited.set(self.visited.get() + region.nodes.len());
-        require!(self.visited.get() <= MOST_NODES, "over {MOST_NODES} nodes once calls are inlined");
+        self.spend(region.nodes.len())?;
 
         let items = region.arguments.iter().map(|argument| argument.id).zip(arguments.iter().cloned()).collect();
-        let mut scope = Scope { items, outer };
+        let mut scope = Scope { items, outer, frame: None };
         self.depth.set(self.depth.get() + 1);
         let walked: Result<()> = region.nodes.iter().try_for_each(|node| {
             let before = builder.locate(node.location.clone());
@@ -146,7 +170,9 @@ impl Lowering<'_> {
         results.or_else(|error| {
             let blockage = self.ledger.record(Some(Obstacle::new(node, error.to_string())), causes);
             // It may have been meant to change the variable, which no use of its results would show.
-            if operands.iter().any(|item| matches!(item, Item::Variable(_))) {
+            if rule.is_none_or(|rule| matches!(rule, Rule::Items(_)))
+                && operands.iter().any(|item| matches!(item, Item::Variable(_)))
+            {
                 self.ledger.insist(blockage);
             }
             every(Item::Blocked(blockage))

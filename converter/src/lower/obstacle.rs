@@ -67,7 +67,7 @@ impl fmt::Display for Obstacles {
 }
 
 /// Why a value is blocked: an index into the ledger.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Blockage(usize);
 
 pub(super) fn blockages(items: &[Item]) -> Vec<Blockage> {
@@ -96,6 +96,19 @@ impl Ledger {
     /// Makes the blockage stop the conversion: an output or an effect needs it.
     pub fn insist(&self, blockage: Blockage) {
         self.needed.borrow_mut().push(blockage);
+    }
+
+    pub fn insisted_count(&self) -> usize {
+        self.needed.borrow().len()
+    }
+
+    pub fn relent_since(&self, count: usize) {
+        self.needed.borrow_mut().truncate(count);
+    }
+
+    /// For a loop's value, whose causes lie later in the body than its uses.
+    pub fn add_causes(&self, blockage: Blockage, causes: Vec<Blockage>) {
+        self.records.borrow_mut()[blockage.0].1.extend(causes);
     }
 
     /// The obstacles behind the blockages that were insisted on, each once.

@@ -20,6 +20,8 @@ pub(super) enum Rule {
     Formula2(fn(&Builder, ValueId, ValueId) -> Result<ValueId>),
     One(fn(&Call<'_>) -> Result<ValueId>),
     Many(fn(&Call<'_>) -> Result<Vec<ValueId>>),
+    /// Some of its results are not tensors.
+    Handles(fn(&Call<'_>) -> Result<Vec<Item>>),
     /// It runs even if an operand is blocked, so that it can pass that operand on or look inside a function.
     Items(fn(&Call<'_>) -> Result<Vec<Item>>),
 }

@@ -1,4 +1,4 @@
-//! Running a program: the public face of the interpreter.
+//! Runs a program on tensors.
 
 mod machine;
 mod memory;
@@ -45,9 +45,9 @@ impl<'a> View<'a> {
 }
 
 /// The results of [`Session::invoke`], in the signature's order.
-pub struct Outputs<'a>(Frame<'a>);
+pub struct Results<'a>(Frame<'a>);
 
-impl<'a> Outputs<'a> {
+impl<'a> Results<'a> {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = View<'a>> + use<'a> {
         let frame = self.0;
         frame.plan.outputs.iter().map(move |slot| frame.view(slot))
@@ -96,7 +96,7 @@ impl Session {
 
     /// Runs a signature, and lends its results. It allocates nothing when the input shapes are those of the last run,
     /// unless a shape in the model depends on data.
-    pub fn invoke<'a>(&'a mut self, signature: usize, inputs: &'a [Tensor]) -> Result<Outputs<'a>> {
+    pub fn invoke<'a>(&'a mut self, signature: usize, inputs: &'a [Tensor]) -> Result<Results<'a>> {
         self.start(signature, inputs, Watch::Nothing)
     }
 
@@ -133,17 +133,13 @@ impl Session {
         self.machine.reset(&self.program.model().variables);
     }
 
-    fn start<'a>(&'a mut self, index: usize, inputs: &'a [Tensor], watch: Watch<'_>) -> Result<Outputs<'a>> {
-        let signature = self.program.signature(index)?;
-        for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs) {
-            let dtype = signature.graph[id].ty.dtype;
-            require!(input.dtype() == dtype, "input `{name}` is {dtype}, not {}", input.dtype());
-        }
+    fn start<'a>(&'a mut self, index: usize, inputs: &'a [Tensor], watch: Watch<'_>) -> Result<Results<'a>> {
+        self.program.check_inputs(index, inputs)?;
         let shapes = || inputs.iter().map(Tensor::shape);
         let plan = match self.plans[index].take().filter(|plan| plan.fits(shapes())) {
             Some(plan) => plan,
             None => self.program.plan(index, &shapes().collect::<Vec<_>>())?,
         };
-        self.machine.run(self.plans[index].insert(plan), inputs, watch).map(Outputs)
+        self.machine.run(self.plans[index].insert(plan), inputs, watch).map(Results)
     }
 }

@@ -1,73 +1,43 @@
 //! Calls, control flow, lists and variables.
+//!
+//! [`branch`], [`case`] and [`repeat`] serve every dialect. Each lowers its bodies into graphs of their own, so a body
+//! must not use a `ValueId` of the caller: it takes it as an argument, which costs nothing if it stays the same.
 
-use xconv_ir::{Result, ValueId, Variable, invalid};
+mod branches;
+mod frame;
+mod list;
+mod list_rules;
+mod liveness;
+mod loops;
+mod recurrent;
+mod rolled;
+mod rules;
+mod variables;
+
+pub(super) use branches::{branch, case};
+pub(super) use frame::Frame;
+pub(super) use list::List;
+pub(super) use liveness::drop_unneeded;
+pub(super) use loops::repeat;
+pub(super) use variables::{Variables, read_variable};
+use xconv_ir::Result;
 
 use super::rules::Table;
-use super::{Call, Item, Rule};
-use crate::source::{Module, Node};
+use super::{Call, Item};
+use crate::source::Node;
 
 pub(super) const TABLES: &[Table] = &[
-    (
-        "tf",
-        &[
-            ("PartitionedCall StatefulPartitionedCall", Rule::Items(call)),
-            ("Identity IdentityN", Rule::Items(|c| Ok(c.items.to_vec()))),
-            ("NoOp", Rule::Items(|_| Ok(Vec::new()))),
-            ("ReadVariableOp", Rule::One(read)),
-            ("Switch", Rule::Items(switch)),
-            ("Merge", Rule::Items(merge)),
-        ],
-    ),
-    ("xconv", &[("variable", Rule::Items(|c| Ok(vec![Item::Variable(c.get::<&str>("name")?.into())])))]),
+    ("tf", rules::ROWS),
+    ("tf", list_rules::ROWS),
+    ("tf", recurrent::ROWS),
+    ("tf", variables::ROWS),
+    ("xconv", variables::HANDLES),
 ];
 
-/// A value that exists only during lowering.
-#[derive(Debug, Clone)]
-pub(super) enum Handle {}
-
-/// What control flow and variables keep for the whole walk.
-pub(super) struct State;
-
-impl State {
-    pub fn new(_module: &Module) -> Self {
-        Self
-    }
-
-    /// The variables that stay variables in the converted model.
-    pub fn into_variables(self) -> Vec<Variable> {
-        Vec::new()
-    }
-}
+/// Lowers a branch, a condition or a loop's body into the graph of the call that it is given. It may run many times.
+pub(super) type Body<'f> = &'f dyn Fn(&Call<'_>, &[Item]) -> Result<Vec<Item>>;
 
 /// Whether a node runs although some of its operands are dead.
 pub(super) fn joins_branches(node: &Node) -> bool {
-    node.op == "tf.Merge"
-}
-
-pub(super) fn read_variable(c: &Call<'_>, name: &str) -> Result<ValueId> {
-    let stored = c.lowering.module.variables.get(name).ok_or_else(|| invalid!("the checkpoint lacks {name}"))?;
-    Ok(c.constant(c.lowering.computed_tensor(stored)?))
-}
-
-fn read(c: &Call<'_>) -> Result<ValueId> {
-    c.ignore(&["dtype"]);
-    c.input(0)
-}
-
-fn call(c: &Call<'_>) -> Result<Vec<Item>> {
-    c.ignore(&["config", "config_proto", "executor_type"]);
-    c.inline(c.function("f")?, c.items)
-}
-
-fn switch(c: &Call<'_>) -> Result<Vec<Item>> {
-    let taken = c.known(c.input(1)?, "predicate")?.splat() != Some(0.0);
-    let data = c.items[0].clone();
-    Ok(if taken { vec![Item::Dead, data] } else { vec![data, Item::Dead] })
-}
-
-fn merge(c: &Call<'_>) -> Result<Vec<Item>> {
-    Ok(match c.items.iter().position(|item| !matches!(item, Item::Dead)) {
-        Some(live) => vec![c.items[live].clone(), Item::Value(c.int(live)?)],
-        None => vec![Item::Dead; 2],
-    })
+    matches!(node.op.as_str(), "tf.Merge" | "tf.RefMerge")
 }

@@ -1,0 +1,175 @@
+//! Variables: constants unless the converted signatures assign them.
+//!
+//! Which ones are assigned shows only in lowering, which skips the branches that are never taken. So every variable
+//! is first taken for a constant, and lowering starts again if that was wrong.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use xconv_ir::{DType, Op, Result, Tensor, ValueId, Variable, invalid, require, unsupported};
+
+use crate::lower::obstacle::Blockage;
+use crate::lower::rules::Row;
+use crate::lower::{Call, Item, Lowering, Rule};
+
+pub(super) const HANDLES: &[Row] = &[("variable", Rule::Items(handle))];
+
+pub(super) const ROWS: &[Row] = &[
+    ("ReadVariableOp", Rule::One(read)),
+    ("VariableShape", Rule::One(|c| c.as_operator("tf.Shape", c.items))),
+    ("VarIsInitializedOp IsVariableInitialized", Rule::One(is_initialized)),
+    ("ResourceGather", Rule::One(gather)),
+    ("ResourceGatherNd", Rule::One(|c| c.as_operator("tf.GatherNd", untyped(c)))),
+    ("Assign AssignVariableOp", Rule::Items(|c| assign(c, |c| c.input(1)))),
+    ("AssignAdd AssignAddVariableOp", Rule::Items(|c| assign(c, |c| c.add(c.input(0)?, c.input(1)?)))),
+    ("AssignSub AssignSubVariableOp", Rule::Items(|c| assign(c, |c| c.sub(c.input(0)?, c.input(1)?)))),
+    (
+        "StridedSliceAssign ResourceStridedSliceAssign",
+        Rule::Items(|c| assign(c, |c| c.as_operator("tf.TensorStridedSliceUpdate", c.items))),
+    ),
+    (
+        "ScatterUpdate ScatterAdd ScatterSub ScatterNdUpdate ScatterNdAdd ScatterNdSub ResourceScatterUpdate \
+         ResourceScatterAdd ResourceScatterSub ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub",
+        Rule::Items(|c| assign(c, scatter)),
+    ),
+];
+
+#[derive(Default)]
+pub(in crate::lower) struct Variables {
+    assigned: BTreeSet<Rc<str>>,
+    /// Each assignment so far, and what kept it from being converted.
+    writes: RefCell<Vec<(Rc<str>, Option<Blockage>)>>,
+    /// A `Switch` whose branches could not be told apart. Any later assignment might be on one of them.
+    doubt: Cell<Option<Blockage>>,
+    /// The stored values, in the types that they are computed in.
+    values: RefCell<BTreeMap<String, Tensor>>,
+}
+
+impl Variables {
+    pub fn is_assigned(&self, name: &str) -> bool {
+        self.assigned.contains(name)
+    }
+
+    pub fn write_count(&self) -> usize {
+        self.writes.borrow().len()
+    }
+
+    pub fn forget_writes_since(&self, count: usize) {
+        self.writes.borrow_mut().truncate(count);
+    }
+
+    /// Notes that the latest assignments are in a branch or a loop that cannot be converted.
+    pub fn spoil_since(&self, count: usize, cause: Blockage) {
+        self.writes.borrow_mut()[count..].iter_mut().for_each(|(_, fault)| *fault = fault.or(Some(cause)));
+    }
+
+    pub fn doubt(&self, cause: Blockage) {
+        self.doubt.set(Some(cause));
+    }
+
+    /// If a variable that was taken for a constant is assigned, gets ready for lowering again and returns true.
+    pub fn learn_assignments(&mut self) -> bool {
+        let known = self.assigned.len();
+        self.assigned.extend(self.writes.get_mut().iter().map(|(name, _)| Rc::clone(name)));
+        if self.assigned.len() > known {
+            self.writes.get_mut().clear();
+            self.doubt.set(None);
+        }
+        self.assigned.len() > known
+    }
+
+    /// The named variables with their first values, and whatever kept an assignment to one from being converted.
+    pub fn finish(self, needed: &BTreeSet<String>) -> (Vec<Variable>, Vec<Blockage>) {
+        let values = self.values.into_inner().into_iter().filter(|(name, _)| needed.contains(name));
+        let writes = self.writes.into_inner().into_iter().filter(|(name, _)| needed.contains(&**name));
+        (values.map(|(name, initial)| Variable { name, initial }).collect(), writes.filter_map(|(_, f)| f).collect())
+    }
+}
+
+fn stored(lowering: &Lowering<'_>, name: &str) -> Result<Tensor> {
+    let mut values = lowering.variables.values.borrow_mut();
+    if let Some(value) = values.get(name) {
+        return Ok(value.clone());
+    }
+    let stored = lowering.module.variables.get(name).ok_or_else(|| {
+        unsupported!("a variable has no stored numbers: convert a SavedModel, a frozen graph, or a checkpoint's .meta")
+    })?;
+    Ok(values.entry(name.to_owned()).or_insert(lowering.computed_tensor(stored)?).clone())
+}
+
+pub(in crate::lower) fn read_variable(c: &Call<'_>, name: &str) -> Result<ValueId> {
+    let value = stored(c.lowering, name)?;
+    if !c.lowering.variables.is_assigned(name) {
+        return Ok(c.constant(value));
+    }
+    c.op(Op::ReadVariable { name: name.to_owned(), ty: value.ty() }, &[])
+}
+
+fn handle(c: &Call<'_>) -> Result<Vec<Item>> {
+    c.ignore(&["allowed_devices", "container", "debug_name", "dtype", "shape", "shared_name"]);
+    Ok(vec![Item::Variable(c.get::<&str>("name")?.into())])
+}
+
+/// The operands, once the attribute that repeats the variable's type is dismissed.
+fn untyped<'a>(c: &Call<'a>) -> &'a [Item] {
+    c.ignore(&["dtype"]);
+    c.items
+}
+
+fn read(c: &Call<'_>) -> Result<ValueId> {
+    untyped(c);
+    c.input(0)
+}
+
+fn is_initialized(c: &Call<'_>) -> Result<ValueId> {
+    read(c).map(|_| c.scalar(DType::Bool, 1.0))
+}
+
+fn gather(c: &Call<'_>) -> Result<ValueId> {
+    c.ignore(&["validate_indices"]);
+    let [variable, indices] = untyped(c) else { return Err(invalid!("it needs two operands")) };
+    let batch_dims: i64 = c.get_or("batch_dims", 0)?;
+    let axis = if batch_dims < 0 { batch_dims + c.rank(c.value(indices)?) as i64 } else { batch_dims };
+    c.as_operator("tf.GatherV2", &[variable.clone(), indices.clone(), Item::Value(c.int(axis)?)])
+}
+
+fn scatter(c: &Call<'_>) -> Result<ValueId> {
+    let [x, mut indices, mut updates] = c.operands()?;
+    let kind = c.name().trim_start_matches("Resource").trim_start_matches("Scatter");
+    if !kind.starts_with("Nd") {
+        // Each index names a row, and a scalar update stands for all of them.
+        updates = c.broadcast_to(updates, &[&c.shape(indices), c.shape(x).get(1..).unwrap_or_default()].concat())?;
+        indices = c.expand_dims(indices, &[c.rank(indices)])?;
+    }
+    let operator = format!("tf.TensorScatter{}", kind.trim_start_matches("Nd"));
+    c.as_operator(&operator, &[x, indices, updates].map(Item::Value))
+}
+
+/// Gives the first operand the value that `compute` makes. If that fails, only a needed read of it is an obstacle.
+fn assign(c: &Call<'_>, compute: fn(&Call<'_>) -> Result<ValueId>) -> Result<Vec<Item>> {
+    c.ignore(&["dtype", "use_locking", "validate_shape"]);
+    let Some(Item::Variable(name)) = c.items.first() else {
+        let blockage = c.block(&unsupported!("the variable that it assigns is not known ahead of a run"));
+        c.lowering.ledger.insist(blockage);
+        return Ok(vec![Item::Blocked(blockage)]);
+    };
+    let fault = match c.blocked_operands() {
+        Some(blockage) => Some(blockage),
+        None => compute(c).and_then(|value| write(c, name, value)).err().map(|error| c.block(&error)),
+    };
+    if fault.is_some() {
+        c.ignore_all();
+    }
+    let variables = &c.lowering.variables;
+    variables.writes.borrow_mut().push((Rc::clone(name), fault.or(variables.doubt.get())));
+    Ok(vec![c.items[0].clone()])
+}
+
+fn write(c: &Call<'_>, name: &str, value: ValueId) -> Result<()> {
+    let (held, given) = (stored(c.lowering, name)?.ty(), c.ty(value));
+    require!(held.may_equal(&given), "it gives a {held} variable a {given} value, and TFLite's keep their shape");
+    // TFLite would read back only a part of a larger value. Reshaping makes that an error.
+    let value = c.reshape(value, &held.shape)?;
+    c.node(Op::AssignVariable { name: name.to_owned() }, &[value], Vec::new()).map(drop)
+}
