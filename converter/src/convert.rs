@@ -37,7 +37,9 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
 
 /// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
-    let (model, warnings) = import(path.as_ref(), options)?;
+    let (mut model, warnings) = import(path.as_ref(), options)?;
+    crate::legalize::legalize(&mut model, None)?;
+    crate::legalize::separate_outputs(&mut model);
     let output = match options.format {
         Format::Tflite => Output::Tflite(tflite::encode(&model)?),
         Format::SavedModel | Format::Mlir => return Err(Error::Options("this format is not supported".into())),

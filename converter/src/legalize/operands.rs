@@ -1,0 +1,82 @@
+//! What kernels ask of their operands beyond the type of the data.
+
+use xconv_ir::op::{Binary, Reduction, Unary};
+use xconv_ir::shape::broadcast;
+use xconv_ir::{DType, Dim, Op, Result, ValueId, unsupported};
+
+use super::{Site, one};
+
+/// Sizes and indices become int32, which every kernel takes.
+pub(super) fn narrow_indices(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
+    let (positions, takes_int64): (&[usize], _) = match site.op {
+        Op::Reshape | Op::TopK | Op::Resize { .. } | Op::Rfft2D => (&[1], false),
+        Op::DynamicUpdateSlice | Op::TransposeConv2D(_) | Op::TransposeConv3D(_) => (&[2], false),
+        Op::Slice | Op::SpaceToBatch | Op::BatchToSpace | Op::SegmentReduce(_) => (&[1, 2], false),
+        Op::StridedSlice { .. } => (&[1, 2, 3], false),
+        Op::ScatterNd => (&[0, 2], false),
+        Op::Pad | Op::MirrorPad { .. } => (&[1], false),
+        Op::Gather { .. } | Op::GatherNd | Op::Tile | Op::BroadcastTo | Op::ReverseSequence { .. } => (&[1], true),
+        Op::OneHot { .. } | Op::Fill => (&[0], true),
+        _ => return Ok(None),
+    };
+    let mut inputs = site.inputs.to_vec();
+    for &position in positions {
+        let index = &mut inputs[position];
+        match site.dtype(*index) {
+            DType::I32 => {}
+            DType::I64 if takes_int64 => {}
+            dtype if dtype.size() < 4 => *index = site.cast(*index, DType::I32)?,
+            // A bound past every size must stay past it.
+            _ => {
+                let (wide, most) = (site.cast(*index, DType::I64)?, f64::from(i32::MAX));
+                *index = site.cast(site.minimum(site.maximum(wide, -most)?, most)?, DType::I32)?;
+            }
+        }
+    }
+    (inputs != site.inputs).then(|| site.again(&inputs)).transpose()
+}
+
+/// Operands that a kernel would broadcast or index wrongly.
+pub(super) fn conform(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
+    let (b, x) = (site.builder, site.inputs[0]);
+    match (site.op, site.inputs) {
+        (Op::Binary(Binary::Atan2, _), &[_, y]) if b.shape(x) != b.shape(y) && !is_spread(site, x, y) => {
+            let zeros = b.op(Unary::ZerosLike, &[b.add(x, y)?])?;
+            // Subtracting zero keeps the sign of a zero, on which the angle depends.
+            site.again(&[b.sub(x, zeros)?, b.sub(y, zeros)?]).map(Some)
+        }
+        (Op::Binary(Binary::Prelu, _), &[_, slope]) if broadcast(&b.shape(x), &b.shape(slope))? != b.shape(x) => {
+            one(b.add(b.maximum(x, 0.0)?, b.mul(b.minimum(x, 0.0)?, slope)?))
+        }
+        (Op::StridedSlice { .. }, _) if b.rank(x) == 0 => one(Ok(x)),
+        (Op::DynamicUpdateSlice, &[_, update, _]) if b.rank(x) == 0 => one(Ok(update)),
+        (Op::Where, _) if b.rank(x) == 0 => Err(unsupported!("TFLite's WHERE takes no scalar")),
+        (Op::SegmentReduce(_), &[_, ids, count]) if b.rank(ids) == 0 => {
+            site.again(&[b.expand_dims(x, &[0])?, b.expand_dims(ids, &[0])?, count]).map(Some)
+        }
+        // TFLite 2.14 gives wrong results where it must transpose its first operand and broadcast too.
+        (&Op::BatchMatMul { transpose_x: true, transpose_y, asymmetric_inputs }, &[_, y]) if site.is_old => {
+            let op = Op::BatchMatMul { transpose_x: false, transpose_y, asymmetric_inputs };
+            one(b.op(op, &[b.move_axis(x, b.rank(x) - 1, b.rank(x) - 2)?, y]))
+        }
+        (Op::GatherNd, &[_, indices]) if b.shape(indices).last() == Some(&Dim::Fixed(0)) => {
+            one(b.broadcast_to(x, &b.shape(site.again(site.inputs)?[0])))
+        }
+        (Op::ScatterNd, &[_, updates, _]) if b.shape(x).last() == Some(&Dim::Fixed(0)) => {
+            let kind = if b.dtype(updates) == DType::Bool { Reduction::Any } else { Reduction::Sum };
+            one(b.reduce(kind, updates, &(0..b.rank(x) - 1).collect::<Vec<_>>(), false))
+        }
+        (Op::FullyConnected { .. }, _) if b.shape(site.inputs[1])[1] == Dim::Fixed(0) => {
+            let (bias, shape) = (site.inputs.get(2).copied(), b.shape(site.again(site.inputs)?[0]));
+            one(b.broadcast_to(bias.unwrap_or_else(|| b.scalar(b.dtype(x), 0.0)), &shape))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Whether both operands have been broadcast to one shape already, which open sizes may not show.
+fn is_spread(site: &Site<'_>, x: ValueId, y: ValueId) -> bool {
+    let zeros = |value| site.producer_if(value, |op| *op == Binary::Sub.into()).map(|difference| difference.inputs[1]);
+    let is_zeros = |value| site.producer_if(value, |op| *op == Unary::ZerosLike.into()).is_some();
+    zeros(x).is_some_and(|value| is_zeros(value) && zeros(y) == Some(value))
+}
