@@ -19,6 +19,12 @@ impl Aligned {
         Self { start: storage.as_ptr().addr().wrapping_neg() % ALIGNMENT, storage, len }
     }
 
+    /// [`Self::zeroed`], unless the system would refuse so much memory.
+    pub fn try_zeroed(len: usize) -> Option<Self> {
+        Vec::<u8>::new().try_reserve_exact(len.checked_add(ALIGNMENT)?).ok()?;
+        Some(Self::zeroed(len))
+    }
+
     /// Grows to at least `len` bytes. The contents are lost if it does.
     pub fn reserve(&mut self, len: usize) {
         if len > self.len {

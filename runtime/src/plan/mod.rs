@@ -5,9 +5,12 @@
 
 mod arena;
 mod control;
+mod fuse;
+mod maps;
 pub(crate) mod select;
 mod trace;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use xconv_ir::shape::Operand;
@@ -17,6 +20,7 @@ pub(crate) use self::arena::{Access, Role};
 use self::select::Prepared;
 use self::trace::Tracer;
 use crate::Options;
+use crate::simd::{self, Map};
 
 /// Where a value is during a run.
 #[derive(Debug, Clone)]
@@ -63,6 +67,8 @@ impl Slot {
 pub(crate) enum Action {
     /// An operator whose kernel is chosen during the run.
     Compute(Op),
+    /// A function of each element of the one input, and the operators that it stands for. It becomes a kernel.
+    Map(Map, String),
     Kernel(Prepared),
     Copy,
     /// Does nothing. Jumps land on it.
@@ -121,6 +127,8 @@ impl Plan {
         let mut tracer = Tracer::new(context);
         let outputs = tracer.graph(graph, &inputs)?;
         let Tracer { mut steps, cells, label_count, .. } = tracer;
+        maps::find(&mut steps, &outputs);
+        fuse::layers(&mut steps, &outputs, context.options);
         steps.iter_mut().for_each(|step| prepare(step, context.options));
 
         let mut labels = vec![0; label_count];
@@ -156,8 +164,10 @@ impl Plan {
 /// Gives a step its kernel if all its shapes are known. A step that has none is left to the run, where it may work
 /// with its operands' values in hand, and fails only if it is reached.
 fn prepare(step: &mut Step, options: &Options) {
-    if let Action::Compute(op) = &step.action
-        && !step.inputs.iter().chain(&step.outputs).any(Slot::is_register)
+    if let Action::Map(map, operator) = &step.action {
+        let kernel = simd::prepare_map(map, options);
+        step.action = Action::Kernel(Prepared { kernel, operator: operator.clone(), multiply_adds: 0 });
+    } else if let Some(op) = step.planned()
         && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, options))
     {
         step.action = Action::Kernel(prepared);
@@ -165,11 +175,33 @@ fn prepare(step: &mut Step, options: &Options) {
 }
 
 impl Step {
+    /// The operator, if all its shapes are known.
+    fn planned(&self) -> Option<&Op> {
+        match &self.action {
+            Action::Compute(op) if !self.inputs.iter().chain(&self.outputs).any(Slot::is_register) => Some(op),
+            _ => None,
+        }
+    }
+
+    /// Whether the step may overwrite a cell or change what runs next, so that no work can be moved past it.
+    fn is_barrier(&self) -> bool {
+        !matches!(self.action, Action::Compute(_) | Action::Map(..) | Action::Kernel(_))
+    }
+
     fn with_call<T>(&self, op: &Op, then: impl FnOnce(crate::kernel::Call<'_>) -> T) -> T {
         let inputs: Vec<Operand<'_>> = self.inputs.iter().map(Slot::operand).collect();
         let outputs: Vec<Type> = self.outputs.iter().map(|slot| slot.ty.clone()).collect();
         then(crate::kernel::Call { op, inputs: &inputs, outputs: &outputs })
     }
+}
+
+/// For each cell that is read, how many operands and outputs name it.
+fn readers(steps: &[Step], outputs: &[Slot]) -> HashMap<usize, usize> {
+    let mut counts = HashMap::new();
+    for cell in steps.iter().flat_map(|step| &step.inputs).chain(outputs).filter_map(Slot::cell) {
+        *counts.entry(cell).or_default() += 1;
+    }
+    counts
 }
 
 /// The declared element type and quantization, in the shape that a run gives it.

@@ -4,6 +4,7 @@ use xconv_ir::shape::{self, Operand};
 use xconv_ir::{Op, Result, Tensor, Type};
 
 use crate::kernel::{Call, Kernel};
+use crate::simd::{self, Fusion};
 use crate::{Options, reference};
 
 /// A kernel, with what a profile says of it.
@@ -19,8 +20,9 @@ impl Prepared {
     }
 }
 
-pub(crate) fn prepare(call: Call<'_>, _options: &Options) -> Result<Prepared> {
-    Ok(Prepared::new(reference::prepare(call)?, call))
+pub(crate) fn prepare(call: Call<'_>, options: &Options) -> Result<Prepared> {
+    let kernel = simd::prepare(call, &Fusion::default(), options).map_or_else(|| reference::prepare(call), Ok)?;
+    Ok(Prepared::new(kernel, call))
 }
 
 /// The types of the results, with their declared quantization, if the operands settle their sizes.

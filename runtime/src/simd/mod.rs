@@ -1,1 +1,116 @@
-//! Quantized kernels for each instruction set.
+//! Kernels for each instruction set. A call that none of them takes is left to the reference kernels.
+
+mod batch;
+mod broadcast;
+mod float;
+mod geometry;
+mod int8;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+use xconv_ir::op::{Activation, Binary};
+use xconv_ir::{DType, Op, Type};
+
+pub(crate) use self::float::Function;
+use self::geometry::Geometry;
+use crate::Options;
+use crate::kernel::{Call, Kernel};
+
+/// The zeros above and below an image, and to its left and right.
+pub(crate) type Border = [[usize; 2]; 2];
+
+/// A function of each element alone.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Map {
+    /// Indexed by the stored byte.
+    Table(Box<[u8; 256]>),
+    Function(Function),
+}
+
+/// A sum with the kernel's last input, which has the shape of the result.
+#[derive(Debug, Clone)]
+pub(crate) struct Residual {
+    pub activation: Activation,
+    /// Of the value so far, the other operand and the sum.
+    pub types: [Type; 3],
+}
+
+impl Residual {
+    const KIND: Binary = Binary::Add;
+}
+
+/// The neighbours that a layer takes in: a border before it, then a map, then a residual.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fusion {
+    pub border: Border,
+    pub map: Option<Map>,
+    pub residual: Option<Residual>,
+}
+
+type Choice = Option<Box<dyn Kernel>>;
+
+fn boxed(kernel: impl Kernel + 'static) -> Box<dyn Kernel> {
+    Box::new(kernel)
+}
+
+/// Only convolutions and dense layers may be given a map or a residual, and only they and poolings a border.
+pub(crate) fn prepare(call: Call<'_>, fusion: &Fusion, options: &Options) -> Choice {
+    let shapes = Shapes::new(call)?;
+    match (call.inputs.first()?.ty.dtype, call.outputs.first()?.dtype) {
+        (DType::F32, DType::F32) => float::prepare(call, &shapes, fusion, options.isa),
+        _ => int8::prepare(call, &shapes, fusion, options),
+    }
+}
+
+pub(crate) fn prepare_map(map: &Map, options: &Options) -> Box<dyn Kernel> {
+    match map {
+        Map::Table(entries) => boxed(int8::Table { isa: options.isa, entries: **entries }),
+        Map::Function(function) => boxed(float::Mapping { isa: options.isa, function: *function }),
+    }
+}
+
+/// The sizes of a call's operands and first result, none of which is empty.
+struct Shapes {
+    inputs: Vec<Vec<usize>>,
+    out: Vec<usize>,
+}
+
+impl Shapes {
+    fn new(call: Call<'_>) -> Option<Self> {
+        let sizes = |ty: &Type| ty.fixed_shape().filter(|shape| !shape.contains(&0));
+        let inputs = call.inputs.iter().map(|operand| sizes(operand.ty)).collect::<Option<_>>()?;
+        Some(Self { inputs, out: sizes(call.outputs.first()?)? })
+    }
+
+    fn x(&self) -> &[usize] {
+        &self.inputs[0]
+    }
+
+    fn operands(&self) -> [&[usize]; 2] {
+        [&self.inputs[0], &self.inputs[1]]
+    }
+
+    /// The size of the result's last axis.
+    fn channels(&self) -> usize {
+        self.out.last().copied().unwrap_or(1)
+    }
+
+    /// The windows and the activation of a convolution or a dense layer.
+    fn layer(&self, op: &Op, border: Border) -> Option<(Geometry, Activation)> {
+        match (op, &self.inputs.get(1)?[..]) {
+            (Op::Conv2D(layer) | Op::DepthwiseConv2D(layer), &[_, height, width, _]) => {
+                Some((Geometry::new(layer, [height, width], self.x(), &self.out, border)?, layer.activation))
+            }
+            (&Op::FullyConnected { activation, .. }, &[_, depth]) => {
+                Some((Geometry::dense(self.x().iter().product::<usize>() / depth, depth), activation))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A depthwise filter with several outputs for each input, as that of a convolution with a group for each input.
+fn outputs_first<T: Copy>(weights: &[T], outputs: usize) -> Vec<T> {
+    (0..outputs).flat_map(|output| weights[output..].iter().step_by(outputs).copied()).collect()
+}

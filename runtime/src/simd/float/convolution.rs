@@ -1,0 +1,103 @@
+//! Convolutions and dense layers as one matrix product, whose rows are read where they lie in the image.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use xconv_ir::Result;
+
+use super::Layer;
+use super::panels::Panels;
+use super::product::{Product, Reader};
+use super::tail::Tail;
+use crate::kernel::{Buffers, Kernel};
+use crate::simd::geometry::{Axis, Geometry};
+use crate::threads::Threads;
+
+pub(super) struct Convolution {
+    geometry: Geometry,
+    /// The height and width of an image with its padding, if it has any.
+    padded: Option<[usize; 2]>,
+    product: Product,
+    tail: Tail,
+}
+
+impl Convolution {
+    pub fn new(layer: Layer<'_>) -> Option<Self> {
+        let Layer { isa, geometry, weights, bias, outputs, bounds, tail } = layer;
+        let Geometry { height, width, channels, .. } = geometry;
+        let depth = weights.len() / outputs;
+        let group_channels = depth / geometry.taps();
+        let groups = channels / group_channels;
+
+        let span = [height, width].map(|axis| axis.span(axis.output));
+        let pads = height.before + width.before > 0 || span[0] > height.input || span[1] > width.input;
+        let [lines, columns] = if pads { span } else { [height.input, width.input] };
+        // A window that is dilated far past its image would have more padding to write than work to do.
+        let work = (height.output * width.output).saturating_mul(geometry.taps());
+        if lines.checked_mul(columns)? / 4 > work.max(height.input * width.input) {
+            return None;
+        }
+        let line = columns * channels;
+        let adjoining = groups == 1 && width.dilation == 1;
+        let tap = |y: usize, x: usize| y * height.dilation * line + x * width.dilation * channels;
+        let across = if adjoining { 1 } else { width.taps };
+        let reader = Reader {
+            lines: height.output,
+            columns: width.output,
+            steps: [lines * line, height.stride * line, width.stride * channels],
+            segments: (0..height.taps * across).map(|index| tap(index / across, index % across)).collect(),
+            group_step: group_channels,
+        };
+        let reader = if height.is_pointwise() && width.is_pointwise() {
+            Reader::matrix(channels, group_channels)
+        } else {
+            reader
+        };
+        let panels = Panels::new(isa, groups, depth, outputs / groups);
+        let pack = |packed: &mut [f32]| panels.pack(packed, weights, |column| column * depth, 1, bias);
+        Some(Self {
+            geometry,
+            padded: pads.then_some(span),
+            product: Product::new(panels, reader, bounds, pack)?,
+            tail,
+        })
+    }
+
+    fn pad(&self, [lines, columns]: [usize; 2], input: &[f32], padded: &mut [f32], threads: &mut Threads) {
+        let Geometry { height, width: Axis { input: given, before, .. }, channels, .. } = self.geometry;
+        let before = before.min(columns);
+        let copied = given.min(columns - before) * channels;
+        threads.bands(padded, columns * channels, padded.len() / 4, |rows, band, _| {
+            for (row, line) in rows.zip(band.chunks_exact_mut(columns * channels)) {
+                let Some(y) = height.unpadded(row % lines) else {
+                    line.fill(0.0);
+                    continue;
+                };
+                let (left, rest) = line.split_at_mut(before * channels);
+                left.fill(0.0);
+                rest[..copied].copy_from_slice(&input[(row / lines * height.input + y) * given * channels..][..copied]);
+                rest[copied..].fill(0.0);
+            }
+        });
+    }
+}
+
+impl Kernel for Convolution {
+    fn name(&self) -> &'static str {
+        "f32 product"
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        let Geometry { images, channels, .. } = self.geometry;
+        self.padded.map_or(0, |[lines, columns]| (images * channels * size_of::<f32>()).saturating_mul(lines * columns))
+    }
+
+    fn run(&self, Buffers { inputs, outputs, scratch, threads }: Buffers<'_, '_>) -> Result<()> {
+        let mut values = cast_slice(inputs[0]);
+        if let Some(size) = self.padded {
+            let padded = cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
+            self.pad(size, values, padded, threads);
+            values = padded;
+        }
+        self.product.run(threads, values, cast_slice_mut(outputs[0]), |tile| self.tail.finish_tile(tile, inputs));
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! The vector operations that only f32 kernels need.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use bytemuck::Zeroable;
+
+use crate::simd::vector::Simd;
+use crate::simd::vector::portable::Portable;
+
+/// Each operation gives the same bits on every instruction set, NaN payloads aside.
+pub(super) trait Lanes: Simd {
+    fn broadcast(self, value: f32) -> Self::Floats;
+    /// `a * b + sum`, rounded once.
+    fn fma(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
+    /// Clamps, and keeps a NaN.
+    fn within(self, x: Self::Floats, low: Self::Floats, high: Self::Floats) -> Self::Floats;
+
+    /// The first `count` lanes from memory, then zeros.
+    ///
+    /// # Safety
+    /// `count` is at most [`Simd::LANES`], and so many floats can be read at `from`.
+    #[inline(always)]
+    unsafe fn read(self, from: *const f32, count: usize) -> Self::Floats {
+        // SAFETY: the caller vouches for `from`, and `count` floats fit in a vector.
+        unsafe {
+            if count == Self::LANES {
+                return from.cast::<Self::Floats>().read_unaligned();
+            }
+            let mut vector = Self::Floats::zeroed();
+            copy_under_four(from, ptr::from_mut(&mut vector).cast(), count);
+            vector
+        }
+    }
+
+    /// Stores the first `count` lanes.
+    ///
+    /// # Safety
+    /// `count` is at most [`Simd::LANES`], and so many floats can be written at `to`.
+    #[inline(always)]
+    unsafe fn write(self, to: *mut f32, count: usize, vector: Self::Floats) {
+        // SAFETY: the caller vouches for `to`, and a vector holds `count` floats.
+        unsafe {
+            if count == Self::LANES {
+                to.cast::<Self::Floats>().write_unaligned(vector);
+            } else {
+                copy_under_four(ptr::from_ref(&vector).cast(), to, count);
+            }
+        }
+    }
+
+    /// Asks for a cache line. The address need not be valid.
+    #[inline(always)]
+    fn prefetch(self, _line: *const f32) {}
+}
+
+/// The tail of a vector of four lanes; wider ones have masks. A call to `memcpy` would spill the registers.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy_under_four(from: *const f32, to: *mut f32, count: usize) {
+    for lane in [0, 1, 2] {
+        if lane < count {
+            // SAFETY: the lane is among the `count`.
+            unsafe { *to.add(lane) = *from.add(lane) };
+        }
+    }
+}
+
+/// [`Lanes::within`] for one value.
+#[inline(always)]
+pub(super) fn within(x: f32, (low, high): (f32, f32)) -> f32 {
+    let raised = if low > x { low } else { x };
+    if high < raised { high } else { raised }
+}
+
+impl Lanes for Portable {
+    #[inline(always)]
+    fn broadcast(self, value: f32) -> [f32; 4] {
+        [value; 4]
+    }
+
+    #[inline(always)]
+    fn fma(self, a: [f32; 4], b: [f32; 4], sum: [f32; 4]) -> [f32; 4] {
+        [0, 1, 2, 3].map(|lane| a[lane].mul_add(b[lane], sum[lane]))
+    }
+
+    #[inline(always)]
+    fn within(self, x: [f32; 4], low: [f32; 4], high: [f32; 4]) -> [f32; 4] {
+        [0, 1, 2, 3].map(|lane| within(x[lane], (low[lane], high[lane])))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::Lanes;
+    use crate::simd::vector::avx2::Avx2;
+    use crate::simd::vector::avx512::Avx512;
+    use crate::simd::vector::intrinsics;
+
+    impl Lanes for Avx512 {
+        intrinsics! {
+            fn broadcast(value: f32) -> __m512 { _mm512_set1_ps(value) }
+            fn fma(a: __m512, b: __m512, sum: __m512) -> __m512 { _mm512_fmadd_ps(a, b, sum) }
+            fn within(x: __m512, low: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, _mm512_max_ps(low, x)) }
+            fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+        }
+
+        #[inline(always)]
+        unsafe fn read(self, from: *const f32, count: usize) -> __m512 {
+            // SAFETY: `self` proves the instruction, which touches only the `count` floats of its mask.
+            unsafe { _mm512_maskz_loadu_ps(((1u32 << count) - 1) as u16, from) }
+        }
+
+        #[inline(always)]
+        unsafe fn write(self, to: *mut f32, count: usize, vector: __m512) {
+            // SAFETY: as in `read`.
+            unsafe { _mm512_mask_storeu_ps(to, ((1u32 << count) - 1) as u16, vector) }
+        }
+    }
+
+    impl Avx2 {
+        intrinsics! {
+            fn first_lanes(count: usize) -> __m256i {
+                _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+            }
+        }
+    }
+
+    impl Lanes for Avx2 {
+        intrinsics! {
+            fn broadcast(value: f32) -> __m256 { _mm256_set1_ps(value) }
+            fn fma(a: __m256, b: __m256, sum: __m256) -> __m256 { _mm256_fmadd_ps(a, b, sum) }
+            fn within(x: __m256, low: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, _mm256_max_ps(low, x)) }
+            fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+        }
+
+        #[inline(always)]
+        unsafe fn read(self, from: *const f32, count: usize) -> __m256 {
+            // SAFETY: `self` proves the instructions, and each touches only `count` floats.
+            unsafe {
+                if count == 8 { _mm256_loadu_ps(from) } else { _mm256_maskload_ps(from, self.first_lanes(count)) }
+            }
+        }
+
+        #[inline(always)]
+        unsafe fn write(self, to: *mut f32, count: usize, vector: __m256) {
+            // SAFETY: as in `read`.
+            unsafe {
+                if count == 8 {
+                    _mm256_storeu_ps(to, vector);
+                } else {
+                    _mm256_maskstore_ps(to, self.first_lanes(count), vector);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::*;
+
+    use super::Lanes;
+    use crate::simd::vector::intrinsics;
+    use crate::simd::vector::neon::Neon;
+
+    impl Lanes for Neon {
+        intrinsics! {
+            fn broadcast(value: f32) -> float32x4_t { vdupq_n_f32(value) }
+            fn fma(a: float32x4_t, b: float32x4_t, sum: float32x4_t) -> float32x4_t { vfmaq_f32(sum, a, b) }
+            fn within(x: float32x4_t, low: float32x4_t, high: float32x4_t) -> float32x4_t {
+                // `fmax` would turn -0 into 0, unlike the others.
+                let raised = vbslq_f32(vcgtq_f32(low, x), low, x);
+                vbslq_f32(vcltq_f32(high, raised), high, raised)
+            }
+        }
+    }
+}

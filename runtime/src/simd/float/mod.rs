@@ -1,0 +1,114 @@
+//! Kernels on f32. Every instruction set adds in the same order, so all give the same bits.
+
+mod convolution;
+mod depthwise;
+mod elementwise;
+mod lanes;
+mod math;
+mod matmul;
+mod panels;
+mod product;
+mod reduce;
+mod tail;
+mod transposed;
+mod winograd;
+
+use xconv_ir::op::{PoolKind, Reduction};
+use xconv_ir::{DType, Op};
+
+use self::convolution::Convolution;
+use self::depthwise::Depthwise;
+use self::elementwise::Arithmetic;
+pub(crate) use self::elementwise::Function;
+pub(super) use self::elementwise::Mapping;
+use self::matmul::MatMul;
+use self::reduce::{Fold, Pool, Softmax};
+use self::tail::Tail;
+use self::transposed::Transposed;
+use self::winograd::{Winograd, patch_side};
+use super::batch::Batch;
+use super::broadcast::Broadcast;
+use super::geometry::Geometry;
+use super::vector::{compiled, vectorized};
+use super::{Border, Choice, Fusion, Map, Residual, Shapes, boxed, outputs_first};
+use crate::Isa;
+use crate::kernel::Call;
+
+const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
+
+/// A convolution or a dense layer with constant weights.
+struct Layer<'a> {
+    isa: Isa,
+    geometry: Geometry,
+    weights: &'a [f32],
+    /// Empty if there is none.
+    bias: &'a [f32],
+    outputs: usize,
+    bounds: (f32, f32),
+    tail: Tail,
+}
+
+pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
+    match *call.op {
+        Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(call, shapes, fusion, isa),
+        Op::TransposeConv2D(ref layer) => {
+            let taps = [shapes.inputs[1][1], shapes.inputs[1][2]];
+            let geometry = Geometry::new(layer, taps, &shapes.out, shapes.x(), Border::default())?;
+            Transposed::new(Layer::new(call, shapes, geometry, layer.activation.bounds(), Tail::none(isa))?).map(boxed)
+        }
+        Op::BatchMatMul { transpose_x, transpose_y, .. } if call.inputs[1].ty.dtype == DType::F32 => {
+            Some(boxed(MatMul::new(isa, Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?)))
+        }
+        Op::Binary(kind, activation) => {
+            let operator = Box::new(Arithmetic::new(isa, kind, activation)?);
+            Some(boxed(Broadcast::<f32>::new(operator, shapes.operands(), &shapes.out)))
+        }
+        Op::Pool2D(ref pooling) => Some(boxed(Pool {
+            isa,
+            kind: if pooling.kind == PoolKind::Max { Reduction::Max } else { Reduction::Mean },
+            geometry: Geometry::of_pool(pooling, shapes.x(), &shapes.out, fusion.border)?,
+            zero_border: fusion.border != Border::default(),
+            bounds: pooling.activation.bounds(),
+        })),
+        Op::Reduce { kind: kind @ (Reduction::Sum | Reduction::Mean | Reduction::Max), ref axes, .. } => {
+            let geometry = Geometry::of_reduction(shapes.x(), axes)?;
+            Some(match geometry.channels {
+                1 => boxed(Fold { isa, kind, length: geometry.taps() }),
+                _ => boxed(Pool { isa, kind, geometry, zero_border: false, bounds: UNBOUNDED }),
+            })
+        }
+        Op::Softmax { beta } if beta > 0.0 => Some(boxed(Softmax { isa, beta, length: shapes.channels() })),
+        ref op => Some(boxed(Mapping { isa, function: Function::of(op)? })),
+    }
+}
+
+fn layer(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
+    let (geometry, activation) = shapes.layer(call.op, fusion.border)?;
+    let function = match &fusion.map {
+        Some(Map::Function(function)) => Some(*function),
+        Some(Map::Table(_)) => return None,
+        None => None,
+    };
+    let residual = fusion.residual.as_ref().and_then(|sum| Arithmetic::new(isa, Residual::KIND, sum.activation));
+    let layer = Layer::new(call, shapes, geometry, activation.bounds(), Tail { isa, function, residual })?;
+    match (call.op, patch_side(&layer)) {
+        (Op::DepthwiseConv2D(_), _) if layer.outputs == geometry.channels => Depthwise::new(layer).map(boxed),
+        (Op::DepthwiseConv2D(_), _) => {
+            let weights = &outputs_first(layer.weights, layer.outputs);
+            Convolution::new(Layer { weights, ..layer }).map(boxed)
+        }
+        (_, Some(6)) => Winograd::<6, 4>::new(layer).map(boxed),
+        (_, Some(_)) => Winograd::<4, 2>::new(layer).map(boxed),
+        (_, None) => Convolution::new(layer).map(boxed),
+    }
+}
+
+impl<'a> Layer<'a> {
+    fn new(call: Call<'a>, shapes: &Shapes, geometry: Geometry, bounds: (f32, f32), tail: Tail) -> Option<Self> {
+        let constant = |place: usize| call.inputs[place].constant?.values::<f32>().ok();
+        let place = if matches!(call.op, Op::TransposeConv2D(_)) { 3 } else { 2 };
+        let (outputs, bias) = (shapes.channels(), if place < call.inputs.len() { constant(place)? } else { &[] });
+        let layer = Self { isa: tail.isa, geometry, weights: constant(1)?, bias, outputs, bounds, tail };
+        (bias.is_empty() || bias.len() == outputs).then_some(layer)
+    }
+}

@@ -1,0 +1,226 @@
+//! The right side of a matrix product, packed in panels of a few vectors, and the loops that multiply by it.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use super::lanes::Lanes;
+use crate::Isa;
+use crate::simd::vector::{Simd, unroll, with_simd};
+use crate::threads::Tile;
+
+/// The rows that are multiplied together. With four vectors, their sums fill 24 of 32 registers; with two, 12 of 16.
+pub(super) const HEIGHT: usize = 6;
+
+/// The floats in a cache line.
+const LINE: usize = 16;
+
+/// The layout of `groups` matrices of `[depth, columns]`. A panel is a row of biases and then `depth` rows of weights,
+/// each padded to whole vectors.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Panels {
+    isa: Isa,
+    lanes: usize,
+    pub groups: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// The columns of each panel but a group's last.
+    pub width: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Panel {
+    pub group: usize,
+    /// The first column, counted through all the groups.
+    pub column: usize,
+    pub count: usize,
+    /// `count` in whole vectors.
+    pub stride: usize,
+    /// Where it lies among the packed floats.
+    pub start: usize,
+}
+
+/// The left side of a product. Row `i` is the `length` values at `starts[i] + segment`, for one segment after another.
+pub(super) struct Rows<'a> {
+    pub values: &'a [f32],
+    pub starts: &'a [usize],
+    /// Ascending.
+    pub segments: &'a [usize],
+    pub length: usize,
+    /// How much further on each group reads.
+    pub group_step: usize,
+}
+
+fn limits<S: Simd>(_: S) -> (usize, usize) {
+    (S::LANES, S::REGISTERS / 8)
+}
+
+impl Panels {
+    pub fn new(isa: Isa, groups: usize, depth: usize, columns: usize) -> Self {
+        let (lanes, most) = with_simd!(isa, s => limits(s));
+        let vectors = columns.div_ceil(lanes);
+        // Panels of equal width, since a narrow one does fewer multiplications for each load.
+        Self { isa, lanes, groups, depth, columns, width: vectors.div_ceil(vectors.div_ceil(most)) * lanes }
+    }
+
+    /// The layout of a matrix of which `columns` are at hand.
+    pub fn narrowed(self, columns: usize) -> Self {
+        Self { columns, ..self }
+    }
+
+    fn group_len(&self) -> usize {
+        self.columns.next_multiple_of(self.lanes) * (self.depth + 1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.groups * self.group_len()
+    }
+
+    /// The panels of `columns`, which start where one does.
+    pub fn each(&self, columns: Range<usize>) -> impl Iterator<Item = Panel> {
+        let at = move |column: usize| {
+            let (group, within) = (column / self.columns, column % self.columns);
+            let count = self.width.min(self.columns - within);
+            let start = group * self.group_len() + within * (self.depth + 1);
+            let stride = count.next_multiple_of(self.lanes);
+            (column < columns.end).then_some(Panel { group, column, count, stride, start })
+        };
+        std::iter::successors(at(columns.start), move |panel| at(panel.column + panel.count))
+    }
+
+    /// Fills `packed` from a matrix whose element at `(k, column)` is `weights[start(column) + k * step]`.
+    pub fn pack(&self, packed: &mut [f32], weights: &[f32], start: impl Fn(usize) -> usize, step: usize, bias: &[f32]) {
+        for Panel { column, count, stride, start: at, .. } in self.each(0..self.groups * self.columns) {
+            let (head, rows) = packed[at..][..stride * (self.depth + 1)].split_at_mut(stride);
+            head.fill(0.0);
+            head.iter_mut().zip(bias.iter().skip(column).take(count)).for_each(|(slot, bias)| *slot = *bias);
+            if count < stride {
+                rows.fill(0.0);
+            }
+            if (1..count).all(|i| start(column + i) == start(column) + i) {
+                for (k, row) in rows.chunks_exact_mut(stride).enumerate() {
+                    row[..count].copy_from_slice(&weights[start(column) + k * step..][..count]);
+                }
+                continue;
+            }
+            // A few rows at a time, so that a transposition uses each cache line whole on both sides.
+            for (block, rows) in rows.chunks_mut(LINE * stride).enumerate() {
+                for i in 0..count {
+                    let source = &weights[start(column + i) + block * LINE * step..];
+                    rows.chunks_exact_mut(stride).enumerate().for_each(|(k, row)| row[i] = source[k * step]);
+                }
+            }
+        }
+    }
+
+    /// Fills `tile` with the clamped product of `rows` and the panels from `first_column` on.
+    pub fn multiply(
+        &self,
+        packed: &[f32],
+        rows: &Rows<'_>,
+        first_column: usize,
+        bounds: (f32, f32),
+        tile: &mut Tile<'_, f32>,
+    ) {
+        assert!(rows.starts.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
+        let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
+        let reach = furthest(rows.starts) + furthest(rows.segments) + rows.length;
+        let end = first_column + tile.columns().len();
+        for panel in self.each(first_column..end) {
+            let values = &rows.values[panel.group * rows.group_step..];
+            assert!(reach <= values.len() && panel.column + panel.count <= end);
+            let job = Job {
+                rows: Rows { values, ..*rows },
+                panel: &packed[panel.start..][..panel.stride * (self.depth + 1)],
+                count: panel.count,
+                bounds,
+                output: tile.as_mut_ptr().wrapping_add(panel.column - first_column),
+                stride: tile.stride(),
+            };
+            with_simd!(self.isa, s => job.run(s));
+        }
+    }
+}
+
+/// The product with one panel. Only [`Panels::multiply`] makes one, after checking that every row lies in its values,
+/// that the panel has as many rows as they are long, and that `count` floats can be written for each.
+struct Job<'a> {
+    rows: Rows<'a>,
+    panel: &'a [f32],
+    count: usize,
+    bounds: (f32, f32),
+    output: *mut f32,
+    stride: usize,
+}
+
+impl Job<'_> {
+    fn run<S: Lanes>(&self, s: S) {
+        match self.count.div_ceil(S::LANES) {
+            1 => self.sweep::<S, 1>(s),
+            2 => self.sweep::<S, 2>(s),
+            3 if const { S::REGISTERS >= 32 } => self.sweep::<S, 3>(s),
+            4 if const { S::REGISTERS >= 32 } => self.sweep::<S, 4>(s),
+            _ => unreachable!("a panel fits the registers"),
+        }
+    }
+
+    fn sweep<S: Lanes, const V: usize>(&self, s: S) {
+        s.vectorize(
+            #[inline(always)]
+            || {
+                let depth = self.panel.len() / (V * S::LANES);
+                let total = self.rows.starts.len();
+                for first in (0..total).step_by(HEIGHT) {
+                    // The first few tiles each fetch a part of the next panel, which may be far out in memory.
+                    let part = first / HEIGHT * depth * LINE;
+                    let part = if part < self.panel.len() { self.panel.len() + part } else { 0 };
+                    let ahead = self.panel.as_ptr().wrapping_add(part);
+                    match total - first {
+                        1 => self.tile::<S, 1, V>(s, first, ahead),
+                        2..=4 => self.tile::<S, 4, V>(s, first, ahead),
+                        _ => self.tile::<S, HEIGHT, V>(s, first, ahead),
+                    }
+                }
+            },
+        );
+    }
+
+    /// `R` rows from `first` on. Those past the last repeat it.
+    #[inline(always)]
+    fn tile<S: Lanes, const R: usize, const V: usize>(&self, s: S, first: usize, mut ahead: *const f32) {
+        let Rows { values, starts, segments, length, .. } = self.rows;
+        let last = starts.len() - 1;
+        // SAFETY: all reads and writes are those that the type's comment lists. The panel is `V` vectors wide, and
+        // `count` reaches into the last of them.
+        unsafe {
+            let mut weights = self.panel.as_ptr().cast::<[S::Floats; V]>();
+            let mut sums = [weights.read_unaligned(); R];
+            for &segment in segments {
+                let mut rows = [values.as_ptr(); R];
+                unroll!(for r in 0..R {
+                    rows[r] = rows[r].add(*starts.get_unchecked(last.min(first + r))).add(segment);
+                });
+                for k in 0..length {
+                    weights = weights.add(1);
+                    let row = weights.read_unaligned();
+                    s.prefetch(ahead);
+                    ahead = ahead.wrapping_add(LINE);
+                    unroll!(for r in 0..R {
+                        let x = s.broadcast(*rows[r].add(k));
+                        unroll!(for v in 0..V {
+                            sums[r][v] = s.fma(x, row[v], sums[r][v]);
+                        });
+                    });
+                }
+            }
+            let (low, high) = (s.broadcast(self.bounds.0), s.broadcast(self.bounds.1));
+            unroll!(for r in 0..R {
+                let output = self.output.add(last.min(first + r) * self.stride);
+                unroll!(for v in 0..V {
+                    let count = if v + 1 < V { S::LANES } else { self.count - v * S::LANES };
+                    s.write(output.add(v * S::LANES), count, s.within(sums[r][v], low, high));
+                });
+            });
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A product with constant weights, cut into tiles for the caches and the threads.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::panels::{HEIGHT, Panels, Rows};
+use crate::aligned::Aligned;
+use crate::threads::{Threads, Tile};
+
+/// The most rows of a tile.
+pub(super) const MAX_ROWS: usize = 40 * HEIGHT;
+
+/// Weights up to this size stay in the second-level cache while rows stream past them.
+const CACHED_BYTES: usize = 384 << 10;
+
+/// Where the rows of the left side lie: one for each pixel of `[images, lines, columns]`.
+pub(super) struct Reader {
+    pub lines: usize,
+    pub columns: usize,
+    /// From an image, a line and a column to the next.
+    pub steps: [usize; 3],
+    pub segments: Vec<usize>,
+    pub group_step: usize,
+}
+
+impl Reader {
+    /// Plain rows that are `step` apart.
+    pub fn matrix(step: usize, group_step: usize) -> Self {
+        Self { lines: 1, columns: usize::MAX, steps: [0, 0, step], segments: vec![0], group_step }
+    }
+
+    fn locate(&self, first: usize, starts: &mut [usize]) {
+        let (mut line, mut column) = (first / self.columns, first % self.columns);
+        let line_start = |line: usize| line / self.lines * self.steps[0] + line % self.lines * self.steps[1];
+        let mut base = line_start(line);
+        for start in starts {
+            if column == self.columns {
+                (line, column) = (line + 1, 0);
+                base = line_start(line);
+            }
+            *start = base + column * self.steps[2];
+            column += 1;
+        }
+    }
+}
+
+pub(super) struct Product {
+    pub panels: Panels,
+    packed: Aligned,
+    reader: Reader,
+    bounds: (f32, f32),
+}
+
+impl Product {
+    /// `pack` fills the weights, which start as zeros.
+    pub fn new(panels: Panels, reader: Reader, bounds: (f32, f32), pack: impl FnOnce(&mut [f32])) -> Option<Self> {
+        let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?)?;
+        pack(cast_slice_mut(&mut packed));
+        Some(Self { panels, packed, reader, bounds })
+    }
+
+    pub fn row_len(&self) -> usize {
+        self.panels.groups * self.panels.columns
+    }
+
+    /// Fills `output`, and calls `then` on each tile while it is still in the cache.
+    pub fn run(
+        &self,
+        threads: &mut Threads,
+        values: &[f32],
+        output: &mut [f32],
+        then: impl Fn(&mut Tile<'_, f32>) + Sync,
+    ) {
+        let (Panels { groups, depth, columns, width, .. }, row_len) = (self.panels, self.row_len());
+        let rows = output.len() / row_len;
+        // Fetching a weight costs about as much as four multiplications by it.
+        let cycles = (rows + 4).saturating_mul(self.panels.len()) / 16;
+        let even = |count: usize| rows.div_ceil(count).next_multiple_of(HEIGHT);
+        let shape = if self.packed.len() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
+            [even(rows.div_ceil(8 * HEIGHT).next_multiple_of(threads.sharing(cycles))), row_len]
+        } else {
+            [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
+        };
+        let Reader { segments, group_step, .. } = &self.reader;
+        threads.tiles(output, row_len, shape, cycles, |mut tile, _| {
+            let starts = &mut [0; MAX_ROWS][..tile.rows().len()];
+            self.reader.locate(tile.rows().start, starts);
+            let rows = Rows { values, starts, segments, length: depth / segments.len(), group_step: *group_step };
+            self.panels.multiply(cast_slice(&self.packed), &rows, tile.columns().start, self.bounds, &mut tile);
+            then(&mut tile);
+        });
+    }
+}

@@ -1,0 +1,332 @@
+//! Depthwise convolution on dot products.
+//!
+//! Interleaving four input vectors puts four taps of one channel in each lane, where one dot product takes them all.
+//! The common windows interleave each input column once, and add it to every window that it lies in.
+
+use std::ops::Range;
+
+use bytemuck::Zeroable;
+use xconv_ir::Result;
+
+use super::layer::Layer;
+use super::rescale::{Fixed, Float, Rescale};
+use super::tail::Tail;
+use crate::Rounding;
+use crate::kernel::{Buffers, Kernel};
+use crate::simd::geometry::{Axis, Geometry};
+use crate::simd::vector::{Clamp, Quad, Simd, build, quad, spread, unroll};
+use crate::threads::Tile;
+
+/// The output that a task should have for each vector of channels, so that loading their weights is worth it.
+const TASK_PIXELS: usize = 96;
+
+/// Four taps for each of a vector's channels.
+type Taps<S> = [<S as Simd>::Weights; 4];
+
+pub(super) struct Depthwise {
+    image: Image,
+    blocks: Vec<Box<dyn Block>>,
+    /// For one pixel.
+    cycles: usize,
+    tail: Tail,
+}
+
+/// The layout of the input, with a line of padding to read in place of those that it lacks.
+struct Image {
+    geometry: Geometry,
+    padding: Vec<u8>,
+}
+
+impl Image {
+    /// The input line under a tap of an output line. Lines are counted through the whole batch.
+    #[inline(always)]
+    fn line<'a>(&'a self, input: &'a [u8], [image, line]: [usize; 2], tap: usize) -> &'a [u8] {
+        let (height, bytes) = (&self.geometry.height, self.geometry.line_bytes());
+        let start = height.source(line, tap).map(|source| (image * height.input + source) * bytes);
+        &start.map_or(&self.padding[..], |start| &input[start..])[..bytes]
+    }
+
+    /// Each output line of a tile, and the image and the line of that image that it is.
+    #[inline(always)]
+    fn places(&self, lines: Range<usize>) -> impl Iterator<Item = (usize, [usize; 2])> {
+        let height = self.geometry.height.output;
+        let after =
+            move |&[image, line]: &[usize; 2]| Some(if line + 1 < height { [image, line + 1] } else { [image + 1, 0] });
+        lines.clone().zip(std::iter::successors(Some([lines.start / height, lines.start % height]), after))
+    }
+}
+
+/// The work on one vector of channels.
+trait Block: Send + Sync {
+    /// Writes these channels in every line of `output`.
+    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>);
+}
+
+/// The constants of a layer for one vector of channels, in [`spread`] order.
+struct Channels<'a, S> {
+    simd: S,
+    layer: &'a Layer<'a>,
+    range: Range<usize>,
+}
+
+impl<S: Simd> Channels<'_, S> {
+    /// Spare lanes repeat the last channel.
+    fn at(&self, part: usize, lane: usize) -> usize {
+        (self.range.start + spread(part, lane)).min(self.range.end - 1)
+    }
+
+    fn weight(&self, tap: usize, channel: usize) -> i8 {
+        self.layer.weights[tap * self.layer.columns() + channel]
+    }
+
+    fn taps(&self, taps: [Option<usize>; 4]) -> Taps<S> {
+        let four = |channel| taps.map(|tap| tap.map_or(0, |tap| self.weight(tap, channel)));
+        std::array::from_fn(|part| self.simd.weights(build(|lane| four(self.at(part, lane)))))
+    }
+
+    /// The values that sums start from if `taps` are to be added.
+    fn starts(&self, taps: &[usize]) -> Quad<S> {
+        let start = |channel| self.layer.start::<S>(channel, taps.iter().map(|&tap| self.weight(tap, channel)));
+        std::array::from_fn(|part| build(|lane| start(self.at(part, lane))))
+    }
+
+    fn finish<R: Rescale<S>>(&self) -> Finish<S, R> {
+        let scales = std::array::from_fn(|part| R::new(&|lane| self.layer.factors[self.at(part, lane)]));
+        Finish { scales, clamp: super::clamp(self.layer.output), first: self.range.start, count: self.range.len() }
+    }
+}
+
+/// Turns sums into the output's channels.
+#[derive(Clone, Copy)]
+struct Finish<S: Simd, R> {
+    scales: [R; 4],
+    clamp: Clamp<S>,
+    first: usize,
+    count: usize,
+}
+
+impl<S: Simd, R: Rescale<S>> Finish<S, R> {
+    /// `pixel` is an offset in `line`.
+    #[inline(always)]
+    fn store(&self, s: S, sums: Quad<S>, line: &mut [u8], pixel: usize) {
+        let bytes = s.narrow(quad!(|part| self.scales[part].apply(s, sums[part])), &self.clamp);
+        s.store(&mut line[pixel + self.first..pixel + self.first + self.count], bytes);
+    }
+}
+
+#[inline(always)]
+fn dot<S: Simd>(s: S, sums: Quad<S>, activations: Quad<S>, taps: &Taps<S>) -> Quad<S> {
+    quad!(|part| s.dot(sums[part], activations[part], taps[part]))
+}
+
+/// A square window of `SIZE` taps that moves along each line by `STRIDE`.
+struct Sliding<S: Simd, R, const SIZE: usize, const STRIDE: usize> {
+    simd: S,
+    /// For each column of the window, its first four lines and the rest.
+    weights: [[Taps<S>; 2]; SIZE],
+    /// Columns of padding are skipped, so windows at the sides start from other values.
+    starts: Vec<Quad<S>>,
+    /// For each step, the index in `starts` of the window that it opens.
+    opened: Vec<u8>,
+    finish: Finish<S, R>,
+}
+
+impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, R, SIZE, STRIDE> {
+    /// How many windows one input column can lie in.
+    const OPEN: usize = SIZE.div_ceil(STRIDE);
+
+    fn new(channels: &Channels<'_, S>, width: &Axis) -> Self {
+        let taps =
+            |column: usize, top: usize| std::array::from_fn(|i| (top + i < SIZE).then(|| (top + i) * SIZE + column));
+        let (mut starts, mut opened, mut previous) = (Vec::new(), Vec::new(), None);
+        for output in 0..width.output {
+            let inside: [bool; SIZE] = std::array::from_fn(|column| width.source(output, column).is_some());
+            if previous.replace(inside) != Some(inside) {
+                starts.push(channels.starts(&(0..SIZE * SIZE).filter(|tap| inside[tap % SIZE]).collect::<Vec<_>>()));
+            }
+            opened.push((starts.len() - 1) as u8);
+        }
+        opened.resize(width.output + Self::OPEN - 1, 0);
+        let weights = std::array::from_fn(|column| [0, 4].map(|top| channels.taps(taps(column, top))));
+        Self { simd: channels.simd, weights, starts, opened, finish: channels.finish() }
+    }
+
+    /// Adds the column at `offset` to the open windows. It is the tap `PHASE` of the newest.
+    #[inline(always)]
+    fn add<const PHASE: usize>(
+        s: S,
+        sums: &mut [Quad<S>; SIZE],
+        lines: &[&[u8]; SIZE],
+        offset: usize,
+        weights: &[[Taps<S>; 2]; SIZE],
+    ) {
+        let mut column = [S::Vector::zeroed(); SIZE];
+        unroll!(for line in 0..SIZE {
+            column[line] = s.flip(s.load(&lines[line][offset..]));
+        });
+        for group in 0..SIZE.div_ceil(4) {
+            let activations = s.interleave(quad!(|line| column[(4 * group + line).min(SIZE - 1)]));
+            unroll!(for age in 0..SIZE {
+                if let Some(weights) = weights.get(age * STRIDE + PHASE) {
+                    sums[age] = dot(s, sums[age], activations, &weights[group]);
+                }
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn slide(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+        // Local copies, which no store to the output can be suspected of changing.
+        let (s, weights, finish, starts) = (self.simd, self.weights, self.finish, &self.starts[..]);
+        let Geometry { width, channels, .. } = image.geometry;
+        for (row, place) in image.places(output.rows()) {
+            let mut lines = [&[][..]; SIZE];
+            unroll!(for tap in 0..SIZE {
+                lines[tap] = &image.line(input, place, tap)[finish.first..];
+            });
+            let target = output.row(row);
+            let mut sums = [[S::Vector::zeroed(); 4]; SIZE];
+            for (step, &opened) in self.opened.iter().enumerate() {
+                for age in (1..Self::OPEN).rev() {
+                    sums[age] = sums[age - 1];
+                }
+                sums[0] = starts[usize::from(opened)];
+                if let Some(column) = width.unpadded(step * STRIDE) {
+                    Self::add::<0>(s, &mut sums, &lines, column * channels, &weights);
+                }
+                if let Some(column) = width.unpadded(step * STRIDE + 1).filter(|_| STRIDE == 2) {
+                    Self::add::<1>(s, &mut sums, &lines, column * channels, &weights);
+                }
+                if let Some(done) = step.checked_sub(Self::OPEN - 1) {
+                    finish.store(s, sums[Self::OPEN - 1], target, done * channels);
+                }
+            }
+        }
+    }
+}
+
+impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Block for Sliding<S, R, SIZE, STRIDE> {
+    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+        self.simd.vectorize(
+            #[inline(always)]
+            || self.slide(image, input, output),
+        );
+    }
+}
+
+/// Any window: its taps are fetched four at a time for each pixel.
+struct Gathering<S: Simd, R> {
+    simd: S,
+    /// The line and column of each of four taps, and their weights.
+    groups: Vec<([[usize; 2]; 4], Taps<S>)>,
+    starts: Quad<S>,
+    finish: Finish<S, R>,
+}
+
+impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
+    fn new(channels: &Channels<'_, S>, geometry: &Geometry) -> Self {
+        let all: Vec<usize> = (0..geometry.taps()).collect();
+        let group = |taps: &[usize]| {
+            let taps: [_; 4] = std::array::from_fn(|index| taps.get(index).copied());
+            let place = |tap: usize| [tap / geometry.width.taps, tap % geometry.width.taps];
+            (taps.map(|tap| tap.map_or([0, 0], place)), channels.taps(taps))
+        };
+        let groups = all.chunks(4).map(group).collect();
+        Self { simd: channels.simd, groups, starts: channels.starts(&all), finish: channels.finish() }
+    }
+
+    #[inline(always)]
+    fn gather(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+        let (s, Geometry { width, channels, .. }) = (self.simd, image.geometry);
+        for (row, place) in image.places(output.rows()) {
+            for x in 0..width.output {
+                let mut sums = self.starts;
+                for (taps, weights) in &self.groups {
+                    let pixels = quad!(|index| {
+                        let [line, column] = taps[index];
+                        let pixel = match width.source(x, column) {
+                            Some(column) => &image.line(input, place, line)[column * channels..],
+                            None => &image.padding[..],
+                        };
+                        s.flip(s.load(&pixel[self.finish.first..]))
+                    });
+                    sums = dot(s, sums, s.interleave(pixels), weights);
+                }
+                self.finish.store(s, sums, output.row(row), x * channels);
+            }
+        }
+    }
+}
+
+impl<S: Simd, R: Rescale<S>> Block for Gathering<S, R> {
+    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+        self.simd.vectorize(
+            #[inline(always)]
+            || self.gather(image, input, output),
+        );
+    }
+}
+
+fn block<S: Simd>(s: S, geometry: &Geometry, layer: &Layer<'_>, first: usize, rounding: Rounding) -> Box<dyn Block> {
+    // The last vector overlaps its neighbour rather than be partial.
+    let first = first.min(geometry.channels.saturating_sub(S::BYTES));
+    let channels = Channels { simd: s, layer, range: first..geometry.channels.min(first + S::BYTES) };
+    match rounding {
+        Rounding::Reference => shaped::<S, Fixed<S>>(&channels, geometry),
+        Rounding::Fast => shaped::<S, Float<S>>(&channels, geometry),
+    }
+}
+
+fn shaped<S: Simd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometry) -> Box<dyn Block> {
+    let width = &geometry.width;
+    match (geometry.height.taps, width.taps, width.stride, width.dilation) {
+        (3, 3, 1, 1) => Box::new(Sliding::<S, R, 3, 1>::new(channels, width)),
+        (3, 3, 2, 1) => Box::new(Sliding::<S, R, 3, 2>::new(channels, width)),
+        (5, 5, 1, 1) => Box::new(Sliding::<S, R, 5, 1>::new(channels, width)),
+        (5, 5, 2, 1) => Box::new(Sliding::<S, R, 5, 2>::new(channels, width)),
+        _ => Box::new(Gathering::<S, R>::new(channels, geometry)),
+    }
+}
+
+impl Depthwise {
+    /// For one output channel for each input channel.
+    pub fn new<S: Simd>(s: S, geometry: Geometry, layer: &Layer<'_>, rounding: Rounding, tail: Tail) -> Self {
+        let blocks = (0..geometry.channels).step_by(S::BYTES).map(|first| {
+            if geometry.channels - first <= S::Half::BYTES {
+                block(s.half(), &geometry, layer, first, rounding)
+            } else {
+                block(s, &geometry, layer, first, rounding)
+            }
+        });
+        Self {
+            image: Image { geometry, padding: vec![layer.input_zero_point as u8; geometry.line_bytes()] },
+            blocks: blocks.collect(),
+            cycles: geometry.channels.div_ceil(S::LANES) * (2 + geometry.taps() / 2),
+            tail,
+        }
+    }
+}
+
+impl Kernel for Depthwise {
+    fn name(&self) -> &'static str {
+        "int8 depthwise"
+    }
+
+    fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
+        let Geometry { images, height, width, channels } = self.image.geometry;
+        let (lines, line_bytes) = (images * height.output, width.output * channels);
+        let cycles = lines * width.output * self.cycles;
+        let tasks = (lines * width.output).div_ceil(TASK_PIXELS).next_multiple_of(buffers.threads.sharing(cycles));
+        buffers.threads.tiles(
+            buffers.outputs[0],
+            line_bytes,
+            [lines.div_ceil(tasks), line_bytes],
+            cycles,
+            |mut tile, _| {
+                self.blocks.iter().for_each(|block| block.run(&self.image, buffers.inputs[0], &mut tile));
+                self.tail.apply(&mut tile, line_bytes, buffers.inputs, 0);
+            },
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! The constants of a convolution or a dense layer, before they are packed.
+
+use super::affine;
+use super::rescale::fits;
+use crate::kernel::Call;
+use crate::reference::quantized::Affine;
+use crate::reference::quantized::layer::Requantization;
+use crate::simd::vector::Simd;
+
+pub(super) struct Layer<'a> {
+    /// Their zero point is 0.
+    pub weights: &'a [i8],
+    /// Empty if there is none.
+    bias: &'a [i32],
+    /// For each column, the steps of the result in one step of the sum.
+    pub factors: Vec<f64>,
+    pub input_zero_point: i8,
+    pub output: Affine,
+}
+
+impl<'a> Layer<'a> {
+    pub fn new(call: Call<'a>) -> Option<Self> {
+        let Requantization { factors, range: (low, high), .. } = Requantization::new(call).ok()?;
+        let filter = call.inputs[1];
+        let symmetric = filter.ty.quantization.as_ref()?.zero_points.iter().all(|&point| point == 0);
+        let weights = filter.constant?.values::<i8>().ok()?;
+        let bias = call.inputs.get(2).map_or(Some(&[][..]), |bias| bias.constant?.values::<i32>().ok())?;
+        let in_range = |(column, &factor): (usize, &f64)| {
+            fits(weights.len() / factors.len(), bias.get(column).copied().unwrap_or(0), factor)
+        };
+        let usable = symmetric && [0, factors.len()].contains(&bias.len()) && factors.iter().enumerate().all(in_range);
+        let input_zero_point = affine(call.inputs[0].ty)?.zero_point as i8;
+        let output = Affine { low, high, ..affine(&call.outputs[0])? };
+        usable.then_some(Self { weights, bias, factors, input_zero_point, output })
+    }
+
+    pub fn columns(&self) -> usize {
+        self.factors.len()
+    }
+
+    /// The weights of a column, if they are stored together.
+    pub fn filter(&self, column: usize) -> &'a [i8] {
+        let depth = self.weights.len() / self.columns();
+        &self.weights[column * depth..][..depth]
+    }
+
+    /// What a column's sum starts from, so that `weights` may be multiplied by flipped activations as they are.
+    pub fn start<S: Simd>(&self, column: usize, weights: impl Iterator<Item = i8>) -> i32 {
+        let total = weights.fold(0, |total: i32, weight| total.wrapping_add(weight.into()));
+        let bias = self.bias.get(column).copied().unwrap_or(0);
+        bias.wrapping_sub(total.wrapping_mul(i32::from(self.input_zero_point) + S::FLIP))
+    }
+}

@@ -1,0 +1,123 @@
+//! Kernels on int8. With the reference rounding, each gives the bytes of its reference kernel.
+
+mod arithmetic;
+mod convert;
+mod convolution;
+mod depthwise;
+mod layer;
+mod matmul;
+mod pool;
+mod rescale;
+mod softmax;
+mod tail;
+mod tiles;
+
+use xconv_ir::op::Reduction;
+use xconv_ir::{DType, Op, Type};
+
+use self::convolution::Convolution;
+use self::depthwise::Depthwise;
+use self::layer::Layer;
+use self::matmul::MatMul;
+use self::pool::{Pool, RowSums};
+use self::rescale::{Double, Fixed, Float};
+use self::softmax::Softmax;
+pub(super) use self::tail::Table;
+use self::tail::Tail;
+use super::batch::Batch;
+use super::broadcast::Broadcast;
+use super::geometry::Geometry;
+use super::vector::{Clamp, Simd, with_simd};
+use super::{Choice, Fusion, Map, Residual, Shapes, boxed, outputs_first};
+use crate::kernel::Call;
+use crate::reference::quantized::Affine;
+use crate::reference::quantized::layer::Requantization;
+use crate::{Options, Rounding};
+
+/// The scale of an int8 tensor whose zero is among its values.
+fn affine(ty: &Type) -> Option<Affine> {
+    Affine::of(ty).ok().filter(|affine| {
+        ty.dtype == DType::I8
+            && i8::try_from(affine.zero_point).is_ok()
+            && affine.scale.is_normal()
+            && affine.scale > 0.0
+    })
+}
+
+/// Narrows to the stored values of `out`, counted from its zero point.
+fn clamp<S: Simd>(out: Affine) -> Clamp<S> {
+    Clamp::new(out.zero_point as i8, [out.low as i8, out.high as i8])
+}
+
+pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
+    with_simd!(options.isa, s => choose(s, call, shapes, fusion, options))
+}
+
+fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
+    let (from, to) = (call.inputs[0].ty, &call.outputs[0]);
+    match call.op {
+        Op::Quantize { .. } if from.dtype == DType::F32 => return Some(convert::quantize(s, affine(to)?)),
+        Op::Dequantize => return Some(convert::dequantize(s, affine(from)?)),
+        _ => {}
+    }
+    let (x, out) = (affine(from)?, affine(to)?);
+    match *call.op {
+        Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(s, call, shapes, fusion, options),
+        Op::BatchMatMul { transpose_x, transpose_y, .. } => {
+            let batch = Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?;
+            let (scales, factor) = ([x, affine(call.inputs[1].ty)?, out], Requantization::new(call).ok()?.factors[0]);
+            match options.rounding {
+                Rounding::Reference => MatMul::<S, Fixed<S>>::new(s, batch, scales, factor).map(boxed),
+                Rounding::Fast => MatMul::<S, Float<S>>::new(s, batch, scales, factor).map(boxed),
+            }
+        }
+        Op::Binary(kind, activation) => {
+            let scales = [x, affine(call.inputs[1].ty)?, out.within(activation.bounds())];
+            let operator = arithmetic::operator(s, kind, scales, options.rounding)?;
+            Some(boxed(Broadcast::new(operator, shapes.operands(), &shapes.out)))
+        }
+        Op::Pool2D(ref pooling) => {
+            let geometry = Geometry::of_pool(pooling, shapes.x(), &shapes.out, fusion.border)?;
+            let border = (fusion.border != super::Border::default()).then_some(x.zero_point);
+            Pool::window(s, geometry, pooling.kind, border, out.within(pooling.activation.bounds())).map(boxed)
+        }
+        Op::Reduce { kind: kind @ (Reduction::Sum | Reduction::Mean), ref axes, .. } => {
+            let geometry = Geometry::of_reduction(shapes.x(), axes)?;
+            let divisor = if kind == Reduction::Mean { geometry.taps() } else { 1 };
+            Some(match geometry.channels {
+                1 => boxed(RowSums::new(s, geometry.taps(), [x, out], divisor)),
+                _ => boxed(Pool::sum(s, geometry, [x, out], divisor)),
+            })
+        }
+        Op::Softmax { beta } if beta >= 0.0 => Some(boxed(Softmax::new(s, beta, x.scale, shapes.channels()))),
+        _ => None,
+    }
+}
+
+fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
+    let (geometry, rounding) = (shapes.layer(call.op, fusion.border)?.0, options.rounding);
+    let table = match &fusion.map {
+        Some(Map::Table(entries)) => Some(Table { isa: options.isa, entries: **entries }),
+        Some(Map::Function(_)) => return None,
+        None => None,
+    };
+    let residual = match &fusion.residual {
+        Some(Residual { activation, types: [x, y, out] }) => {
+            let scales = [affine(x)?, affine(y)?, affine(out)?.within(activation.bounds())];
+            Some(arithmetic::operator(s, Residual::KIND, scales, rounding)?)
+        }
+        None => None,
+    };
+    let (tail, mut layer, reordered) = (Tail { table, residual }, Layer::new(call)?, std::cell::OnceCell::new());
+    if let Op::DepthwiseConv2D(_) = call.op {
+        if layer.columns() == geometry.channels {
+            return Some(boxed(Depthwise::new(s, geometry, &layer, rounding, tail)));
+        }
+        layer.weights = reordered.get_or_init(|| outputs_first(layer.weights, layer.columns()));
+    }
+    match (rounding, call.op) {
+        (Rounding::Fast, _) => Convolution::<S, Float<S>>::new(s, geometry, &layer, tail).map(boxed),
+        (_, Op::FullyConnected { .. }) => Convolution::<S, Double<S>>::new(s, geometry, &layer, tail).map(boxed),
+        _ => Convolution::<S, Fixed<S>>::new(s, geometry, &layer, tail).map(boxed),
+    }
+}
