@@ -27,7 +27,7 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
         Loaded::Source(module) => module,
         Loaded::Tflite(model) => return Ok((model, Vec::new())),
     };
-    let settings = Settings { input_shapes: options.input_shapes.clone(), for_quantizing: false };
+    let settings = Settings { input_shapes: options.input_shapes.clone(), for_quantizing: options.quantize.mode.is_some() };
     let (mut model, warnings) = lower(&module, &settings)?;
     if !options.skip_rewrites {
         rewrite(&mut model)?;
@@ -37,8 +37,11 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
 
 /// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
-    let (mut model, warnings) = import(path.as_ref(), options)?;
-    crate::legalize::legalize(&mut model, None)?;
+    let library = options.quantize.library()?;
+    let (mut model, mut warnings) = import(path.as_ref(), options)?;
+    crate::legalize::legalize(&mut model, options.target)?;
+    let (mut model, quantization) = crate::quantize::quantize(model, options, &library)?;
+    warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
     crate::legalize::separate_outputs(&mut model);
     let output = match options.format {
         Format::Tflite => Output::Tflite(tflite::encode(&model)?),
@@ -48,7 +51,7 @@ pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
         Output::Tflite(encoded) => Some(encoded.size() as u64),
     };
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
-    Ok(Converted { model, output, report: Report { operators, bytes, warnings } })
+    Ok(Converted { model, output, report: Report { operators, bytes, quantization, warnings } })
 }
 
 impl Converted {

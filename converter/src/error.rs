@@ -20,6 +20,12 @@ pub enum Error {
     /// Some nodes cannot be converted.
     #[error("{0}")]
     Obstacles(crate::Obstacles),
+    /// The model could not be quantized as asked.
+    #[error(transparent)]
+    Quantization(#[from] xconv_quant::Error),
+    /// A template is faulty. The message shows `file:line`.
+    #[error(transparent)]
+    Template(#[from] xconv_templates::Error),
     /// A graph is invalid, or holds something that xconv does not handle.
     #[error(transparent)]
     Graph(#[from] xconv_ir::Error),

@@ -29,3 +29,7 @@ pub use lower::{Obstacle, Obstacles};
 pub use options::{Format, Options};
 pub use report::Report;
 pub use target::Target;
+pub use data::Data;
+pub use quantize::QuantizeOptions;
+pub use xconv_quant::{IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality, Report as QuantizationReport};
+pub use xconv_templates::Opset;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::{Opset, QuantizeOptions, Target};
+
 /// The default converts the default signature, with no quantization but the graph's own.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -18,6 +20,14 @@ pub struct Options {
     pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
     /// What to write.
     pub format: Format,
+    /// The operators of a quantized SavedModel or MLIR text.
+    pub opset: Opset,
+    /// The runtime that must load the file. None means the latest LiteRT.
+    pub target: Option<Target>,
+    pub quantize: QuantizeOptions,
+    /// Is told how many calibration samples are done, and how many there are.
+    #[doc(hidden)]
+    pub progress: Option<fn(usize, usize)>,
     /// Leaves the graph as it was lowered, so that tests can hold the rewrites against it.
     #[doc(hidden)]
     pub skip_rewrites: bool,

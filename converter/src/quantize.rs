@@ -1,1 +1,109 @@
-//! Hands a graph to the quantizer.
+//! The options of quantization, and the step that applies them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use xconv_ir::Model;
+use xconv_quant::{IoType, Mode, Quantizer, Settings, has_trained_ranges};
+use xconv_templates::Library;
+
+use crate::data::{Data, Purpose};
+use crate::{Error, Format, Options, QuantizationReport, Result};
+
+/// How to quantize. The default applies only the ranges that the graph itself carries.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct QuantizeOptions {
+    pub mode: Option<Mode>,
+    /// Samples of the inputs. The integer modes need them, and every mode checks its result on them.
+    pub calibration: Option<Data>,
+    /// What the float inputs become.
+    pub input_type: IoType,
+    /// What the float outputs become.
+    pub output_type: IoType,
+    /// The least and greatest value of inputs, by name, in place of calibrated ones.
+    pub input_ranges: BTreeMap<String, [f32; 2]>,
+    /// The range of every activation that has no other. It serves to time a model, not to use one.
+    pub default_range: Option<[f32; 2]>,
+    /// Refuses to leave any operator in float.
+    pub strict: bool,
+    /// One scale for each layer's weights rather than for each channel, for old devices.
+    pub per_tensor: bool,
+    /// Takes ranges as calibration saw them, with no equalisation and no bias correction.
+    pub min_max: bool,
+    /// Widens the fewest layers to 16 bits that bring every output to this many decibels.
+    pub min_sqnr: Option<f64>,
+    /// Leaves in float each layer whose source name holds one of these patterns, where `*` and `?` are wildcards.
+    pub keep_float: Vec<String>,
+    /// A folder of templates that add to the built-in ones, or replace them.
+    pub templates: Option<PathBuf>,
+}
+
+impl QuantizeOptions {
+    pub(crate) fn library(&self) -> Result<std::borrow::Cow<'static, Library>> {
+        use std::borrow::Cow;
+        Ok(self.templates.as_deref().map(Library::with_folder).transpose()?.map_or(Cow::Borrowed(Library::builtin()), Cow::Owned))
+    }
+
+    /// Refuses what cannot take effect, so that no flag is quietly ignored.
+    fn check(&self, is_trained: bool, format: Format) -> Result<()> {
+        let is_integer = self.mode.is_some_and(Mode::is_integer);
+        let has_integer_io = [self.input_type, self.output_type] != [IoType::Float32; 2];
+        let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
+        let tunes = self.calibration.is_some() || self.per_tensor || self.min_max || !self.keep_float.is_empty();
+        let faults = [
+            (is_integer && !is_trained && self.calibration.is_none() && self.default_range.is_none(),
+             "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic"),
+            (self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || self.calibration.is_none()),
+             "--min-sqnr needs --quantize int8 and --calibration"),
+            (self.min_sqnr.is_some_and(|asked| !asked.is_finite()), "--min-sqnr takes a finite number of decibels"),
+            ((has_integer_io || self.strict || has_ranges) && !is_integer && !is_trained,
+             "integer inputs and outputs, given ranges and --strict need --quantize int8 or int16x8"),
+            (tunes && self.mode.is_none() && !is_trained,
+             "--calibration, --per-tensor, --min-max and --keep-float need --quantize"),
+            (format != Format::Tflite && (self.mode.is_some_and(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
+             "a SavedModel or MLIR text can only be quantized to int8, with float inputs and outputs"),
+        ];
+        faults.iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, message)| Err(Error::Options((*message).into())))
+    }
+}
+
+/// Quantizes if the options or the graph ask for it.
+pub(crate) fn quantize(model: Model, options: &Options, library: &Library) -> Result<(Model, Option<QuantizationReport>)> {
+    let (own, is_trained) = (&options.quantize, has_trained_ranges(&model));
+    own.check(is_trained, options.format)?;
+    // Samples fill in what training left out, as far as int8 goes.
+    let mode = own.mode.or((own.calibration.is_some() || own.default_range.is_some()).then_some(Mode::Int8));
+    if mode.is_none() && (!is_trained || options.format != Format::Tflite) {
+        return Ok((model, None));
+    }
+    let is_hybrid = mode == Some(Mode::Dynamic);
+    let settings = Settings {
+        mode,
+        input_type: own.input_type,
+        output_type: own.output_type,
+        input_ranges: own.input_ranges.clone(),
+        default_range: own.default_range,
+        strict: own.strict,
+        per_tensor: own.per_tensor,
+        dense_per_tensor: options.target.is_some_and(|target| !target.has_dense_channel_scales(is_hybrid)),
+        min_max: own.min_max,
+        min_sqnr: own.min_sqnr,
+        keep_float: own.keep_float.clone(),
+        library,
+        opset: (options.format != Format::Tflite).then_some(options.opset),
+    };
+    let signatures = model.signatures.clone();
+    let mut quantizer = Quantizer::new(model, &settings)?;
+    if let Some(data) = &own.calibration {
+        for (index, signature) in signatures.iter().enumerate() {
+            let count = data.count(signature, Purpose::Calibration)?;
+            for (done, sample) in data.samples(signature, Purpose::Calibration).enumerate() {
+                options.progress.iter().for_each(|progress| progress(done, count));
+                quantizer.push(index, sample?)?;
+            }
+        }
+    }
+    let (model, report) = quantizer.finish()?;
+    Ok((model, Some(report)))
+}

@@ -10,6 +10,8 @@ pub struct Report {
     pub operators: usize,
     /// The size of the file. A SavedModel has none.
     pub bytes: Option<u64>,
-    /// What the user should know about the result, one sentence each.
+    /// What quantization did, if there was any.
+ pub quantization: Option<crate::QuantizationReport>,
+/// What the user should know about the result, one sentence each.
     pub warnings: Vec<String>,
 }

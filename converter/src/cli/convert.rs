@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::quantize::Quantize;
 use super::selection::Selection;
 use super::tell;
 use crate::{Format, Options};
@@ -23,6 +24,8 @@ pub(super) struct Args {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+#[command(flatten)]
+quantize: Quantize,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -44,10 +47,11 @@ pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         To::SavedModel => Format::SavedModel,
         To::Mlir => Format::Mlir,
     };
-    let converted = crate::convert(&args.model, &Options { format, ..args.selection.into_options() })?;
+    let converted = crate::convert(&args.model, &Options { format, quantize: args.quantize.into_options()?, ..args.selection.into_options() })?;
     converted.save(&args.output)?;
     let report = converted.report();
-    report.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    report.quantization.iter().for_each(tell);
+ report.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(report)?)?);
     }

@@ -5,6 +5,7 @@ mod convert;
 mod execution;
 mod golden;
 mod inspect;
+mod quantize;
 mod run;
 mod selection;
 mod templates;

@@ -99,6 +99,7 @@ impl Machine {
         let frame = Frame { plan, inputs, memory: &self.memory };
         match &step.action {
             Action::Kernel(prepared) => self.memory.run(&*prepared.kernel, (plan, index), inputs, &mut self.threads)?,
+            Action::Map(..) => unreachable!("a plan gives every map its kernel"),
             Action::Compute(op) => {
                 let operands = step.inputs.iter().map(|slot| frame.tensor(slot)).collect::<Result<Vec<_>>>()?;
                 let results = self.compute(op, step, index, &operands)?;

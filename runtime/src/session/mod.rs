@@ -120,7 +120,7 @@ impl Session {
                 Action::Kernel(prepared) => (prepared.operator.clone(), prepared.kernel.name(), prepared.multiply_adds),
                 Action::Compute(op) => (op.name().to_owned(), "unplanned", 0),
                 Action::Copy | Action::ReadVariable(_) | Action::AssignVariable(_) => ("COPY".to_owned(), "copy", 0),
-                Action::Label(_) | Action::Jump(_) | Action::JumpUnless(_) | Action::Report { .. } => return None,
+                _ => return None,
             };
             let (location, output) = (step.location.clone(), step.outputs.first().map(|slot| slot.ty.clone()));
             Some(Layer { location, operator, kernel, output, multiply_adds: multiply_adds * runs, time })

@@ -5,7 +5,7 @@ use xconv_ir::Result;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::broadcast::Combine;
-use crate::simd::vector::{Simd, with_simd};
+use crate::simd::vector::with_simd;
 use crate::threads::Tile;
 
 /// Any function from one byte to another.

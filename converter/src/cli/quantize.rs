@@ -1,0 +1,105 @@
+//! The flags of quantization.
+
+use std::path::PathBuf;
+
+use crate::{Data, IoType, Mode, QuantizeOptions};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Quantization")]
+pub(super) struct Quantize {
+    /// How to quantize; a graph's own FakeQuant ranges apply without it
+    #[arg(long, value_enum, value_name = "MODE")]
+    quantize: Option<ModeName>,
+    /// Samples of the inputs: an .npz keyed by input name, an .npy, or a folder of them
+    #[arg(long, value_name = "DATA")]
+    calibration: Option<PathBuf>,
+    /// What the float inputs and outputs become
+    #[arg(long, value_enum, value_name = "TYPE", default_value = "float32")]
+    io_type: IoName,
+    /// The same, for the inputs alone
+    #[arg(long, value_enum, value_name = "TYPE")]
+    input_type: Option<IoName>,
+    /// The same, for the outputs alone
+    #[arg(long, value_enum, value_name = "TYPE")]
+    output_type: Option<IoName>,
+    /// An input's range, such as image=0,1, in place of the calibrated one
+    #[arg(long = "input-range", value_name = "NAME=LOW,HIGH", value_parser = named_range)]
+    input_ranges: Vec<(String, [f32; 2])>,
+    /// The range of every activation that has no other; for timing a model, not for using it
+    #[arg(long, value_name = "LOW,HIGH", value_parser = range, allow_hyphen_values = true)]
+    default_range: Option<[f32; 2]>,
+    /// Allow only integer operators, and list what prevents that
+    #[arg(long)]
+    strict: bool,
+    /// Widen the fewest layers to 16 bits that bring every output to this signal-to-noise ratio
+    #[arg(long, value_name = "DB", allow_negative_numbers = true)]
+    min_sqnr: Option<f64>,
+    /// Leave in float the layers whose source name holds PATTERN; * and ? are wildcards
+    #[arg(long, value_name = "PATTERN")]
+    keep_float: Vec<String>,
+    /// One scale for each layer's weights, for old devices
+    #[arg(long)]
+    per_tensor: bool,
+    /// Take ranges as calibration saw them, with no equalisation or bias correction
+    #[arg(long)]
+    min_max: bool,
+    /// A folder of templates that add or replace function families
+    #[arg(long, value_name = "DIR")]
+    templates: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ModeName {
+    Int8,
+    Int16x8,
+    Dynamic,
+    Float16,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum IoName {
+    Float32,
+    Int8,
+    Uint8,
+    Int16,
+}
+
+impl Quantize {
+    pub fn into_options(self) -> crate::Result<QuantizeOptions> {
+        let io = |own: Option<IoName>| match own.unwrap_or(self.io_type) {
+            IoName::Float32 => IoType::Float32,
+            IoName::Int8 => IoType::Int8,
+            IoName::Uint8 => IoType::Uint8,
+            IoName::Int16 => IoType::Int16,
+        };
+        Ok(QuantizeOptions {
+            mode: self.quantize.map(|name| match name {
+                ModeName::Int8 => Mode::Int8,
+                ModeName::Int16x8 => Mode::Int16x8,
+                ModeName::Dynamic => Mode::Dynamic,
+                ModeName::Float16 => Mode::Float16,
+            }),
+            calibration: self.calibration.as_deref().map(Data::open).transpose()?,
+            input_type: io(self.input_type),
+            output_type: io(self.output_type),
+            input_ranges: self.input_ranges.into_iter().collect(),
+            default_range: self.default_range,
+            strict: self.strict,
+            per_tensor: self.per_tensor,
+            min_max: self.min_max,
+            min_sqnr: self.min_sqnr,
+            keep_float: self.keep_float,
+            templates: self.templates,
+        })
+    }
+}
+
+fn range(text: &str) -> Result<[f32; 2], String> {
+    let ends = text.split_once(',').and_then(|(low, high)| Some([low.trim().parse().ok()?, high.trim().parse().ok()?]));
+    ends.ok_or_else(|| "expected two numbers, such as -1,1".into())
+}
+
+fn named_range(text: &str) -> Result<(String, [f32; 2]), String> {
+    let (name, ends) = text.rsplit_once('=').ok_or("expected NAME=LOW,HIGH, such as image=0,1")?;
+    Ok((name.trim().to_owned(), range(ends)?))
+}

@@ -1,0 +1,183 @@
+//! What calibration remembers of one tensor: a fixed amount for each channel, however many samples it sees.
+
+use std::iter::zip;
+
+use crate::format::{Range, greater, lesser};
+
+/// How many of the samples' extremes each channel keeps.
+pub(crate) const KEPT: usize = 4;
+/// A longer last axis is treated as one channel.
+const MOST_CHANNELS: usize = 1 << 16;
+/// Short rows are joined until they are this long, so that the loops vectorize.
+const LEAST_LANES: usize = 32;
+
+/// The channels that are told apart in a tensor of this shape: those of its last axis.
+pub(crate) fn channel_count(ty: &xconv_ir::Type) -> usize {
+    ty.shape.last().and_then(|dim| dim.fixed()).filter(|size| (1..=MOST_CHANNELS).contains(size)).unwrap_or(1)
+}
+
+/// One sample's share. Lane `i` belongs to channel `i % channels`.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Summary {
+    channels: usize,
+    elements: u64,
+    low: Vec<f32>,
+    high: Vec<f32>,
+    sum: Vec<f32>,
+    squares: Vec<f32>,
+    pub rows: RowMaxima,
+}
+
+/// The greatest element of each row of a softmax's input.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RowMaxima {
+    all: Range,
+    /// Without the rows that look wholly masked.
+    unmasked: Range,
+}
+
+impl Default for RowMaxima {
+    fn default() -> Self {
+        Self { all: Range::EMPTY, unmasked: Range::EMPTY }
+    }
+}
+
+impl RowMaxima {
+    /// Masks are -10,000 and below.
+    const MASKED: f32 = -9000.0;
+
+    pub(super) fn add(&mut self, values: &[f32], length: usize) {
+        for row in values.chunks_exact(length.max(1)) {
+            let top = row.iter().fold(f32::NEG_INFINITY, |top, &x| greater(x, top));
+            self.all = self.all.hull(Range::new(top, top));
+            if top > Self::MASKED {
+                self.unmasked = self.unmasked.hull(Range::new(top, top));
+            }
+        }
+    }
+
+    /// Their range, without masked rows if the others are too small to be mistaken for them.
+    pub fn range(&self) -> Range {
+        let is_clear = !self.unmasked.is_empty() && self.unmasked.magnitude() < -Self::MASKED / 10.0;
+        if is_clear { self.unmasked } else { self.all }
+    }
+}
+
+impl Summary {
+    pub fn add(&mut self, values: &[f32], channels: usize) {
+        if self.elements == 0 {
+            let lanes = channels * LEAST_LANES.div_ceil(channels).min(values.len() / channels).max(1);
+            self.channels = channels;
+            let starts = [f32::INFINITY, f32::NEG_INFINITY, 0.0, 0.0];
+            for (lane, start) in zip([&mut self.low, &mut self.high, &mut self.sum, &mut self.squares], starts) {
+                lane.clear();
+                lane.resize(lanes, start);
+            }
+        }
+        self.elements += values.len() as u64;
+        let lanes = self.low.len();
+        let (low, high) = (&mut self.low[..lanes], &mut self.high[..lanes]);
+        let (sum, squares) = (&mut self.sum[..lanes], &mut self.squares[..lanes]);
+        // Four rows at a time spare most of the loads and stores of the totals.
+        let blocks = values.chunks_exact(4 * lanes);
+        let rest = blocks.remainder();
+        for block in blocks {
+            let [a, b, c, d]: [&[f32]; 4] = std::array::from_fn(|row| &block[row * lanes..][..lanes]);
+            for i in 0..lanes {
+                let (a, b, c, d) = (a[i], b[i], c[i], d[i]);
+                low[i] = lesser(lesser(lesser(a, b), lesser(c, d)), low[i]);
+                high[i] = greater(greater(greater(a, b), greater(c, d)), high[i]);
+                sum[i] += (a + b) + (c + d);
+                squares[i] += (a * a + b * b) + (c * c + d * d);
+            }
+        }
+        for row in rest.chunks(lanes) {
+            for (i, &x) in row.iter().enumerate() {
+                (low[i], high[i]) = (lesser(x, low[i]), greater(x, high[i]));
+                sum[i] += x;
+                squares[i] += x * x;
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Channel {
+    /// The greatest of the samples' maxima, greatest first.
+    pub highs: [f32; KEPT],
+    /// The same for the negated values.
+    pub depths: [f32; KEPT],
+    sum: f64,
+    squares: f64,
+}
+
+impl Channel {
+    const NEW: Self =
+        Self { highs: [f32::NEG_INFINITY; KEPT], depths: [f32::NEG_INFINITY; KEPT], sum: 0.0, squares: 0.0 };
+
+    pub fn range(&self) -> Range {
+        if self.sum.is_nan() { Range::ALL } else { Range::new(-self.depths[0], self.highs[0]) }
+    }
+}
+
+/// Without channels, the tensor was never seen.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Statistics {
+    pub channels: Vec<Channel>,
+    pub samples: usize,
+    /// The elements of each channel, in all samples together.
+    pub count: u64,
+    pub rows: RowMaxima,
+}
+
+impl Statistics {
+    /// Takes in one sample's summary, and empties it.
+    pub(super) fn absorb(&mut self, summary: &mut Summary) {
+        if summary.elements == 0 {
+            return;
+        }
+        self.channels.resize(summary.channels, Channel::NEW);
+        for (first, channel) in self.channels.iter_mut().enumerate() {
+            let (mut low, mut high) = (f32::INFINITY, f32::NEG_INFINITY);
+            for lane in (first..summary.low.len()).step_by(summary.channels) {
+                (low, high) = (lesser(summary.low[lane], low), greater(summary.high[lane], high));
+                channel.sum += f64::from(summary.sum[lane]);
+                channel.squares += f64::from(summary.squares[lane]);
+            }
+            insert(&mut channel.highs, high);
+            insert(&mut channel.depths, -low);
+        }
+        self.samples += 1;
+        self.count += std::mem::take(&mut summary.elements) / summary.channels as u64;
+        let RowMaxima { all, unmasked } = std::mem::take(&mut summary.rows);
+        self.rows = RowMaxima { all: self.rows.all.hull(all), unmasked: self.rows.unmasked.hull(unmasked) };
+    }
+
+    /// Follows the tensor as each channel is multiplied by a positive factor.
+    pub fn scale(&mut self, factors: &[f32]) {
+        for (channel, &factor) in zip(&mut self.channels, factors) {
+            channel.highs.iter_mut().chain(&mut channel.depths).for_each(|extreme| *extreme *= factor);
+            channel.sum *= f64::from(factor);
+            channel.squares *= f64::from(factor * factor);
+        }
+    }
+
+    pub fn range(&self) -> Option<Range> {
+        self.channels.iter().map(Channel::range).reduce(Range::hull)
+    }
+
+    pub fn mean(&self, channel: usize) -> f32 {
+        (self.channels[channel].sum / self.count as f64) as f32
+    }
+
+    pub fn variance(&self, channel: usize) -> f32 {
+        let Channel { sum, squares, .. } = self.channels[channel];
+        (squares / self.count as f64 - (sum / self.count as f64).powi(2)).max(0.0) as f32
+    }
+}
+
+fn insert(kept: &mut [f32; KEPT], mut x: f32) {
+    for slot in kept {
+        (*slot, x) = (greater(x, *slot), lesser(x, *slot));
+    }
+}

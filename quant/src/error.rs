@@ -1,0 +1,31 @@
+//! Why a model could not be quantized.
+
+use crate::Note;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings do not fit the model or each other.
+    #[error("{0}")]
+    Settings(String),
+    /// A calibration sample cannot be used. `sample` counts from zero, within its signature.
+    #[error("calibration sample {sample}: {cause}")]
+    Sample { sample: usize, cause: String },
+    /// Strict quantization would leave operators in float.
+    #[error("--strict allows only integer operators, but:{}", listed(.0))]
+    NotInteger(Vec<Note>),
+    /// Even with every layer widened, an output stays under the asked signal-to-noise ratio.
+    #[error(
+        "--min-sqnr {asked} is out of reach: with 16-bit activations everywhere, output `{output}` reaches \
+         {best:.1} dB. Ask for less, keep layers in float with --keep-float, or use --quantize float16"
+    )]
+    OutOfReach { asked: f64, best: f64, output: String },
+    #[error(transparent)]
+    Graph(#[from] xconv_ir::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+fn listed(notes: &[Note]) -> String {
+    notes.iter().map(|note| format!("\n  {note}")).collect()
+}
