@@ -27,7 +27,11 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
         Loaded::Source(module) => module,
         Loaded::Tflite(model) => return Ok((model, Vec::new())),
     };
-    let settings = Settings { input_shapes: options.input_shapes.clone(), for_quantizing: options.quantize.mode.is_some() };
+    let settings = Settings {
+        input_shapes: options.input_shapes.clone(),
+        for_quantizing: options.quantize.mode.is_some(),
+        drops_nan: options.quantize.mode.is_some_and(crate::Mode::is_integer),
+    };
     let (mut model, warnings) = lower(&module, &settings)?;
     if !options.skip_rewrites {
         rewrite(&mut model)?;

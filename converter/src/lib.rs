@@ -24,12 +24,12 @@ mod target;
 mod tensorflow;
 
 pub use convert::{Converted, convert};
+pub use data::Data;
 pub use error::{Error, Result};
 pub use lower::{Obstacle, Obstacles};
 pub use options::{Format, Options};
+pub use quantize::QuantizeOptions;
 pub use report::Report;
 pub use target::Target;
-pub use data::Data;
-pub use quantize::QuantizeOptions;
 pub use xconv_quant::{IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality, Report as QuantizationReport};
 pub use xconv_templates::Opset;

@@ -42,7 +42,12 @@ pub struct QuantizeOptions {
 impl QuantizeOptions {
     pub(crate) fn library(&self) -> Result<std::borrow::Cow<'static, Library>> {
         use std::borrow::Cow;
-        Ok(self.templates.as_deref().map(Library::with_folder).transpose()?.map_or(Cow::Borrowed(Library::builtin()), Cow::Owned))
+        Ok(self
+            .templates
+            .as_deref()
+            .map(Library::with_folder)
+            .transpose()?
+            .map_or(Cow::Borrowed(Library::builtin()), Cow::Owned))
     }
 
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
@@ -52,24 +57,39 @@ impl QuantizeOptions {
         let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
         let tunes = self.calibration.is_some() || self.per_tensor || self.min_max || !self.keep_float.is_empty();
         let faults = [
-            (is_integer && !is_trained && self.calibration.is_none() && self.default_range.is_none(),
-             "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic"),
-            (self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || self.calibration.is_none()),
-             "--min-sqnr needs --quantize int8 and --calibration"),
+            (
+                is_integer && !is_trained && self.calibration.is_none() && self.default_range.is_none(),
+                "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic",
+            ),
+            (
+                self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || self.calibration.is_none()),
+                "--min-sqnr needs --quantize int8 and --calibration",
+            ),
             (self.min_sqnr.is_some_and(|asked| !asked.is_finite()), "--min-sqnr takes a finite number of decibels"),
-            ((has_integer_io || self.strict || has_ranges) && !is_integer && !is_trained,
-             "integer inputs and outputs, given ranges and --strict need --quantize int8 or int16x8"),
-            (tunes && self.mode.is_none() && !is_trained,
-             "--calibration, --per-tensor, --min-max and --keep-float need --quantize"),
-            (format != Format::Tflite && (self.mode.is_some_and(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
-             "a SavedModel or MLIR text can only be quantized to int8, with float inputs and outputs"),
+            (
+                (has_integer_io || self.strict || has_ranges) && !is_integer && !is_trained,
+                "integer inputs and outputs, given ranges and --strict need --quantize int8 or int16x8",
+            ),
+            (
+                tunes && self.mode.is_none() && !is_trained,
+                "--calibration, --per-tensor, --min-max and --keep-float need --quantize",
+            ),
+            (
+                format != Format::Tflite
+                    && (self.mode.is_some_and(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
+                "a SavedModel or MLIR text can only be quantized to int8, with float inputs and outputs",
+            ),
         ];
         faults.iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, message)| Err(Error::Options((*message).into())))
     }
 }
 
 /// Quantizes if the options or the graph ask for it.
-pub(crate) fn quantize(model: Model, options: &Options, library: &Library) -> Result<(Model, Option<QuantizationReport>)> {
+pub(crate) fn quantize(
+    model: Model,
+    options: &Options,
+    library: &Library,
+) -> Result<(Model, Option<QuantizationReport>)> {
     let (own, is_trained) = (&options.quantize, has_trained_ranges(&model));
     own.check(is_trained, options.format)?;
     // Samples fill in what training left out, as far as int8 goes.

@@ -11,7 +11,7 @@ pub struct Report {
     /// The size of the file. A SavedModel has none.
     pub bytes: Option<u64>,
     /// What quantization did, if there was any.
- pub quantization: Option<crate::QuantizationReport>,
-/// What the user should know about the result, one sentence each.
+    pub quantization: Option<crate::QuantizationReport>,
+    /// What the user should know about the result, one sentence each.
     pub warnings: Vec<String>,
 }

@@ -24,8 +24,8 @@ pub(super) struct Args {
     json: bool,
     #[command(flatten)]
     selection: Selection,
-#[command(flatten)]
-quantize: Quantize,
+    #[command(flatten)]
+    quantize: Quantize,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -47,11 +47,14 @@ pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         To::SavedModel => Format::SavedModel,
         To::Mlir => Format::Mlir,
     };
-    let converted = crate::convert(&args.model, &Options { format, quantize: args.quantize.into_options()?, ..args.selection.into_options() })?;
+    let converted = crate::convert(
+        &args.model,
+        &Options { format, quantize: args.quantize.into_options()?, ..args.selection.into_options() },
+    )?;
     converted.save(&args.output)?;
     let report = converted.report();
     report.quantization.iter().for_each(tell);
- report.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    report.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(report)?)?);
     }

@@ -25,10 +25,21 @@ conversions! {
     usize: Attribute::Int(number) => usize::try_from(*number).ok();
     f32: Attribute::Float(number) => Some(*number as f32);
     f64: Attribute::Float(number) => Some(*number);
-    &'a str: (Attribute::Text(text) | Attribute::Function(text)) => Some(text);
+    &'a str: Attribute::Text(text) | Attribute::Function(text) => Some(text);
     &'a ElementType: Attribute::Element(element) => Some(element);
     &'a Elements: Attribute::Elements(elements) => Some(elements);
     &'a Attributes: Attribute::Dictionary(entries) => Some(entries);
+}
+
+/// TensorFlow's strings are bytes, which may happen to be text.
+impl<'a> FromAttribute<'a> for &'a [u8] {
+    fn from_attribute(attribute: &'a Attribute) -> Option<Self> {
+        match attribute {
+            Attribute::Text(text) => Some(text.as_bytes()),
+            Attribute::Binary(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> FromAttribute<'a> for &'a Attribute {

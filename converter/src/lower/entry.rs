@@ -15,6 +15,8 @@ pub(crate) struct Settings {
     pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
     /// Whether the graph will be quantized, which makes unrolling a short loop worth its operators.
     pub for_quantizing: bool,
+    /// Whether the model will compute on integers, which have no NaN.
+    pub drops_nan: bool,
 }
 
 const CUTTING_ADVICE: &str = "Leave these nodes out: pass --outputs with the nodes before them or --inputs with their \

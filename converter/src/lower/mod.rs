@@ -153,7 +153,13 @@ impl Lowering<'_> {
         let causes = obstacle::blockages(&operands);
         let mut results = match rule {
             Some(rule) if causes.is_empty() || matches!(rule, Rule::Items(_)) => {
-                Call::new(self, builder, functions, node, &operands, scope).apply(rule)
+                let call = Call::new(self, builder, functions, node, &operands, scope);
+                call.apply(rule).and_then(|mut items| {
+                    if node.op.starts_with("hlo.") {
+                        call.conform(&mut items)?;
+                    }
+                    Ok(items)
+                })
             }
             Some(_) => return every(Item::Blocked(self.ledger.record(None, causes))),
             None => Err(unsupported!("xconv has no lowering for this operator")),

@@ -37,3 +37,18 @@ pub(crate) struct Elements {
     /// Of `shape`, or a scalar that fills it.
     pub data: Tensor,
 }
+
+impl Attribute {
+    pub fn integers(values: impl IntoIterator<Item = i64>) -> Self {
+        Self::List(values.into_iter().map(Self::Int).collect())
+    }
+
+    /// A vector as a list, or a matrix as a list of rows.
+    pub fn of_integers(tensor: &Tensor) -> Self {
+        let values = tensor.to_i64s();
+        match *tensor.shape() {
+            [_, columns @ 1..] => Self::List(values.chunks(columns).map(|row| Self::integers(row.to_vec())).collect()),
+            _ => Self::integers(values),
+        }
+    }
+}

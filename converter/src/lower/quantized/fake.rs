@@ -37,14 +37,17 @@ fn nudged(c: &Call<'_>, ranges: &[(f32, f32)]) -> Result<ValueId> {
         // An untrained range lets nothing through.
         return c.mul(x, 0.0);
     }
-    let mut quantization = Quantization { scales: Vec::new(), zero_points: Vec::new(), axis: c.rank(x).saturating_sub(1) };
+    let mut quantization =
+        Quantization { scales: Vec::new(), zero_points: Vec::new(), axis: c.rank(x).saturating_sub(1) };
     for &(low, high) in ranges {
         require!(low <= high, "its range, {low} to {high}, is empty");
         let scale = ((high - low) / (highest - lowest) as f32).max(f32::MIN_POSITIVE);
         let first = f32::from(c.flag("narrow_range")?);
         let steps = if low == high { ((highest - lowest) / 2) as f32 + first } else { first - low / scale };
         quantization.scales.push(scale);
-        quantization.zero_points.push(i64::from(lowest) + (steps.round() - first).clamp(0.0, (highest - lowest) as f32) as i64);
+        quantization
+            .zero_points
+            .push(i64::from(lowest) + (steps.round() - first).clamp(0.0, (highest - lowest) as f32) as i64);
     }
     on_grid(c, x, Grid { quantization, lowest, highest })
 }
@@ -62,14 +65,16 @@ pub(super) fn there_and_back(c: &Call<'_>) -> Result<ValueId> {
     let axis = (axis != -1).then(|| resolve_axis(axis, c.rank(x))).transpose()?;
     let ranges = if c.get_or("range_given", is_third)? { ends(c)? } else { own_ranges(c, x, axis)? };
     let step = |end: f32, level: i32| if end * level as f32 > 0.0 { end / level as f32 } else { 0.0 };
-    let scales: Vec<f32> = ranges.iter().map(|&(low, high)| step(low, lowest).max(step(high, highest)).max(f32::MIN_POSITIVE)).collect();
+    let scales: Vec<f32> =
+        ranges.iter().map(|&(low, high)| step(low, lowest).max(step(high, highest)).max(f32::MIN_POSITIVE)).collect();
     let quantization = Quantization { zero_points: vec![0; scales.len()], scales, axis: axis.unwrap_or(0) };
     on_grid(c, x, Grid { quantization, lowest, highest })
 }
 
 /// The extremes of a constant, for each index of `axis`.
 fn own_ranges(c: &Call<'_>, x: ValueId, axis: Option<usize>) -> Result<Vec<(f32, f32)>> {
-    let tensor = c.evaluated(x).ok_or_else(|| unsupported!("without range_given, its range changes from run to run"))?;
+    let tensor =
+        c.evaluated(x).ok_or_else(|| unsupported!("without range_given, its range changes from run to run"))?;
     let (count, run) = axis.map_or((1, 1), |axis| (tensor.shape()[axis], tensor.shape()[axis + 1..].iter().product()));
     let mut ranges = vec![(0f32, 0f32); count];
     for (index, value) in tensor.to_f64s().into_iter().enumerate() {

@@ -4,7 +4,7 @@ use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{DType, Op, Result, ValueId, invalid, unsupported};
 
 use crate::builder::Builder;
-use crate::lower::compose::math;
+use crate::lower::compose::{bits, math};
 use crate::lower::{Call, Row, Rule};
 use crate::source::ElementType;
 
@@ -54,7 +54,12 @@ pub(super) const ROWS: &[Row] = &[
     ("LeakyRelu", Rule::One(|c| c.op(Op::LeakyRelu { alpha: c.get_or("alpha", 0.2)? }, &c.inputs()?))),
     ("Add AddV2", Rule::Binary(Binary::Add)),
     ("Atan2", Rule::Binary(Binary::Atan2)),
-    ("BitwiseXor", Rule::Binary(Binary::BitwiseXor)),
+    ("BitwiseAnd", Rule::Formula2(bits::and)),
+    ("BitwiseOr", Rule::Formula2(bits::or)),
+    ("BitwiseXor", Rule::Formula2(bits::xor)),
+    ("Invert", Rule::Formula(bits::not)),
+    ("LeftShift", Rule::Formula2(shift_left)),
+    ("PopulationCount", Rule::Formula(|b, x| b.cast(bits::count_ones(b, x)?, DType::U8))),
     ("Div RealDiv", Rule::Binary(Binary::Div)),
     ("FloorDiv", Rule::Binary(Binary::FloorDiv)),
     ("FloorMod", Rule::Binary(Binary::FloorMod)),
@@ -91,6 +96,11 @@ pub(super) const ROWS: &[Row] = &[
 
 fn selu(b: &Builder, x: ValueId) -> Result<ValueId> {
     b.mul(b.op(Op::LeakyRelu { alpha: SELU_ALPHA }, &[b.op(Unary::Elu, &[x])?])?, SELU_SCALE)
+}
+
+/// TensorFlow clamps the amount to the width.
+fn shift_left(b: &Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
+    bits::shift_left(b, x, b.minimum(b.maximum(by, 0.0)?, (8 * b.dtype(x).size() - 1) as f64)?)
 }
 
 fn truncating_division(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {

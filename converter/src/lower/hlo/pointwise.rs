@@ -1,0 +1,218 @@
+//! HLO's elementwise operators. Booleans take part in arithmetic, and integers in logic.
+
+use xconv_ir::op::{Binary, Comparison, Unary};
+use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
+
+use super::body::Body;
+use super::shapes::along;
+use super::{declared_dtype, watches_nan};
+use crate::builder::Builder;
+use crate::lower::compose::{bits, complex, math};
+use crate::lower::{Call, Row, Rule};
+use crate::source::ElementType;
+
+pub(super) const ROWS: &[Row] = &[
+    ("abs", Rule::Formula(absolute)),
+    ("ceil", Rule::Unary(Unary::Ceil)),
+    ("cosine", Rule::Unary(Unary::Cos)),
+    ("exponential", Rule::Unary(Unary::Exp)),
+    ("floor", Rule::Unary(Unary::Floor)),
+    ("log", Rule::Unary(Unary::Log)),
+    ("logistic", Rule::Unary(Unary::Logistic)),
+    ("round_nearest_even", Rule::Unary(Unary::Round)),
+    ("rsqrt", Rule::Unary(Unary::Rsqrt)),
+    ("sign", Rule::Unary(Unary::Sign)),
+    ("sine", Rule::Unary(Unary::Sin)),
+    ("sqrt", Rule::Unary(Unary::Sqrt)),
+    ("tanh", Rule::Unary(Unary::Tanh)),
+    ("negate", Rule::Formula(|b, x| by_parts(b, [x], |[x]| b.op(Unary::Neg, &[x])))),
+    ("cbrt", Rule::Formula(|b, x| with_sign(b, x, |size| b.binary(Binary::Pow, size, 1.0 / 3.0)))),
+    ("round_nearest_afz", Rule::Formula(round_away)),
+    ("erf", Rule::Formula(math::erf)),
+    ("exponential_minus_one", Rule::Formula(math::expm1)),
+    ("is_finite", Rule::Formula(math::is_finite)),
+    ("log_plus_one", Rule::Formula(math::log1p)),
+    ("tan", Rule::Formula(math::tan)),
+    ("not", Rule::Formula(bits::not)),
+    ("popcnt", Rule::Formula(bits::count_ones)),
+    ("count_leading_zeros", Rule::Formula(bits::leading_zeros)),
+    ("real", Rule::Formula(|b, x| Ok(parts(b, x)?[0]))),
+    ("imag", Rule::Formula(|b, x| Ok(parts(b, x)?[1]))),
+    ("add", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Add, x, y))),
+    ("subtract", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Sub, x, y))),
+    ("multiply", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Mul, x, y))),
+    ("maximum", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Maximum, x, y))),
+    ("minimum", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Minimum, x, y))),
+    ("divide", Rule::Binary(Binary::Div)),
+    ("power", Rule::Binary(Binary::Pow)),
+    ("atan2", Rule::Binary(Binary::Atan2)),
+    ("remainder", Rule::Formula2(math::remainder)),
+    ("complex", Rule::Formula2(complex::join)),
+    ("and", Rule::Formula2(bits::and)),
+    ("or", Rule::Formula2(bits::or)),
+    ("xor", Rule::Formula2(bits::xor)),
+    ("shift_left", Rule::Formula2(bits::shift_left)),
+    ("shift_right_arithmetic", Rule::Formula2(|b, x, by| bits::shift_right(b, x, by, true))),
+    ("shift_right_logical", Rule::Formula2(|b, x, by| bits::shift_right(b, x, by, false))),
+    ("compare", Rule::One(compare)),
+    ("select", Rule::One(|c| c.op(Op::Select, &c.inputs()?))),
+    ("clamp", Rule::One(clamp)),
+    ("convert", Rule::One(convert)),
+    ("bitcast_convert", Rule::One(bitcast)),
+    ("reduce_precision", Rule::One(reduce_precision)),
+    // The stated type of the result puts it on its grid.
+    ("uniform_quantize uniform_dequantize copy", Rule::One(|c| c.input(0))),
+    ("batch_norm_inference", Rule::One(batch_norm)),
+    ("map", Rule::Many(map)),
+];
+
+pub(super) const COMPOSITE_ROWS: &[Row] = &[
+    ("acos", Rule::Formula(math::acos)),
+    ("acosh", Rule::Formula(math::acosh)),
+    ("asin", Rule::Formula(math::asin)),
+    ("asinh", Rule::Formula(math::asinh)),
+    ("atan", Rule::Formula(math::atan)),
+    ("atanh", Rule::Formula(math::atanh)),
+    ("cosh", Rule::Formula(math::cosh)),
+    ("erf", Rule::Formula(math::erf)),
+    ("erfc", Rule::Formula(math::erfc)),
+    ("is_inf", Rule::Formula(math::is_inf)),
+    ("sinh", Rule::Formula(math::sinh)),
+    ("square", Rule::Formula(|b, x| arithmetic(b, Binary::Mul, x, x))),
+    ("tan", Rule::Formula(math::tan)),
+];
+
+/// The shape that tensors of one shape and scalars have together.
+pub(super) fn common_shape(b: &Builder, values: &[ValueId]) -> Vec<Dim> {
+    let join = |all: Vec<Dim>, &value: &ValueId| xconv_ir::shape::broadcast(&all, &b.shape(value)).unwrap_or(all);
+    values.iter().fold(Vec::new(), join)
+}
+
+fn parts(b: &Builder, x: ValueId) -> Result<[ValueId; 2]> {
+    if b.dtype(x) == DType::C64 { complex::parts(b, x) } else { Ok([x, b.filled(b.dtype(x), &b.shape(x), 0.0)?]) }
+}
+
+/// A linear function, which takes real and imaginary parts apart.
+fn by_parts<const N: usize>(
+    b: &Builder,
+    operands: [ValueId; N],
+    linear: impl Fn([ValueId; N]) -> Result<ValueId>,
+) -> Result<ValueId> {
+    if b.dtype(operands[0]) != DType::C64 {
+        return linear(operands);
+    }
+    let split = super::shapes::all_of(operands, |z| complex::parts(b, z))?;
+    let [real, imaginary] = [0, 1].map(|part| linear(std::array::from_fn(|index| split[index][part])));
+    complex::join(b, real?, imaginary?)
+}
+
+fn arithmetic(b: &Builder, kind: Binary, x: ValueId, y: ValueId) -> Result<ValueId> {
+    match (b.dtype(x), kind) {
+        (DType::Bool, Binary::Add | Binary::Maximum) => b.or(x, y),
+        (DType::Bool, Binary::Mul | Binary::Minimum) => b.and(x, y),
+        (DType::C64, Binary::Mul) => {
+            let ([p, q], [r, s]) = (complex::parts(b, x)?, complex::parts(b, y)?);
+            complex::join(b, b.sub(b.mul(p, r)?, b.mul(q, s)?)?, b.add(b.mul(p, s)?, b.mul(q, r)?)?)
+        }
+        (_, Binary::Add | Binary::Sub) => by_parts(b, [x, y], |operands| b.op(kind, &operands)),
+        _ => b.binary(kind, x, y),
+    }
+}
+
+fn absolute(b: &Builder, x: ValueId) -> Result<ValueId> {
+    b.op(if b.dtype(x) == DType::C64 { Unary::ComplexAbs } else { Unary::Abs }, &[x])
+}
+
+/// An odd function, from what it does to magnitudes.
+fn with_sign(b: &Builder, x: ValueId, of_size: impl FnOnce(ValueId) -> Result<ValueId>) -> Result<ValueId> {
+    b.mul(b.op(Unary::Sign, &[x])?, of_size(b.op(Unary::Abs, &[x])?)?)
+}
+
+fn round_away(b: &Builder, x: ValueId) -> Result<ValueId> {
+    // Adding a whole half would round the number just under it up.
+    with_sign(b, x, |size| b.op(Unary::Floor, &[b.add(size, f64::from(0.5f32.next_down()))?]))
+}
+
+/// Integers in the order of IEEE 754's `totalOrder`.
+pub(super) fn total_order_key(b: &Builder, x: ValueId) -> Result<ValueId> {
+    let bits = b.op(Op::Bitcast { to: DType::I32 }, &[x])?;
+    b.select(b.binary(Comparison::Less, bits, 0.0)?, b.binary(Binary::BitwiseXor, bits, f64::from(i32::MAX))?, bits)
+}
+
+fn compare(c: &Call<'_>) -> Result<ValueId> {
+    let [mut x, mut y] = c.operands()?;
+    let kind = match c.get("comparison_direction")? {
+        "EQ" => Comparison::Equal,
+        "NE" => Comparison::NotEqual,
+        "LT" => Comparison::Less,
+        "LE" => Comparison::LessEqual,
+        "GT" => Comparison::Greater,
+        "GE" => Comparison::GreaterEqual,
+        other => return Err(invalid!("{other} is no comparison")),
+    };
+    if c.get_or("compare_type", "")? == "TOTALORDER" && watches_nan(c, x) {
+        (x, y) = (total_order_key(c, x)?, total_order_key(c, y)?);
+    }
+    c.binary(kind, x, y)
+}
+
+fn clamp(c: &Call<'_>) -> Result<ValueId> {
+    let [low, x, high] = c.operands()?;
+    arithmetic(c, Binary::Minimum, arithmetic(c, Binary::Maximum, x, low)?, high)
+}
+
+fn convert(c: &Call<'_>) -> Result<ValueId> {
+    let (x, to) = (c.input(0)?, declared_dtype(c, 0)?.ok_or_else(|| invalid!("its result has no type"))?);
+    match (c.dtype(x), to) {
+        (DType::C64, DType::C64) => Ok(x),
+        (DType::C64, _) => c.cast(complex::parts(c, x)?[0], to),
+        (_, DType::C64) => complex::join(c, c.cast(x, DType::F32)?, c.scalar(DType::F32, 0.0)),
+        _ => c.cast(x, to),
+    }
+}
+
+fn bitcast(c: &Call<'_>) -> Result<ValueId> {
+    let (x, stated) = (c.input(0)?, c.node.results.first().and_then(|result| result.ty.as_ref()));
+    match stated.map(|ty| &ty.element) {
+        Some(&ElementType::Plain(to)) if to == c.dtype(x) => Ok(x),
+        Some(&ElementType::Plain(to)) if to.is_integer() || to == DType::F32 => c.op(Op::Bitcast { to }, &[x]),
+        Some(element) => Err(unsupported!("the bits of {element} are not kept")),
+        None => Err(invalid!("its result has no type")),
+    }
+}
+
+/// Rounds to a narrower float, with halves to even. What is too small for it becomes zero, and what is too large infinite.
+fn reduce_precision(c: &Call<'_>) -> Result<ValueId> {
+    let (x, exponent, mantissa): (_, usize, usize) = (c.input(0)?, c.get("exponent_bits")?, c.get("mantissa_bits")?);
+    require!(c.dtype(x) == DType::F32 && exponent > 0, "it needs floats, and at least one bit of exponent");
+    let mut rounded = x;
+    if let Some(dropped @ 1..) = 23usize.checked_sub(mantissa) {
+        let (bits, unit) = (c.op(Op::Bitcast { to: DType::I32 }, &[x])?, f64::from(1 << dropped));
+        let kept = |bits| c.binary(Binary::RightShift, bits, dropped as f64);
+        let raised = c.add(c.add(bits, unit / 2.0 - 1.0)?, c.binary(Binary::FloorMod, kept(bits)?, 2.0)?)?;
+        rounded =
+            c.select(math::is_nan(c, x)?, x, c.op(Op::Bitcast { to: DType::F32 }, &[c.mul(kept(raised)?, unit)?])?)?;
+    }
+    if exponent < 8 {
+        let (size, bias) = (c.op(Unary::Abs, &[rounded])?, (1 << (exponent - 1)) - 1);
+        let (least, beyond) = (2f64.powi(1 - bias), 2f64.powi(bias + 1));
+        let factor = c.select(c.binary(Comparison::Less, size, least)?, 0.0, 1.0)?;
+        rounded =
+            c.mul(rounded, c.select(c.binary(Comparison::GreaterEqual, size, beyond)?, f64::INFINITY, factor)?)?;
+    }
+    Ok(rounded)
+}
+
+fn batch_norm(c: &Call<'_>) -> Result<ValueId> {
+    let ([x, gain, offset, mean, variance], axis): (_, usize) = (c.operands()?, c.get("feature_index")?);
+    require!(axis < c.rank(x), "{} has no axis {axis}", c.ty(x));
+    let factor = c.mul(gain, c.op(Unary::Rsqrt, &[c.add(variance, c.get::<f64>("epsilon")?)?])?)?;
+    let spread = |vector| along(c, vector, axis, c.rank(x));
+    c.add(c.mul(x, spread(factor)?)?, spread(c.sub(offset, c.mul(mean, factor)?)?)?)
+}
+
+fn map(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    c.ignore(&["dimensions"]);
+    let operands = c.inputs()?;
+    Body::lower(c, 0, &operands.iter().map(|&x| c.dtype(x)).collect::<Vec<_>>())?.apply(c, &operands)
+}

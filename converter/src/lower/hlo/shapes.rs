@@ -1,0 +1,81 @@
+//! Axes, shapes that are operands, and index ranges.
+
+use xconv_ir::{Dim, Op, Result, ValueId, require};
+
+use crate::builder::Builder;
+
+/// Maps every item, or fails with the first error.
+pub(super) fn all_of<T, U>(items: impl IntoIterator<Item = T>, map: impl FnMut(T) -> Result<U>) -> Result<Vec<U>> {
+    items.into_iter().map(map).collect()
+}
+
+pub(super) fn pick<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {
+    positions.iter().map(|&position| items[position]).collect()
+}
+
+/// The axes below `rank` that are not among `axes`.
+pub(super) fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
+    (0..rank).filter(|axis| !axes.contains(axis)).collect()
+}
+
+pub(super) fn check_axes(axes: &[usize], rank: usize, what: &str) -> Result<()> {
+    let are_distinct = other_axes(rank, axes).len() + axes.len() == rank;
+    require!(are_distinct, "its {what} {axes:?} must be distinct axes below {rank}");
+    Ok(())
+}
+
+/// The dimensions that an integer vector holds.
+pub(super) fn dims_of(b: &Builder, sizes: ValueId) -> Result<Vec<Dim>> {
+    all_of(scalars_of(b, sizes)?, |size| b.dim_of(size))
+}
+
+/// The elements of a short integer vector, as int32 scalars.
+pub(super) fn scalars_of(b: &Builder, vector: ValueId) -> Result<Vec<ValueId>> {
+    let ty = b.ty(vector);
+    let count = ty.element_count().filter(|&count| count <= 32 && ty.rank() == 1 && ty.dtype.is_integer());
+    require!(count.is_some(), "{ty} cannot hold one number for each axis");
+    let vector = b.cast(vector, xconv_ir::DType::I32)?;
+    // Reading the vector's parts spares building it, and gives equal sizes the same value.
+    let parts = b.producer(vector).filter(|producer| matches!(producer.op, Op::Concat { .. }));
+    match parts.filter(|concat| Some(concat.inputs.len()) == count) {
+        Some(concat) if concat.inputs.iter().all(|&part| b.shape(part) == [Dim::Fixed(1)]) => {
+            all_of(concat.inputs, |part| b.reshape(part, &[]))
+        }
+        _ => all_of(0..count.unwrap_or(0), |position| b.index(vector, 0, position as i64)),
+    }
+}
+
+/// A vector as a tensor of `rank` that varies along `axis`.
+pub(super) fn along(b: &Builder, vector: ValueId, axis: usize, rank: usize) -> Result<ValueId> {
+    b.expand_dims(vector, &other_axes(rank, &[axis]))
+}
+
+/// Whether every element of `x` is its own position along `axis`.
+pub(super) fn is_iota(b: &Builder, mut x: ValueId, mut axis: usize) -> bool {
+    if !b.dtype(x).is_integer() {
+        return false;
+    }
+    while let Some(producer) = b.producer(x) {
+        let (source, shape) = (producer.inputs[0], b.shape(x));
+        let source_shape = b.shape(source);
+        let source_axis = match producer.op {
+            Op::Range => return b.splat(source) == Some(0.0) && b.splat(producer.inputs[2]) == Some(1.0),
+            Op::Cast { to } if to.size() >= 4 && b.dtype(source).is_integer() => Some(axis),
+            Op::Transpose { permutation } => Some(permutation[axis]),
+            Op::BroadcastTo => (axis + source_shape.len()).checked_sub(shape.len()),
+            Op::Reshape => (0..source_shape.len()).find(|&candidate| {
+                let inner = Dim::quotient(&source_shape[candidate + 1..], &shape[axis + 1..]);
+                source_shape[candidate] == shape[axis] && inner == Some(Dim::Fixed(1))
+            }),
+            _ => None,
+        };
+        match source_axis.filter(|&source_axis| source_shape[source_axis] == shape[axis]) {
+            Some(source_axis) => (x, axis) = (source, source_axis),
+            None => break,
+        }
+    }
+    b.evaluated(x).is_some_and(|tensor| {
+        let (length, inner) = (tensor.shape()[axis], tensor.shape()[axis + 1..].iter().product::<usize>());
+        tensor.to_i64s().into_iter().enumerate().all(|(index, value)| value == (index / inner % length) as i64)
+    })
+}
