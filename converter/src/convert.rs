@@ -1,11 +1,15 @@
 //! The pipeline: read, lower, rewrite, legalize, quantize, encode.
 
+use std::io::Write;
 use std::path::Path;
 
-use xconv_ir::{Model, tflite};
+use xconv_ir::{Graph, Model, tflite};
 
+use crate::export::Program;
+use crate::legalize::{legalize, separate_outputs};
 use crate::load::{Loaded, load};
 use crate::lower::{Settings, lower};
+use crate::quantize::quantize;
 use crate::rewrite::rewrite;
 use crate::{Error, Format, Options, Report, Result, files};
 
@@ -18,6 +22,8 @@ pub struct Converted {
 
 enum Output {
     Tflite(tflite::Encoded),
+    Text(String),
+    SavedModel(Program),
 }
 
 /// Reads a model in any format as a core graph, and returns warnings with it. A source model gets its rewrites; a
@@ -40,22 +46,57 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
 }
 
 /// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
+///
+/// ```
+/// # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/digits");
+/// let mut options = xconv::Options::default();
+/// options.quantize.mode = Some(xconv::Mode::Int8);
+/// options.quantize.calibration = Some(xconv::Data::open(format!("{folder}/calibration.npz"))?);
+/// let converted = xconv::convert(format!("{folder}/saved_model"), &options)?;
+///
+/// let quality = &converted.report().quantization.as_ref().unwrap().outputs[0];
+/// assert!(!quality.is_poor());
+/// assert_eq!(&converted.to_bytes()?[4..8], b"TFL3");
+/// # Ok::<(), xconv::Error>(())
+/// ```
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let library = options.quantize.library()?;
+    if options.format != Format::Tflite && options.target.is_some() {
+        return Err(Error::Options("--target names a TFLite runtime, so it needs --to tflite".into()));
+    }
     let (mut model, mut warnings) = import(path.as_ref(), options)?;
-    crate::legalize::legalize(&mut model, options.target)?;
-    let (mut model, quantization) = crate::quantize::quantize(model, options, &library)?;
+    if options.format == Format::Tflite && !is_quantized(&model) {
+        legalize(&mut model, options.target)?;
+    }
+    let (mut model, quantization) = quantize(model, options, &library)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
-    crate::legalize::separate_outputs(&mut model);
-    let output = match options.format {
-        Format::Tflite => Output::Tflite(tflite::encode(&model)?),
-        Format::SavedModel | Format::Mlir => return Err(Error::Options("this format is not supported".into())),
-    };
-    let bytes = match &output {
-        Output::Tflite(encoded) => Some(encoded.size() as u64),
+    let (output, bytes) = match options.format {
+        Format::Tflite => {
+            separate_outputs(&mut model);
+            let encoded = tflite::encode(&model)?;
+            options.target.map(|target| target.check(&model, encoded.operators())).transpose()?;
+            let bytes = encoded.size();
+            (Output::Tflite(encoded), Some(bytes))
+        }
+        Format::SavedModel => (Output::SavedModel(Program::new(&model, &library, options.opset)?), None),
+        Format::Mlir => {
+            let text = Program::new(&model, &library, options.opset)?.text();
+            let bytes = text.len();
+            (Output::Text(text), Some(bytes))
+        }
     };
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
-    Ok(Converted { model, output, report: Report { operators, bytes, quantization, warnings } })
+    let report = Report { operators, bytes: bytes.map(|bytes| bytes as u64), quantization, warnings };
+    Ok(Converted { model, output, report })
+}
+
+/// Only a `.tflite` file arrives so. It has been within TFLite's kernels before.
+fn is_quantized(model: &Model) -> bool {
+    fn holds_scales(graph: &Graph) -> bool {
+        graph.values.iter().any(|value| value.ty.quantization.is_some())
+            || graph.nodes.iter().flat_map(|node| &node.regions).any(holds_scales)
+    }
+    model.signatures.iter().any(|signature| holds_scales(&signature.graph))
 }
 
 impl Converted {
@@ -67,6 +108,8 @@ impl Converted {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         match &self.output {
             Output::Tflite(encoded) => files::replace(path.as_ref(), |file| encoded.write_to(file)),
+            Output::Text(text) => files::replace(path.as_ref(), |file| file.write_all(text.as_bytes())),
+            Output::SavedModel(program) => program.write_saved_model(path.as_ref()),
         }
     }
 
@@ -74,6 +117,8 @@ impl Converted {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         match &self.output {
             Output::Tflite(encoded) => Ok(encoded.to_vec()),
+            Output::Text(text) => Ok(text.clone().into_bytes()),
+            Output::SavedModel(_) => Err(Error::Options("a SavedModel is a folder: save it instead".into())),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Writes the quantized graph, with a conversion wherever a value is read in another form than it has.
 
 use xconv_ir::op::{Binary, Grid};
-use xconv_ir::{DType, Graph, Location, Node, Op, Tensor, Type, ValueId};
+use xconv_ir::{DType, Graph, Location, Node, Op, Type, ValueId};
 use xconv_templates::Output;
 
 use crate::facts::Facts;

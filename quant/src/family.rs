@@ -20,8 +20,8 @@ pub struct Families<'l> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Chain {
     /// The ways to spell the main operator.
-    mains: &'static [&'static str],
-    becomes: &'static str,
+    pub mains: &'static [&'static str],
+    pub becomes: &'static str,
     pub bias: bool,
     pub activation: Activation,
 }

@@ -19,6 +19,12 @@ pub(super) struct Args {
     /// What to write
     #[arg(long, value_enum, default_value = "tflite")]
     to: To,
+    /// The operators of a quantized SavedModel: integer arithmetic in ordinary ones, or UniformQuantized*
+    #[arg(long, value_enum, default_value = "tf")]
+    opset: OpsetName,
+    /// The runtime that must load the file: a TFLite version such as 2.14, or micro
+    #[arg(long, value_name = "RUNTIME")]
+    target: Option<crate::Target>,
     /// Print the report as JSON on standard output
     #[arg(long)]
     json: bool,
@@ -41,6 +47,21 @@ enum To {
     Mlir,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum OpsetName {
+    Tf,
+    Uniform,
+}
+
+impl From<OpsetName> for crate::Opset {
+    fn from(name: OpsetName) -> Self {
+        match name {
+            OpsetName::Tf => Self::Tf,
+            OpsetName::Uniform => Self::Uniform,
+        }
+    }
+}
+
 pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let format = match args.to {
         To::Tflite => Format::Tflite,
@@ -49,7 +70,13 @@ pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     };
     let converted = crate::convert(
         &args.model,
-        &Options { format, quantize: args.quantize.into_options()?, ..args.selection.into_options() },
+        &Options {
+            format,
+            opset: args.opset.into(),
+            target: args.target,
+            quantize: args.quantize.into_options()?,
+            ..args.selection.into_options()
+        },
     )?;
     converted.save(&args.output)?;
     let report = converted.report();

@@ -68,7 +68,8 @@ fn is_numpy(path: &Path) -> bool {
 }
 
 impl Data {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
         let io = |cause| Error::io(path, cause);
         let mut files = Vec::new();
         if fs::metadata(path).map_err(io)?.is_dir() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid};
+use xconv_ir::{DType, Dim, Location, Model, Op, Signature, Type, ValueId, invalid};
 
 use super::{Call, Item, Lowering, Obstacles, Scope, control, obstacle};
 use crate::builder::Builder;
@@ -48,6 +48,14 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     let (variables, faults) = lowering.variables.finish(&control::drop_unneeded(&mut signatures));
     faults.into_iter().for_each(|fault| lowering.ledger.insist(fault));
     let obstacles = lowering.ledger.into_obstacles();
+    let unranked = unranked_inputs(module, settings);
+    let is_pointwise = |signature: &Signature| {
+        let mut ops = signature.graph.nodes.iter().map(|node| &node.op);
+        ops.all(|op| matches!(op, Op::Unary(_) | Op::Binary(..) | Op::Compare(_) | Op::Select | Op::Cast { .. }))
+    };
+    if let Some(name) = unranked.first().filter(|_| !obstacles.is_empty() || !signatures.iter().all(is_pointwise)) {
+        return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
+    }
     if !obstacles.is_empty() {
         let can_cut = module.entries.iter().flat_map(|entry| &entry.body.nodes).any(|node| node.op.starts_with("tf."));
         return Err(Error::Obstacles(Obstacles::new(
@@ -57,7 +65,21 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     }
     let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
     let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
-    Ok((Model { signatures, variables }, warning.into_iter().collect()))
+    let assumed = unranked
+        .iter()
+        .map(|name| format!("{name} has no stated rank, and is taken as a vector; --input-shape sets another"));
+    Ok((Model { signatures, variables }, warning.into_iter().chain(assumed).collect()))
+}
+
+/// They are lowered as vectors, which only a model of elementwise operators is allowed to get away with.
+fn unranked_inputs<'m>(module: &'m Module, settings: &Settings) -> Vec<&'m String> {
+    let inputs = module.entries.iter().flat_map(|entry| entry.input_names.iter().zip(&entry.body.arguments));
+    let is_unranked = |(name, argument): &(&String, &source::Definition)| {
+        let is_numeric_and_unranked =
+            |ty: &source::Type| ty.shape.is_none() && matches!(ty.element, ElementType::Plain(_));
+        argument.ty.as_ref().is_none_or(is_numeric_and_unranked) && !settings.input_shapes.contains_key(*name)
+    };
+    inputs.filter(is_unranked).map(|(name, _)| name).collect()
 }
 
 impl Lowering<'_> {
@@ -127,6 +149,8 @@ impl Lowering<'_> {
 
 fn input_shape(name: &str, declared: Option<&[Option<usize>]>, settings: &Settings) -> Result<Vec<Dim>> {
     let sizes: Vec<Option<usize>> = match (declared, settings.input_shapes.get(name)) {
+        // Old graphs write an unknown shape as that of a scalar.
+        (None | Some([]), Some(given)) => given.clone(),
         (Some(declared), Some(given)) => {
             let agrees = |(a, b): (&Option<usize>, &Option<usize>)| a.is_none() || b.is_none() || a == b;
             if declared.len() != given.len() || !declared.iter().zip(given).all(agrees) {
@@ -136,10 +160,7 @@ fn input_shape(name: &str, declared: Option<&[Option<usize>]>, settings: &Settin
             declared.iter().zip(given).map(|(declared, given)| given.or(*declared)).collect()
         }
         (Some(declared), None) => declared.to_vec(),
-        (None, Some(given)) => given.clone(),
-        (None, None) => {
-            return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
-        }
+        (None, None) => vec![None],
     };
     Ok(sizes.into_iter().map(|size| size.map_or_else(Dim::open, Dim::Fixed)).collect())
 }

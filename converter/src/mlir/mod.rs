@@ -21,7 +21,8 @@ mod text;
 mod types;
 
 pub(crate) use bytecode::{is_bytecode, read_bytecode};
-pub(crate) use text::parse_text;
+pub(crate) use text::{parse_functions, parse_text};
+pub(crate) use types::spelling;
 use xconv_ir::{Result, require};
 
 /// How deep regions, attributes and types may nest, counted together.

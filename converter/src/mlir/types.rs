@@ -21,6 +21,25 @@ const PLAIN: [(&str, DType); 14] = [
     ("complex<f32>", DType::C64),
 ];
 
+pub(super) const TENSORFLOW_QUANTIZED: [(&str, DType); 5] = [
+    ("qint8", DType::I8),
+    ("qint16", DType::I16),
+    ("qint32", DType::I32),
+    ("quint8", DType::U8),
+    ("quint16", DType::U16),
+];
+
+/// How MLIR's text writes an element type.
+pub(crate) fn spelling(element: &ElementType) -> String {
+    let find =
+        |table: &[(&'static str, DType)], dtype| table.iter().find(|row| row.1 == dtype).map_or("none", |row| row.0);
+    match *element {
+        ElementType::Plain(dtype) | ElementType::Uniform { storage: dtype, .. } => find(&PLAIN, dtype).to_owned(),
+        ElementType::QuantizedStorage(dtype) => format!("!tf_type.{}", find(&TENSORFLOW_QUANTIZED, dtype)),
+        ElementType::Other(ref name) => format!("!tf_type.{name}"),
+    }
+}
+
 /// A tensor type, or any other.
 #[derive(Debug, Clone)]
 pub(super) enum AnyType {

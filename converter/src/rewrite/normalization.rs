@@ -23,9 +23,8 @@ pub(super) fn mean(site: &Site<'_>, root: &Root) -> Option<ValueId> {
         _ => site.with_number(root.value, Binary::Mul)?,
     };
     let producer = site.producer(site.sole(sum)?)?;
-    let (Op::Reduce { kind: Reduction::Sum, axes, keep_dims }, x) = (producer.op, producer.inputs[0]) else {
-        return None;
-    };
+    let Op::Reduce { kind: Reduction::Sum, axes, keep_dims } = producer.op else { return None };
+    let x = producer.inputs[0];
     let shape = site.shape(x);
     let count = Dim::product(&axes.iter().map(|&axis| shape[axis]).collect::<Vec<_>>()).fixed()?;
     let is_mean = (factor * count as f64 - 1.0).abs() <= f32::EPSILON.into();

@@ -56,9 +56,13 @@ pub(super) fn variables(
     let mut tracer = Tracer { functions: &functions, assigned: HashMap::new(), calls: 0 };
     tracer.run(&loading, Vec::new(), 0)?;
 
+    let copying =
+        if used.iter().all(|name| tracer.assigned.contains_key(name)) { Region::default() } else { copying(graph)? };
+    let copies = copies(&copying);
+
     let mut checkpoint = None;
     for name in used {
-        let value = match tracer.assigned.get(name) {
+        let value = match tracer.assigned.get(name).or_else(|| tracer.assigned.get(copies.get(name)?.as_ref()?)) {
             Some(Traced::Saved(key, part)) => match &mut checkpoint {
                 Some(checkpoint) => checkpoint,
                 closed => closed.insert(Checkpoint::open(prefix)?),
@@ -74,6 +78,33 @@ pub(super) fn variables(
         values.extend(value.map(|value| (name.to_owned(), value)));
     }
     Ok(values)
+}
+
+/// The assignments that start a variable as the value of another.
+fn copying(graph: &Graph) -> Result<Region> {
+    let reads = |name: &String| graph.port(name).is_some_and(|port| graph.nodes[port.node].op == "ReadVariableOp");
+    let is_copy = |&index: &usize| {
+        let node = &graph.nodes[index];
+        node.op == "AssignVariableOp" && node.input.get(1).is_some_and(reads)
+    };
+    Ok(graph.region(&Cut { targets: (0..graph.nodes.len()).filter(is_copy).collect(), ..Cut::default() })?)
+}
+
+/// For each variable, its copy if it has just one. `tf.saved_model.save` of a Keras 3 model writes the copies to the
+/// checkpoint, while the signatures read the originals.
+fn copies(copying: &Region) -> HashMap<&str, Option<&str>> {
+    let (mut names, mut copies) = (HashMap::new(), HashMap::new());
+    for node in &copying.nodes {
+        let operands: Vec<Option<&str>> = node.operands.iter().map(|id| names.get(id).copied()).collect();
+        match (node.op.as_str(), &operands[..]) {
+            ("tf.AssignVariableOp", &[copy, Some(original)]) => {
+                copies.entry(original).and_modify(|several| *several = None).or_insert(copy);
+            }
+            ("tf.ReadVariableOp", &[name]) => names.extend(name.map(|name| (node.results[0].id, name))),
+            _ => names.extend(variable_name(node).map(|name| (node.results[0].id, name))),
+        }
+    }
+    copies
 }
 
 fn filled(shape: &[usize], data: &Tensor) -> xconv_ir::Result<Tensor> {

@@ -6,7 +6,12 @@ use xconv_ir::{DType, Op, Result, Tensor, ValueId, require, unsupported};
 use crate::builder::Builder;
 
 /// Applies a function of each bit alone to int32 words.
-fn in_words(b: &Builder, x: ValueId, y: ValueId, function: impl Fn(ValueId, ValueId) -> Result<ValueId>) -> Result<ValueId> {
+fn in_words(
+    b: &Builder,
+    x: ValueId,
+    y: ValueId,
+    function: impl Fn(ValueId, ValueId) -> Result<ValueId>,
+) -> Result<ValueId> {
     let dtype = b.dtype(x);
     require!(dtype.is_integer(), "it takes integers or booleans, not {dtype}");
     let convert = |x, to| if dtype.size() == 8 { b.op(Op::Bitcast { to }, &[x]) } else { b.cast(x, to) };
@@ -33,7 +38,11 @@ pub fn and(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {
 }
 
 pub fn or(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {
-    if b.dtype(x) == DType::Bool { b.or(x, y) } else { in_words(b, x, y, |x, y| b.add(b.binary(Binary::BitwiseXor, x, y)?, common_bits(b, x, y)?)) }
+    if b.dtype(x) == DType::Bool {
+        b.or(x, y)
+    } else {
+        in_words(b, x, y, |x, y| b.add(b.binary(Binary::BitwiseXor, x, y)?, common_bits(b, x, y)?))
+    }
 }
 
 pub fn not(b: &Builder, x: ValueId) -> Result<ValueId> {

@@ -8,7 +8,7 @@ mod operations;
 mod scanner;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
@@ -16,7 +16,7 @@ use self::definitions::Definitions;
 use self::scanner::Position;
 use super::Limits;
 use super::assemble::Assembler;
-use crate::source::{Id, Module};
+use crate::source::{Id, Module, Region};
 use crate::{Error, Result};
 
 /// Parses a module. Errors and the nodes' locations cite `file_name`.
@@ -37,6 +37,11 @@ pub(crate) fn parse_text(file_name: &str, text: &str) -> Result<Module> {
         Ok(()) => Ok(parser.assembler.finish()),
         Err(failure) => Err(Error::Syntax(failure.render(file_name, text))),
     }
+}
+
+/// Parses functions whose text starts at `line` of a file.
+pub(crate) fn parse_functions(file_name: &str, line: usize, text: &str) -> Result<BTreeMap<String, Region>> {
+    Ok(parse_text(file_name, &("\n".repeat(line.saturating_sub(1)) + text))?.functions)
 }
 
 struct Parser<'a> {

@@ -3,16 +3,8 @@
 use xconv_ir::{DType, Quantization};
 
 use super::{At, Failure, Parsed, Parser};
-use crate::mlir::types::AnyType;
+use crate::mlir::types::{AnyType, TENSORFLOW_QUANTIZED};
 use crate::source::{ElementType, Type};
-
-const TENSORFLOW_QUANTIZED: [(&str, DType); 5] = [
-    ("qint8", DType::I8),
-    ("qint16", DType::I16),
-    ("qint32", DType::I32),
-    ("quint8", DType::U8),
-    ("quint16", DType::U16),
-];
 
 impl Parser<'_> {
     pub(super) fn value_type(&mut self) -> Parsed<Type> {
