@@ -11,7 +11,7 @@ use crate::load::{Loaded, load};
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
 use crate::rewrite::rewrite;
-use crate::{Error, Format, Options, Report, Result, files};
+use crate::{Error, Format, Options, Report, Result, Sample, files, micro};
 
 /// A converted model, ready to be saved.
 pub struct Converted {
@@ -36,6 +36,7 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
         for_quantizing: options.quantize.mode.is_some(),
+        closes_sizes: options.target == Some(crate::Target::MICRO),
         drops_nan: options.quantize.mode.is_some_and(crate::Mode::is_integer),
     };
     let (mut model, warnings) = lower(&module, &settings)?;
@@ -60,15 +61,40 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
 /// # Ok::<(), xconv::Error>(())
 /// ```
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
+    run(path.as_ref(), options, None)
+}
+
+/// [`convert`], calibrated on samples as an iterator gives them. Only a few are held at a time.
+///
+/// ```
+/// use xconv::runtime::{Input, ndarray::Array4};
+///
+/// # let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/digits/saved_model");
+/// let mut options = xconv::Options::default();
+/// options.quantize.mode = Some(xconv::Mode::Int8);
+/// let images = (0..16u8).map(|shade| Array4::from_elem((1, 20, 20, 1), f32::from(shade) * 17.0));
+/// let converted = xconv::convert_with_samples(model, &options, images.map(|x| vec![Input::new("image", &x)]))?;
+/// assert_eq!(converted.report().quantization.as_ref().unwrap().calibration_samples, 16);
+/// # Ok::<(), xconv::Error>(())
+/// ```
+pub fn convert_with_samples(
+    path: impl AsRef<Path>,
+    options: &Options,
+    samples: impl IntoIterator<Item = impl Into<Sample>>,
+) -> Result<Converted> {
+    run(path.as_ref(), options, Some(&mut samples.into_iter().map(Into::into)))
+}
+
+fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = Sample>>) -> Result<Converted> {
     let library = options.quantize.library()?;
     if options.format != Format::Tflite && options.target.is_some() {
         return Err(Error::Options("--target names a TFLite runtime, so it needs --to tflite".into()));
     }
-    let (mut model, mut warnings) = import(path.as_ref(), options)?;
+    let (mut model, mut warnings) = import(path, options)?;
     if options.format == Format::Tflite && !is_quantized(&model) {
         legalize(&mut model, options.target)?;
     }
-    let (mut model, quantization) = quantize(model, options, &library)?;
+    let (mut model, quantization) = quantize(model, options, &library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
     let (output, bytes) = match options.format {
         Format::Tflite => {
@@ -81,12 +107,12 @@ pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
         Format::SavedModel => (Output::SavedModel(Program::new(&model, &library, options.opset)?), None),
         Format::Mlir => {
             let text = Program::new(&model, &library, options.opset)?.text();
-            let bytes = text.len();
+            let bytes = text.len() as u64;
             (Output::Text(text), Some(bytes))
         }
     };
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
-    let report = Report { operators, bytes: bytes.map(|bytes| bytes as u64), quantization, warnings };
+    let report = Report { operators, bytes, quantization, warnings };
     Ok(Converted { model, output, report })
 }
 
@@ -110,6 +136,14 @@ impl Converted {
             Output::Tflite(encoded) => files::replace(path.as_ref(), |file| encoded.write_to(file)),
             Output::Text(text) => files::replace(path.as_ref(), |file| file.write_all(text.as_bytes())),
             Output::SavedModel(program) => program.write_saved_model(path.as_ref()),
+        }
+    }
+
+    /// The `.tflite` file as C source: an aligned array called `name`, its length, and the operators to register.
+    pub fn to_c_source(&self, name: &str) -> Result<String> {
+        match &self.output {
+            Output::Tflite(encoded) => micro::c_source(name, encoded),
+            _ => Err(Error::Options("only a .tflite file can be written as C source".into())),
         }
     }
 

@@ -1,8 +1,24 @@
 //! A quantization-aware TensorFlow and StableHLO to TFLite converter.
+//!
+//! [`convert`] reads a model and returns it [`Converted`], with a [`Report`]. [`runtime`] runs the result. The library
+//! never prints or exits.
+//!
+//! ```
+//! use xconv::runtime::{Input, Model, ndarray::Array4};
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/digits/saved_model");
+//! let converted = xconv::convert(path, &xconv::Options::default())?;
+//! let model = Model::from_bytes(converted.to_bytes()?, Default::default())?;
+//! let mut interpreter = model.interpreter()?;
+//! let outputs = interpreter.run(&[Input::new("image", &Array4::<f32>::zeros((1, 20, 20, 1)))])?;
+//! assert!((outputs.get::<f32>("digit")?.sum() - 1.0).abs() < 1e-5);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod builder;
 #[doc(hidden)]
 pub mod cli;
+mod compare;
 mod convert;
 mod data;
 mod error;
@@ -23,13 +39,17 @@ mod source;
 mod target;
 mod tensorflow;
 
-pub use convert::{Converted, convert};
-pub use data::Data;
+pub use convert::{Converted, convert, convert_with_samples};
+pub use data::{Data, Sample};
 pub use error::{Error, Result};
 pub use lower::{Obstacle, Obstacles};
 pub use options::{Format, Options};
 pub use quantize::QuantizeOptions;
 pub use report::Report;
 pub use target::Target;
-pub use xconv_quant::{IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality, Report as QuantizationReport};
-pub use xconv_templates::Opset;
+pub use xconv_quant::{
+    Error as QuantizationError, IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality,
+    Report as QuantizationReport,
+};
+pub use xconv_runtime as runtime;
+pub use xconv_templates::{Error as TemplateError, Opset};

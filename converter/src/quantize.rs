@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use xconv_ir::Model;
+use xconv_ir::{Model, Signature};
 use xconv_quant::{IoType, Mode, Quantizer, Settings, has_trained_ranges};
 use xconv_templates::Library;
 
 use crate::data::{Data, Purpose};
-use crate::{Error, Format, Options, QuantizationReport, Result};
+use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample};
 
 /// How to quantize. The default applies only the ranges that the graph itself carries.
 #[derive(Debug, Clone, Default)]
@@ -51,18 +51,18 @@ impl QuantizeOptions {
     }
 
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
-    fn check(&self, is_trained: bool, format: Format) -> Result<()> {
+    fn check(&self, is_trained: bool, has_samples: bool, format: Format) -> Result<()> {
         let is_integer = self.mode.is_some_and(Mode::is_integer);
         let has_integer_io = [self.input_type, self.output_type] != [IoType::Float32; 2];
         let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
-        let tunes = self.calibration.is_some() || self.per_tensor || self.min_max || !self.keep_float.is_empty();
+        let tunes = has_samples || self.per_tensor || self.min_max || !self.keep_float.is_empty();
         let faults = [
             (
-                is_integer && !is_trained && self.calibration.is_none() && self.default_range.is_none(),
+                is_integer && !is_trained && !has_samples && self.default_range.is_none(),
                 "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic",
             ),
             (
-                self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || self.calibration.is_none()),
+                self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || !has_samples),
                 "--min-sqnr needs --quantize int8 and --calibration",
             ),
             (self.min_sqnr.is_some_and(|asked| !asked.is_finite()), "--min-sqnr takes a finite number of decibels"),
@@ -89,11 +89,13 @@ pub(crate) fn quantize(
     model: Model,
     options: &Options,
     library: &Library,
+    samples: Option<&mut dyn Iterator<Item = Sample>>,
 ) -> Result<(Model, Option<QuantizationReport>)> {
     let (own, is_trained) = (&options.quantize, has_trained_ranges(&model));
-    own.check(is_trained, options.format)?;
+    let has_samples = own.calibration.is_some() || samples.is_some();
+    own.check(is_trained, has_samples, options.format)?;
     // Samples fill in what training left out, as far as int8 goes.
-    let mode = own.mode.or((own.calibration.is_some() || own.default_range.is_some()).then_some(Mode::Int8));
+    let mode = own.mode.or((has_samples || own.default_range.is_some()).then_some(Mode::Int8));
     if mode.is_none() && (!is_trained || options.format != Format::Tflite) {
         return Ok((model, None));
     }
@@ -115,14 +117,31 @@ pub(crate) fn quantize(
     };
     let signatures = model.signatures.clone();
     let mut quantizer = Quantizer::new(model, &settings)?;
+    let mut fed = vec![0; signatures.len()];
+    for (number, sample) in samples.into_iter().flatten().enumerate() {
+        for (index, inputs) in
+            sample.arrange(&signatures).map_err(|cause| QuantizationError::Sample { sample: number, cause })?
+        {
+            fed[index] += 1;
+            quantizer.push(index, inputs)?;
+        }
+    }
     if let Some(data) = &own.calibration {
         for (index, signature) in signatures.iter().enumerate() {
             let count = data.count(signature, Purpose::Calibration)?;
+            fed[index] += count;
             for (done, sample) in data.samples(signature, Purpose::Calibration).enumerate() {
-                options.progress.iter().for_each(|progress| progress(done, count));
+                options.progress.iter().for_each(|progress| progress(done + 1, count));
                 quantizer.push(index, sample?)?;
             }
         }
+    }
+    if let Some(index) = fed.iter().position(|&count| has_samples && count == 0) {
+        let Signature { key, input_names, .. } = &signatures[index];
+        return Err(Error::Options(format!(
+            "the calibration data is empty: {key} has no samples of {}",
+            input_names.join(", ")
+        )));
     }
     let (model, report) = quantizer.finish()?;
     Ok((model, Some(report)))

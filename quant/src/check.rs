@@ -58,11 +58,19 @@ impl Distance {
 
     /// The signal-to-noise ratio in decibels.
     pub fn sqnr(&self) -> f64 {
-        if self.noise == 0.0 {
+        Self::decibels(self.signal, self.noise)
+    }
+
+    pub fn decibels(signal: f64, noise: f64) -> f64 {
+        if noise == 0.0 {
             MOST_DECIBELS
         } else {
-            (10.0 * (self.signal / self.noise).log10()).clamp(-MOST_DECIBELS, MOST_DECIBELS)
+            (10.0 * (signal / noise).log10()).clamp(-MOST_DECIBELS, MOST_DECIBELS)
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     /// The share of elements that are equal.

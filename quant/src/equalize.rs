@@ -35,7 +35,7 @@ pub(crate) fn equalize(
 ) {
     let (readers, producers) = (readers(graph), graph.producers());
     let is_open = |graph: &Graph, node: &Node| {
-        let mut parameters = node.inputs[1..].iter();
+        let mut parameters = node.inputs.iter().skip(1);
         is_layer(node)
             && !settings.keeps_float(&node.location)
             && parameters
@@ -103,7 +103,11 @@ fn passes_factors(graph: &Graph, node: &Node) -> bool {
 fn factors(graph: &Graph, region: &Region, statistics: &[Statistics]) -> Option<Vec<f32>> {
     let channels = graph[region.values[0]].ty.shape.last()?.fixed()?;
     let is_depthwise = |&index: &usize| matches!(graph.nodes[index].op, Op::DepthwiseConv2D(_));
-    let power = if region.readers.iter().all(is_depthwise) { DEPTHWISE_POWER } else { POWER };
+    let power = if region.readers.iter().all(is_depthwise) {
+        crate::knob("DP", DEPTHWISE_POWER)
+    } else {
+        crate::knob("P", POWER)
+    };
     let mut factors = vec![MOST_FACTOR; channels];
     for &id in &region.values {
         let own = &statistics[id.0];

@@ -175,11 +175,6 @@ impl Format {
         }
     }
 
-    pub fn of_type(ty: &Type) -> Option<Self> {
-        let quantization = ty.quantization.as_ref()?;
-        Some(Self { dtype: ty.dtype, scale: quantization.scales[0], zero_point: quantization.zero_points[0] as i32 })
-    }
-
     /// The same real values in another type: exactly, unless that type is narrower.
     #[must_use]
     pub fn stored_as(self, dtype: DType) -> Self {

@@ -66,6 +66,7 @@ impl Groups {
                 .get(&id)
                 .filter(|grid| !grid.quantization.is_per_axis())
                 .map(|grid| Format::of_grid(grid).0);
+            let pinned = pinned.or_else(|| Some(Format::covering(*facts.given.get(&id)?, precision.storage()?)));
             let pinned = pinned.filter(|format| format.precision() == precision);
             Group { range, pinned, finest: if matters { range.span() } else { f32::INFINITY } }
         };

@@ -31,3 +31,6 @@ pub use family::Families;
 pub use quantizer::{Quantizer, has_trained_ranges};
 pub use report::{Note, NoteKind, OperatorCounts, OutputQuality, Report};
 pub use settings::{IoType, Mode, Settings};
+pub(crate) fn knob(name: &str, default: f32) -> f32 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}

@@ -31,7 +31,8 @@ pub(crate) fn least_error_range(statistics: &Statistics, levels: f32) -> Option<
         if decay <= 0.0 || last <= 0.0 {
             return top;
         }
-        (top + decay * (CLIPPING_WEIGHT * decay / rounding_slope).ln()).clamp(last, 2.0 * top)
+        (top + decay * (crate::knob("CW", CLIPPING_WEIGHT) * decay / rounding_slope).ln())
+            .clamp(if crate::knob("CLIP", 1.0) > 0.0 { last } else { top }, crate::knob("EXT", 2.0) * top)
     };
     Some(Range::new(-end(|channel| channel.depths), end(|channel| channel.highs)))
 }

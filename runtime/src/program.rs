@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use xconv_ir::{Model, Result, Signature, Tensor, invalid, require, verify_model};
 
-use crate::plan::{Context, Plan};
+use crate::plan::{Action, Context, Plan, Step};
 use crate::{Options, Session};
 
 /// Each plan has its own packed weights, so only the latest few of a signature are kept.
@@ -67,6 +67,13 @@ impl Program {
         let shapes: Vec<&[usize]> = input_shapes.iter().map(Vec::as_slice).collect();
         check_shapes(self.signature(signature)?, shapes.iter().copied())?;
         Ok(self.plan(signature, &shapes)?.arena_bytes)
+    }
+
+    /// The multiplications in a signature's layers, counting the body of a loop once.
+    pub fn multiply_adds(&self, signature: usize, input_shapes: &[Vec<usize>]) -> Result<u64> {
+        let plan = self.plan(signature, &input_shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+        let count = |step: &Step| if let Action::Kernel(prepared) = &step.action { prepared.multiply_adds } else { 0 };
+        Ok(plan.steps.iter().map(count).fold(0, u64::saturating_add))
     }
 
     pub(crate) fn is_observable(&self) -> bool {

@@ -39,8 +39,9 @@ impl<'l> Instances<'l> {
         self.copy(function, keys, &mut BTreeMap::new())
     }
 
-    pub fn finish(self) -> Vec<Instance> {
-        self.instances
+    /// The copies so far, oldest first.
+    pub fn made(&self) -> &[Instance] {
+        &self.instances
     }
 
     fn copy(

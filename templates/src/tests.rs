@@ -83,7 +83,7 @@ fn a_function_is_copied_for_each_set_of_call_keys() {
     let missing = instances.symbol(outer, &[("axis", String::new())]).unwrap_err().to_string();
     assert_eq!(missing, "mine.mlir:10: this call has no `call.size`; it has [axis]");
 
-    let copies = instances.finish();
+    let copies = instances.made();
     assert_eq!(copies.len(), 4);
     assert!(copies[2].text.starts_with("func.func @Left_a_1(") && copies[2].text.contains("size = 2"));
     assert!(copies[3].text.contains("@Left_a_1(%x)") && !copies[3].text.contains("attributes"));

@@ -14,7 +14,6 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
-pub(crate) use arithmetic::Term;
 pub(crate) use layout::{Span, inverse_permutation};
 pub(crate) use rebuild::rebuild;
 use xconv_ir::shape::{Operand, infer};

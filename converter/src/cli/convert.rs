@@ -1,12 +1,15 @@
 //! `xconv convert`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::quantize::Quantize;
-use super::selection::Selection;
-use super::tell;
-use crate::{Format, Options};
+use anyhow::ensure;
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+
+use super::flags::{Flags, To};
+use super::{Console, print_json};
+use crate::files;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -16,76 +19,67 @@ pub(super) struct Args {
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// What to write
-    #[arg(long, value_enum, default_value = "tflite")]
-    to: To,
-    /// The operators of a quantized SavedModel: integer arithmetic in ordinary ones, or UniformQuantized*
-    #[arg(long, value_enum, default_value = "tf")]
-    opset: OpsetName,
-    /// The runtime that must load the file: a TFLite version such as 2.14, or micro
-    #[arg(long, value_name = "RUNTIME")]
-    target: Option<crate::Target>,
     /// Print the report as JSON on standard output
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    quantize: Quantize,
+    flags: Flags,
 }
 
 const EXAMPLES: &str = "Examples:
   xconv convert saved_model/ -o model.tflite
   xconv convert saved_model/ -o model.tflite --quantize int8 --calibration data.npz
   xconv convert frozen.pb -o model.tflite --inputs image --outputs logits --input-shape image=1,224,224,3
-  xconv convert module.mlir -o raised/ --to saved-model";
+  xconv convert module.mlir -o raised/ --to saved-model
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum To {
-    Tflite,
-    SavedModel,
-    Mlir,
+The flags of tflite_convert work too, such as --saved_model_dir and --output_file.";
+
+/// It draws only on a terminal.
+static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
+    let style = ProgressStyle::with_template("calibrating {wide_bar} {pos}/{len}, {eta} left");
+    ProgressBar::new(0).with_style(style.expect("the template is valid"))
+});
+
+fn show_progress(done: usize, count: usize) {
+    PROGRESS.set_length(count as u64);
+    PROGRESS.set_position(done as u64);
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum OpsetName {
-    Tf,
-    Uniform,
-}
-
-impl From<OpsetName> for crate::Opset {
-    fn from(name: OpsetName) -> Self {
-        match name {
-            OpsetName::Tf => Self::Tf,
-            OpsetName::Uniform => Self::Uniform,
-        }
+pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
+    let (source, output) = (args.model.canonicalize().ok(), args.output.canonicalize().ok());
+    let holds_source = source.zip(output).is_some_and(|(source, output)| {
+        source == output
+            || [(&source, &output), (&output, &source)]
+                .iter()
+                .any(|(folder, file)| folder.join("saved_model.pb") == **file)
+    });
+    ensure!(!holds_source, "{}: the output would replace the model that it is made from", args.output.display());
+    let (to, mut options) = (args.flags.to, args.flags.into_options(Path::new(""))?);
+    options.progress = (!console.quiet).then_some(show_progress);
+    let converted = crate::convert(&args.model, &options);
+    PROGRESS.finish_and_clear();
+    let converted = converted?;
+    if to == To::C {
+        let source = converted.to_c_source(&array_name(&args.output))?;
+        files::replace(&args.output, |file| file.write_all(source.as_bytes()))?;
+    } else {
+        converted.save(&args.output)?;
     }
-}
-
-pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let format = match args.to {
-        To::Tflite => Format::Tflite,
-        To::SavedModel => Format::SavedModel,
-        To::Mlir => Format::Mlir,
-    };
-    let converted = crate::convert(
-        &args.model,
-        &Options {
-            format,
-            opset: args.opset.into(),
-            target: args.target,
-            quantize: args.quantize.into_options()?,
-            ..args.selection.into_options()
-        },
-    )?;
-    converted.save(&args.output)?;
     let report = converted.report();
-    report.quantization.iter().for_each(tell);
-    report.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    report.quantization.iter().filter(|_| !args.json).for_each(|quantization| console.note(quantization));
+    report.warnings.iter().for_each(|warning| console.warn(warning));
     if args.json {
-        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(report)?)?);
+        return print_json(console, report);
     }
-    let size = report.bytes.map(|bytes| format!(", {}", indicatif::HumanBytes(bytes))).unwrap_or_default();
-    tell(format_args!("wrote {}: {} operators{size}", args.output.display(), report.operators));
+    let size = report.bytes.map(|bytes| format!(", {}", HumanBytes(bytes))).unwrap_or_default();
+    console.note(format_args!("wrote {}: {} operators{size}", args.output.display(), report.operators));
     Ok(())
+}
+
+/// The prefix keeps it from being a keyword or starting with a digit.
+fn array_name(path: &Path) -> String {
+    format!(
+        "g_{}",
+        path.file_stem().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    )
 }

@@ -1,6 +1,6 @@
 //! The flags of quantization.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Data, IoType, Mode, QuantizeOptions};
 
@@ -65,7 +65,7 @@ enum IoName {
 }
 
 impl Quantize {
-    pub fn into_options(self) -> crate::Result<QuantizeOptions> {
+    pub fn into_options(self, folder: &Path) -> crate::Result<QuantizeOptions> {
         let io = |own: Option<IoName>| match own.unwrap_or(self.io_type) {
             IoName::Float32 => IoType::Float32,
             IoName::Int8 => IoType::Int8,
@@ -79,7 +79,7 @@ impl Quantize {
                 ModeName::Dynamic => Mode::Dynamic,
                 ModeName::Float16 => Mode::Float16,
             }),
-            calibration: self.calibration.as_deref().map(Data::open).transpose()?,
+            calibration: self.calibration.map(|path| Data::open(folder.join(path))).transpose()?,
             input_type: io(self.input_type),
             output_type: io(self.output_type),
             input_ranges: self.input_ranges.into_iter().collect(),
@@ -89,7 +89,7 @@ impl Quantize {
             min_max: self.min_max,
             min_sqnr: self.min_sqnr,
             keep_float: self.keep_float,
-            templates: self.templates,
+            templates: self.templates.map(|path| folder.join(path)),
         })
     }
 }

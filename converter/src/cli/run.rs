@@ -1,6 +1,5 @@
 //! `xconv run`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use super::execution::Execution;
@@ -24,7 +23,7 @@ const EXAMPLES: &str = "Examples:
   xconv run model.tflite --input data.npz -o out.npz
   xconv run model.tflite --input images/ -o out.npz --rounding fast --threads 4";
 
-pub(super) fn run(args: Args, _out: &mut dyn Write) -> anyhow::Result<()> {
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let (program, signature) = args.execution.load()?;
     let results = Data::open(&args.input)?.run(&program, signature).map_err(|error| match error {
         Error::Graph(cause) => Error::file(&args.execution.model, cause),

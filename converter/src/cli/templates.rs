@@ -1,8 +1,44 @@
 //! `xconv templates`.
 
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::io::Write;
+use std::path::PathBuf;
 
-pub(super) fn run(_args: Args, _out: &mut dyn std::io::Write) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+use anyhow::Context;
+
+use super::Console;
+use super::flags::OpsetName;
+use crate::QuantizeOptions;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  xconv templates\n  xconv templates quantized_conv2d_with_bias_and_relu6_fn --opset uniform"
+)]
+pub(super) struct Args {
+    /// The function to print
+    name: Option<String>,
+    #[arg(long, value_enum, default_value = "tf")]
+    opset: OpsetName,
+    /// A folder of templates that add or replace function families
+    #[arg(long, value_name = "DIR")]
+    templates: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
+    let (library, opset) =
+        (QuantizeOptions { templates: args.templates, ..Default::default() }.library()?, args.opset.into());
+    if let Some(name) = args.name {
+        let function = library.find(name.trim_start_matches('@'), opset);
+        let function = function
+            .with_context(|| format!("the {opset} opset has no function {name}; `xconv templates` lists them"))?;
+        return Ok(writeln!(console, "// {}\n{}", function.origin(), function.text().trim_end())?);
+    }
+    for function in library.functions().iter().filter(|function| function.opset() == opset) {
+        match function.pattern() {
+            Some(pattern) => {
+                writeln!(console, "{:<76} {} -> {}", function.name(), pattern.replaces.join(" + "), pattern.becomes)?
+            }
+            None => writeln!(console, "{}", function.name())?,
+        }
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@
 mod answers;
 mod array;
 mod part;
+mod sample;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -12,11 +13,12 @@ mod write;
 use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
-use xconv_ir::{DType, Signature, Tensor};
+use xconv_ir::{Bytes, DType, Signature, Tensor};
 
-use self::array::Entry;
+use self::array::{Array, Entry};
 use self::part::Part;
-pub use self::write::write_npz;
+pub use self::sample::Sample;
+pub(crate) use self::write::write_npz;
 use crate::tensorflow::natural_order;
 use crate::{Error, Result};
 
@@ -45,14 +47,17 @@ fn dtype_of(code: &npyz::TypeStr) -> Option<DType> {
 
 /// What samples are for. It decides how a batch is cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     /// Every row must get its answer. An input with an open batch size takes a file's rows at once.
     Inference,
     /// A last partial batch is left out. An input with an open batch size takes one row at a time.
     Calibration,
 }
 
-/// Files of samples.
+/// Files of samples: an `.npz` keyed by input name, an `.npy` for a single input, or a folder of such files.
+///
+/// An array with one axis more than its input holds whole samples along its first axis. An array of the input's own
+/// rank is a batch, and is cut to the model's batch size.
 #[derive(Debug, Clone)]
 pub struct Data {
     /// In natural order.
@@ -91,12 +96,12 @@ impl Data {
     }
 
     /// The number of samples. It checks the names, shapes and types in every file.
-    pub fn count(&self, signature: &Signature, purpose: Purpose) -> Result<usize> {
+    pub(crate) fn count(&self, signature: &Signature, purpose: Purpose) -> Result<usize> {
         self.parts(signature, purpose).map(|part| Ok(part?.count)).sum()
     }
 
     /// The inputs of one run after another, in the signature's order and with its element types.
-    pub fn samples<'a>(
+    pub(crate) fn samples<'a>(
         &'a self,
         signature: &'a Signature,
         purpose: Purpose,
@@ -123,6 +128,18 @@ impl Data {
         let groups = self.files.chunks(if together { self.files.len() } else { 1 });
         groups.map(move |files| Part::open(&entries(files, names)?, signature, purpose))
     }
+}
+
+/// Every array of an `.npz` file, whole.
+pub(crate) fn read_npz(path: &Path) -> Result<Vec<(String, Tensor)>> {
+    let io = |cause| Error::io(path, cause);
+    let read = |entry: Entry| {
+        let mut array = Array::open(&entry).map_err(io)?;
+        Tensor::allowed_len(array.dtype, &array.shape)?;
+        let bytes = Bytes::new(array.read(array.rows()).map_err(io)?);
+        Ok((entry.name, Tensor::from_bytes(array.dtype, &array.shape, bytes)?))
+    };
+    Entry::of_npz(path).map_err(io)?.into_iter().map(read).collect()
 }
 
 /// The array of each input. Other arrays, such as labels, are left alone.

@@ -144,7 +144,7 @@ impl<'a> Input<'a> {
 }
 
 /// Floats may be rounded to a narrower float. Any other change of value is refused.
-fn convert(given: &Tensor, dtype: DType) -> Result<Tensor, String> {
+pub(super) fn convert(given: &Tensor, dtype: DType) -> Result<Tensor, String> {
     let converted = given.cast(dtype);
     if given.dtype() == DType::C64 && dtype != DType::C64 {
         return Err(format!("the array is complex, but the input is {dtype}"));

@@ -1,1 +1,109 @@
-//! Golden-file regression tests of a folder of models.
+//! Golden-file tests: a model's converted graph and its outputs, held against stored ones.
+
+pub(crate) mod manifest;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use xconv_ir::{Bytes, Tensor, tflite};
+use xconv_quant::Distance;
+use xconv_runtime::Program;
+
+use self::manifest::{Entry, FORMAT};
+use crate::data::{Data, read_npz, write_npz};
+use crate::{Error, Format, Options, Result, files};
+
+/// What heads a stored graph, and names the array of a stored `.npz` that holds the version.
+const MARK: &str = "xconv golden format";
+
+/// Converts and runs one model. Returns what differs, which after an `update` can only be its `answers`.
+pub(crate) fn test(folder: &Path, entry: &Entry, options: &Options, update: bool) -> Result<Vec<String>> {
+    let converted = crate::convert(folder.join(&entry.path), options)?;
+    let stored = |extension: &str| folder.join("expected").join(format!("{}.{extension}", entry.name));
+    let text = match options.format {
+        Format::Mlir => String::from_utf8_lossy(&converted.to_bytes()?).into_owned(),
+        _ => converted.model.to_string(),
+    };
+    let mut differences = Vec::from_iter(check_text(stored("txt"), &text, update)?);
+    let Some(input) = &entry.input else { return Ok(differences) };
+    if options.format != Format::Tflite {
+        return Err(Error::Options("only a .tflite file can be run on an input".into()));
+    }
+    let program = Program::new(tflite::read(Bytes::new(converted.to_bytes()?))?, Default::default())?;
+    let (data, count) = (Data::open(folder.join(input))?, program.model().signatures.len());
+    let mut outputs = Vec::new();
+    for (index, signature) in program.model().signatures.iter().enumerate() {
+        let prefix = if count > 1 { format!("{}/", signature.key) } else { String::new() };
+        outputs
+            .extend(data.run(&program, index)?.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)));
+    }
+    let path = entry.answers.as_ref().map_or_else(|| stored("npz"), |answers| folder.join(answers));
+    let found = match entry.answers.is_none() && !path.exists() {
+        true => vec![format!("{} does not exist yet", path.display())],
+        false => check_outputs(entry, &outputs, &path)?,
+    };
+    if update && entry.answers.is_none() && !found.is_empty() {
+        outputs.push((MARK.to_owned(), Tensor::scalar(FORMAT)));
+        write_npz(&path, &outputs)?;
+    } else {
+        differences.extend(found);
+    }
+    Ok(differences)
+}
+
+fn require_format(path: &Path, found: Option<u32>) -> Result<()> {
+    match found {
+        Some(FORMAT) => Ok(()),
+        Some(other) => Err(Error::file(path, format_args!("its format is {other}, and this xconv reads {FORMAT}"))),
+        None => Err(Error::file(path, "xconv did not write this file; move it away")),
+    }
+}
+
+fn check_text(path: PathBuf, text: &str, update: bool) -> Result<Option<String>> {
+    let io = |cause| Error::io(&path, cause);
+    let difference = match fs::read_to_string(&path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Some(format!("{} does not exist yet", path.display())),
+        stored => {
+            // Editors and checkouts may add a byte-order mark and carriage returns.
+            let stored = stored.map_err(io)?;
+            let mut lines = stored.trim_start_matches('\u{feff}').lines();
+            require_format(&path, lines.next().and_then(|first| first.strip_prefix(MARK)?.trim().parse().ok()))?;
+            let [stored, text] =
+                [lines, text.lines()].map(|lines| lines.flat_map(|line| [line.trim_end(), "\n"]).collect::<String>());
+            let [stored, text] = [&stored, &text].map(|text| format!("{}\n", text.trim_end()));
+            let diff = similar::TextDiff::from_lines(&stored, &text);
+            (stored != text).then(|| diff.unified_diff().header(&path.display().to_string(), "now").to_string())
+        }
+    };
+    if update && difference.is_some() {
+        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(io)?;
+        return files::replace(&path, |file| write!(file, "{MARK} {FORMAT}\n{text}")).map(|()| None);
+    }
+    Ok(difference)
+}
+
+fn check_outputs(entry: &Entry, outputs: &[(String, Tensor)], path: &Path) -> Result<Vec<String>> {
+    let stored = read_npz(path)?;
+    let find = |name: &str| stored.iter().find(|(own, _)| own == name).map(|(_, tensor)| tensor);
+    if entry.answers.is_none() {
+        require_format(path, find(MARK).and_then(Tensor::splat).map(|format| format as u32))?;
+    }
+    let difference = |(name, got): &(String, Tensor)| {
+        let Some(expected) = find(name) else { return Some(format!("output `{name}` is not in {}", path.display())) };
+        if got.ty() != expected.ty() {
+            return Some(format!("output `{name}` is {}, not {}", got.ty(), expected.ty()));
+        }
+        let distance = Distance::between(got, expected);
+        let holds = match entry.min_sqnr {
+            Some(least) => distance.sqnr() >= least,
+            None if got.dtype().is_float() => distance.largest_error <= entry.tolerance * distance.largest_value,
+            None => got.bytes()[..] == expected.bytes()[..],
+        };
+        let (error, value, sqnr) = (distance.largest_error, distance.largest_value, distance.sqnr());
+        (!holds).then(|| {
+            format!("output `{name}` is off by up to {error:.3e}, on values up to {value:.3e}: SQNR {sqnr:.1} dB")
+        })
+    };
+    Ok(outputs.iter().filter_map(difference).collect())
+}

@@ -13,11 +13,14 @@ mod tests;
 pub(crate) use outputs::separate_outputs;
 use xconv_ir::{Graph, Model, Node, Op, Result, Tensor, ValueId, unsupported};
 
-use crate::Target;
 use crate::builder::{Builder, rebuild};
+use crate::{Error, Obstacle, Obstacles, Target};
 
 /// A replacement may need legalizing itself, but each round leaves simpler operators.
 const MOST_ROUNDS: usize = 8;
+
+const ADVICE: &str =
+    "Change the types or ranks of these nodes in the source, or cut them off with --inputs or --outputs.";
 
 /// The outputs of other operators that do the node's work, or `None` if the node may stay.
 type Step = fn(&Site<'_>) -> Result<Option<Vec<ValueId>>>;
@@ -59,14 +62,18 @@ fn one(value: Result<ValueId>) -> Result<Option<Vec<ValueId>>> {
 }
 
 /// The graphs must not be quantized yet.
-pub(crate) fn legalize(model: &mut Model, target: Option<Target>) -> Result<()> {
-    let is_old = target.is_some_and(Target::has_low_ranks);
-    model.signatures.iter_mut().try_for_each(|signature| legalize_graph(&mut signature.graph, is_old))
+pub(crate) fn legalize(model: &mut Model, target: Option<Target>) -> crate::Result<()> {
+    let (is_old, mut obstacles) = (target.is_some_and(Target::has_low_ranks), Vec::new());
+    model
+        .signatures
+        .iter_mut()
+        .try_for_each(|signature| legalize_graph(&mut signature.graph, is_old, &mut obstacles))?;
+    if obstacles.is_empty() { Ok(()) } else { Err(Error::Obstacles(Obstacles::new(obstacles, ADVICE))) }
 }
 
-fn legalize_graph(graph: &mut Graph, is_old: bool) -> Result<()> {
+fn legalize_graph(graph: &mut Graph, is_old: bool, obstacles: &mut Vec<Obstacle>) -> Result<()> {
     let mut regions = graph.nodes.iter_mut().flat_map(|node| &mut node.regions);
-    regions.try_for_each(|region| legalize_graph(region, is_old))?;
+    regions.try_for_each(|region| legalize_graph(region, is_old, obstacles))?;
     for round in 1.. {
         let mut changed = None;
         *graph = rebuild(graph, |builder, Node { op, regions, location, .. }, inputs| {
@@ -74,12 +81,20 @@ fn legalize_graph(graph: &mut Graph, is_old: bool) -> Result<()> {
             let is_plain = regions.is_empty() && !matches!(op, Op::ReadVariable { .. } | Op::AssignVariable { .. });
             let steps = if is_plain { STEPS } else { &[] };
             match steps.iter().find_map(|step| step(&site).transpose()) {
-                Some(outputs) => {
+                Some(Ok(outputs)) => {
                     changed = Some((location.clone(), op.name()));
-                    outputs
+                    return Ok(outputs);
                 }
-                None => builder.node(op.clone(), inputs, regions.clone()),
+                Some(Err(cause)) => {
+                    let obstacle =
+                        Obstacle { operator: op.name().into(), node: location.to_string(), reason: cause.to_string() };
+                    if !obstacles.contains(&obstacle) {
+                        obstacles.push(obstacle);
+                    }
+                }
+                None => {}
             }
+            builder.node(op.clone(), inputs, regions.clone())
         })?;
         match changed {
             None => break,

@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub for_quantizing: bool,
     /// Whether the model will compute on integers, which have no NaN.
     pub drops_nan: bool,
+    /// Whether an open batch size becomes 1, for a runtime that cannot resize its inputs.
+    pub closes_sizes: bool,
 }
 
 const CUTTING_ADVICE: &str = "Leave these nodes out: pass --outputs with the nodes before them or --inputs with their \
@@ -162,6 +164,17 @@ fn input_shape(name: &str, declared: Option<&[Option<usize>]>, settings: &Settin
         (Some(declared), None) => declared.to_vec(),
         (None, None) => vec![None],
     };
+    let sizes: Vec<_> = sizes
+        .iter()
+        .enumerate()
+        .map(|(axis, size)| size.or((settings.closes_sizes && axis == 0).then_some(1)))
+        .collect();
+    if settings.closes_sizes && sizes.contains(&None) {
+        return Err(Error::Options(format!(
+            "{name} is [{}], and the target needs fixed sizes: pass --input-shape",
+            sizes_text(&sizes)
+        )));
+    }
     Ok(sizes.into_iter().map(|size| size.map_or_else(Dim::open, Dim::Fixed)).collect())
 }
 

@@ -8,7 +8,7 @@ use super::Item;
 use crate::source::Node;
 
 /// A node that an output needs and that cannot be converted.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[non_exhaustive]
 pub struct Obstacle {
     /// The source operator, such as `Svd` or `hlo.cholesky`.

@@ -47,7 +47,9 @@ impl Attribute {
     pub fn of_integers(tensor: &Tensor) -> Self {
         let values = tensor.to_i64s();
         match *tensor.shape() {
-            [_, columns @ 1..] => Self::List(values.chunks(columns).map(|row| Self::integers(row.to_vec())).collect()),
+            [_, columns] if columns > 0 => {
+                Self::List(values.chunks(columns).map(|row| Self::integers(row.to_vec())).collect())
+            }
             _ => Self::integers(values),
         }
     }

@@ -14,7 +14,7 @@ mod write;
 pub use read::{is_tflite, operators, read};
 pub use releases::{OperatorUse, Release, oldest_release};
 pub use schema::Builtin;
-pub use write::{Encoded, encode, write};
+pub use write::{Encoded, encode, name_stem, write};
 
 /// The operand index that stands for an absent operand.
 const ABSENT: i32 = -1;

@@ -50,6 +50,16 @@ impl Input {
         let tensor = Tensor::from_bytes(T::DTYPE, array.shape(), Bytes::new(Values(values)));
         Self { name: name.to_owned(), tensor: tensor.expect("an array fills its shape") }
     }
+
+    #[doc(hidden)]
+    pub fn from_parts(name: String, tensor: Tensor) -> Self {
+        Self { name, tensor }
+    }
+
+    #[doc(hidden)]
+    pub fn parts(&self) -> (&str, &Tensor) {
+        (&self.name, &self.tensor)
+    }
 }
 
 /// The results of a run, which stay in the interpreter's memory.

@@ -95,7 +95,7 @@ impl<'p> Nodes<'p> {
     /// Adds a region without results, and returns the name of a node that runs it.
     pub fn target(&mut self, region: &'p Region) -> Result<String> {
         self.add_all(region)?;
-        self.push("initialize", "NoOp", self.after_effects(Vec::new()), [])
+        self.push::<&str>("initialize", "NoOp", self.after_effects(Vec::new()), [])
     }
 
     fn result(&mut self, name: &str, id: Id) -> Result<String> {

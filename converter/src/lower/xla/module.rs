@@ -15,7 +15,7 @@ pub(super) fn call(c: &Call<'_>) -> Result<Vec<Item>> {
         "has_token_input_output",
         "use_shardy_partitioner",
     ]);
-    let bytes = match c.get("module")? {
+    let bytes = match c.get::<&Attribute>("module")? {
         Attribute::Binary(bytes) => bytes.clone(),
         _ => Bytes::new(c.get::<&[u8]>("module")?.to_vec()),
     };

@@ -1,6 +1,6 @@
 //! Types.
 
-use xconv_ir::{DType, Quantization};
+use xconv_ir::Quantization;
 
 use super::{At, Failure, Parsed, Parser};
 use crate::mlir::types::{AnyType, TENSORFLOW_QUANTIZED};

@@ -4,6 +4,8 @@ mod buffers;
 mod operator;
 mod subgraph;
 
+pub use subgraph::name_stem;
+
 use std::io::{self, Write};
 
 use flatbuffers::{FlatBufferBuilder, WIPOffset};

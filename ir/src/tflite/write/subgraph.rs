@@ -12,6 +12,15 @@ use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId
 /// A longer location keeps its end, which tells the most.
 const NAME_LIMIT: usize = 120;
 
+/// What a tensor's name keeps of a location. Of such a name, it is all but the number that makes it unique.
+pub fn name_stem(location: &str) -> &str {
+    let stem = location
+        .rsplit_once('#')
+        .filter(|(_, number)| number.parse::<u32>().is_ok())
+        .map_or(location, |(stem, _)| stem);
+    &stem[stem.ceil_char_boundary(stem.len().saturating_sub(NAME_LIMIT))..]
+}
+
 pub(super) struct SubgraphWriter<'a> {
     pub file: &'a mut Writer,
     pub graph: &'a Graph,
@@ -89,8 +98,7 @@ impl<'a> SubgraphWriter<'a> {
     }
 
     pub fn results(&mut self, node: &Node) -> Vec<i32> {
-        let location = node.location.as_str();
-        let tail = &location[location.ceil_char_boundary(location.len().saturating_sub(NAME_LIMIT))..];
+        let tail = name_stem(node.location.as_str());
         self.values(&node.outputs, if tail.is_empty() { node.op.name() } else { tail })
     }
 

@@ -1,0 +1,73 @@
+//! The flags that say how to convert, which `convert`, `check`, a golden manifest and the Python package share.
+
+use std::path::Path;
+
+use clap::Parser;
+
+use super::quantize::Quantize;
+use super::selection::Selection;
+use crate::{Error, Format, Opset, Options, Result, Target};
+
+#[derive(Parser)]
+#[command(no_binary_name = true, name = "args", about = None, long_about = None)]
+pub(super) struct Flags {
+    /// What to write
+    #[arg(long, value_enum, default_value = "tflite")]
+    pub to: To,
+    /// The operators of a quantized SavedModel: integer arithmetic in ordinary ones, or UniformQuantized*
+    #[arg(long, value_enum, default_value = "tf")]
+    opset: OpsetName,
+    /// The runtime that must load the file: a TFLite version such as 2.14, or micro
+    #[arg(long, value_name = "RUNTIME")]
+    target: Option<Target>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    quantize: Quantize,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum To {
+    Tflite,
+    SavedModel,
+    Mlir,
+    /// The .tflite file as a C array, named after the output file
+    C,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum OpsetName {
+    Tf,
+    Uniform,
+}
+
+impl From<OpsetName> for Opset {
+    fn from(name: OpsetName) -> Self {
+        match name {
+            OpsetName::Tf => Self::Tf,
+            OpsetName::Uniform => Self::Uniform,
+        }
+    }
+}
+
+impl Flags {
+    /// Relative paths start at `folder`.
+    pub fn into_options(self, folder: &Path) -> Result<Options> {
+        let format = match self.to {
+            To::Tflite | To::C => Format::Tflite,
+            To::SavedModel => Format::SavedModel,
+            To::Mlir => Format::Mlir,
+        };
+        let quantize = self.quantize.into_options(folder)?;
+        Ok(Options { format, opset: self.opset.into(), target: self.target, quantize, ..self.selection.into_options() })
+    }
+}
+
+/// The options that flags of `xconv convert` stand for. Relative paths start at `folder`.
+pub fn parse_options(flags: &[String], folder: &Path) -> Result<Options> {
+    let first_paragraph = |error: clap::Error| {
+        let text = error.to_string();
+        Error::Options(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned())
+    };
+    Flags::try_parse_from(flags).map_err(first_paragraph)?.into_options(folder)
+}

@@ -1,0 +1,229 @@
+//! Pairs the layers of two models by their source names, and measures each pair.
+//!
+//! Equalisation multiplies the channels of a tensor, so where a gain for each channel explains most of a difference,
+//! the gains are divided out.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use xconv_ir::shape::Operand;
+use xconv_ir::{DType, Graph, Node, Op, Result, Signature, Tensor, Type, ValueId, tflite};
+use xconv_quant::Distance;
+use xconv_runtime::Observation;
+use xconv_runtime::reference::evaluate;
+
+use super::Side;
+
+/// Gains count if they remove all but this share of the error.
+const MOST_UNEXPLAINED: f64 = 0.25;
+
+#[derive(Serialize)]
+pub(super) struct Layer {
+    pub name: String,
+    pub operator: &'static str,
+    /// With the reference's values as its operands.
+    pub own_sqnr_db: Option<f64>,
+    /// In a whole run.
+    pub accumulated_sqnr_db: f64,
+    /// The real values that its format holds, if it is quantized.
+    pub range: Option<[f32; 2]>,
+    /// The least and greatest that it held.
+    pub used: [f32; 2],
+}
+
+impl Layer {
+    pub fn used_share(&self) -> Option<f32> {
+        self.range.map(|[low, high]| (self.used[1] - self.used[0]) / (high - low))
+    }
+
+    /// Its own error and the share of its range, as text.
+    pub fn optional_figures(&self) -> [String; 2] {
+        let figures = [
+            self.own_sqnr_db.map(|own| format!("{own:.1}")),
+            self.used_share().map(|share| format!("{:.0}%", share * 100.0)),
+        ];
+        figures.map(|figure| figure.unwrap_or("-".into()))
+    }
+}
+
+/// Whether the node only changes how a value is stored.
+fn converts(node: &Node) -> bool {
+    matches!(node.op, Op::Quantize { .. } | Op::Dequantize | Op::FakeQuant(_))
+}
+
+/// For each value, the one that it is a conversion of, or itself.
+fn origins(graph: &Graph) -> Vec<ValueId> {
+    let mut origins: Vec<ValueId> = (0..graph.values.len()).map(ValueId).collect();
+    graph
+        .nodes
+        .iter()
+        .filter(|node| converts(node))
+        .for_each(|node| origins[node.outputs[0].0] = origins[node.inputs[0].0]);
+    origins
+}
+
+/// The real values of a signature, by a key that its twin in another model has too.
+fn keyed(
+    Signature { graph, input_names, output_names, .. }: &Signature,
+) -> HashMap<(String, Option<usize>, usize), ValueId> {
+    let (origins, mut keys) = (origins(graph), HashMap::new());
+    let ports = input_names.iter().zip(&graph.inputs).chain(output_names.iter().zip(&graph.outputs));
+    let ports: HashMap<ValueId, &str> = ports.map(|(name, id)| (origins[id.0], name.as_str())).collect();
+    let results = graph
+        .nodes
+        .iter()
+        .filter(|node| !converts(node))
+        .flat_map(|node| node.outputs.iter().map(|&id| (id, node.location.as_str())));
+    for (id, location) in graph.inputs.iter().map(|&id| (id, "")).chain(results) {
+        let (ty, name) = (&graph[id].ty, ports.get(&id).copied().unwrap_or(tflite::name_stem(location)));
+        if ty.dtype == DType::F32 || ty.quantization.is_some() {
+            let key = |ordinal| (name.to_owned(), ty.shape.last().and_then(|dim| dim.fixed()), ordinal);
+            keys.extend((0..).map(key).find(|key| !keys.contains_key(key)).map(|key| (key, id)));
+        }
+    }
+    keys
+}
+
+/// Every value of the signature's own graph in one run, as it is stored.
+fn record(side: &Side, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+    let graph = &side.signature().graph;
+    let mut values: Vec<Option<Tensor>> = graph.values.iter().map(|value| value.constant.clone()).collect();
+    graph.inputs.iter().zip(inputs).for_each(|(id, input)| values[id.0] = Some(input.clone()));
+    let mut keep = |seen: &Observation<'_>| {
+        if seen.path.is_empty() {
+            graph.nodes[seen.node]
+                .outputs
+                .iter()
+                .zip(seen.outputs)
+                .for_each(|(id, view)| values[id.0] = view.to_tensor().ok());
+        }
+    };
+    side.program.session()?.observe(side.index, inputs, &mut keep)?;
+    Ok(values)
+}
+
+/// A value of the second model and its twin in the first, with the sums that fit one to the other.
+struct Pair {
+    twin: ValueId,
+    /// For each channel: twin², twin times own, and own².
+    sums: Vec<[f64; 3]>,
+    used: [f32; 2],
+    own: Distance,
+}
+
+impl Pair {
+    fn add(&mut self, twin: &[f32], own: &[f32]) {
+        let channels = self.sums.len();
+        for (index, (&a, &b)) in twin.iter().zip(own).enumerate().filter(|(_, (a, b))| a.is_finite() && b.is_finite()) {
+            self.used = [self.used[0].min(b), self.used[1].max(b)];
+            let ([aa, ab, bb], a, b) = (&mut self.sums[index % channels], f64::from(a), f64::from(b));
+            (*aa, *ab, *bb) = (*aa + a * a, *ab + a * b, *bb + b * b);
+        }
+    }
+
+    fn noise(&self, gains: &[f32]) -> f64 {
+        let of_channel =
+            |([aa, ab, bb], &gain): (&[f64; 3], &f32)| aa - 2.0 * ab / f64::from(gain) + bb / f64::from(gain).powi(2);
+        self.sums.iter().zip(gains).map(of_channel).sum::<f64>().max(0.0)
+    }
+
+    /// What each channel of the twin has been multiplied by.
+    fn gains(&self) -> Vec<f32> {
+        let fitted: Vec<f32> =
+            self.sums.iter().map(|[_, ab, bb]| if *ab > 0.0 { (bb / ab) as f32 } else { 1.0 }).collect();
+        let plain = vec![1.0; fitted.len()];
+        if self.noise(&fitted) < MOST_UNEXPLAINED * self.noise(&plain) { fitted } else { plain }
+    }
+
+    fn scaled(&self, twin: &Tensor) -> Result<Tensor> {
+        let values = twin.values::<f32>()?.iter().zip(self.gains().into_iter().cycle()).map(|(x, gain)| x * gain);
+        Ok(Tensor::new(twin.shape(), values.collect()))
+    }
+}
+
+/// `samples` has the inputs of both models.
+pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result<Vec<Layer>> {
+    let [reference, graph] = sides.each_ref().map(|side| &side.signature().graph);
+    let (twins, origins) = (keyed(sides[0].signature()), origins(graph));
+    let pair = |(key, id): ((String, Option<usize>, usize), ValueId)| {
+        let sums = vec![[0.0; 3]; key.1.unwrap_or(1).max(1)];
+        Some((
+            id,
+            Pair { twin: *twins.get(&key)?, sums, used: [f32::INFINITY, f32::NEG_INFINITY], own: Distance::default() },
+        ))
+    };
+    let mut pairs: HashMap<ValueId, Pair> = keyed(sides[1].signature()).into_iter().filter_map(pair).collect();
+    let real = |values: &[Option<Tensor>], graph: &Graph, id: ValueId| {
+        Distance::real(values[id.0].as_ref()?, &graph[id].ty).ok()
+    };
+    for is_fitted in [false, true] {
+        for inputs in samples {
+            let (expected, got) = (record(&sides[0], &inputs[0])?, record(&sides[1], &inputs[1])?);
+            if !is_fitted {
+                pairs.retain(|&id, pair| match real(&expected, reference, pair.twin).zip(real(&got, graph, id)) {
+                    Some((twin, own)) if twin.shape() == own.shape() => {
+                        pair.add(twin.values().unwrap_or_default(), own.values().unwrap_or_default());
+                        true
+                    }
+                    _ => false,
+                });
+                continue;
+            }
+            for node in graph.nodes.iter().filter(|node| node.regions.is_empty() && !converts(node)) {
+                let ideal = |id: ValueId| {
+                    pairs.get(&origins[id.0]).and_then(|pair| pair.scaled(&real(&expected, reference, pair.twin)?).ok())
+                };
+                let operand = |&id: &ValueId| {
+                    ideal(id).map_or(got[id.0].clone(), |ideal| Distance::stored(&ideal, &graph[id].ty).ok())
+                };
+                let result = node
+                    .inputs
+                    .iter()
+                    .map(operand)
+                    .collect::<Option<Vec<_>>>()
+                    .and_then(|operands| alone(graph, node, &operands));
+                let distance = result
+                    .zip(node.outputs.first().and_then(|&id| ideal(id)))
+                    .map(|(result, ideal)| Distance::between(&result, &ideal));
+                if let Some((distance, pair)) = distance.zip(node.outputs.first().and_then(|id| pairs.get_mut(id))) {
+                    pair.own += distance;
+                }
+            }
+        }
+    }
+    let producers = reference.producers();
+    let layer = |node: &Node| {
+        let (id, pair) = node.outputs.first().and_then(|id| Some((*id, pairs.get(id)?)))?;
+        let (signal, noise) = (pair.sums.iter().map(|sums| sums[0]).sum::<f64>(), pair.noise(&pair.gains()));
+        let named = producers[pair.twin.0].map_or(node, |index| &reference.nodes[index]);
+        Some(Layer {
+            name: named.location.to_string(),
+            operator: node.op.name(),
+            own_sqnr_db: (!pair.own.is_empty()).then(|| pair.own.sqnr()),
+            accumulated_sqnr_db: Distance::decibels(signal, noise),
+            range: held_range(&graph[id].ty),
+            used: if pair.used[0] <= pair.used[1] { pair.used } else { [0.0; 2] },
+        })
+    };
+    Ok(graph.nodes.iter().filter_map(layer).collect())
+}
+
+/// The real values of a node's first result, on other operands than its run gave it.
+fn alone(graph: &Graph, node: &Node, tensors: &[Tensor]) -> Option<Tensor> {
+    let typed =
+        |(tensor, &id): (&Tensor, &ValueId)| Type { quantization: graph[id].ty.quantization.clone(), ..tensor.ty() };
+    let types: Vec<Type> = tensors.iter().zip(&node.inputs).map(typed).collect();
+    let operands: Vec<Operand<'_>> =
+        types.iter().zip(tensors).map(|(ty, tensor)| Operand { ty, constant: Some(tensor), partial: None }).collect();
+    let outputs: Vec<Type> = node.outputs.iter().map(|&id| graph[id].ty.clone()).collect();
+    Distance::real(evaluate(&node.op, &operands, &outputs).ok()?.first()?, &outputs[0]).ok()
+}
+
+fn held_range(ty: &Type) -> Option<[f32; 2]> {
+    let (quantization, levels) = (ty.quantization.as_ref()?, 2f32.powi(8 * ty.dtype.size() as i32));
+    let lowest = if ty.dtype.is_unsigned() { 0.0 } else { -levels / 2.0 };
+    Some(
+        [lowest, lowest + levels - 1.0]
+            .map(|level| (level - quantization.zero_points[0] as f32) * quantization.scales[0]),
+    )
+}

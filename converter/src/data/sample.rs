@@ -1,0 +1,59 @@
+//! Samples that a program hands over in memory.
+
+use xconv_ir::{Signature, Tensor};
+use xconv_runtime::Input;
+
+use super::listed;
+use super::part::convert;
+
+/// The inputs of one run. If none has a name, they are in the signature's order.
+#[derive(Debug, Clone)]
+pub struct Sample {
+    signature: Option<String>,
+    inputs: Vec<Input>,
+}
+
+impl Sample {
+    /// A sample for one signature of several. A plain `Vec<Input>` serves every signature that has its inputs.
+    pub fn for_signature(key: &str, inputs: Vec<Input>) -> Self {
+        Self { signature: Some(key.to_owned()), inputs }
+    }
+
+    /// Each signature that the sample is for, with its tensors in that signature's order and types.
+    pub(crate) fn arrange(&self, signatures: &[Signature]) -> Result<Vec<(usize, Vec<Tensor>)>, String> {
+        let given: Vec<(&str, &Tensor)> = self.inputs.iter().map(Input::parts).collect();
+        let is_positional = given.iter().all(|(name, _)| name.is_empty());
+        let mut arranged = Vec::new();
+        for (index, Signature { key, input_names, graph, .. }) in signatures.iter().enumerate() {
+            let find = |(position, name): (usize, &String)| match is_positional {
+                true => given.get(position),
+                false => given.iter().find(|(own, _)| own == name),
+            };
+            let found: Option<Vec<_>> = input_names.iter().enumerate().map(find).collect();
+            let is_meant = given.len() == input_names.len() && self.signature.as_ref().is_none_or(|own| own == key);
+            if let Some(found) = found.filter(|_| is_meant) {
+                let typed = found.iter().zip(input_names).zip(&graph.inputs).map(|(((_, tensor), name), &id)| {
+                    convert(tensor, graph[id].ty.dtype).map_err(|cause| format!("input `{name}`: {cause}"))
+                });
+                arranged.push((index, typed.collect::<Result<_, _>>()?));
+            }
+        }
+        if arranged.is_empty() {
+            let wanted = signatures
+                .iter()
+                .map(|signature| format!("{} takes {}", signature.key, listed(&signature.input_names)));
+            return Err(format!(
+                "its {} inputs fit no signature: {}",
+                given.len(),
+                wanted.collect::<Vec<_>>().join("; ")
+            ));
+        }
+        Ok(arranged)
+    }
+}
+
+impl From<Vec<Input>> for Sample {
+    fn from(inputs: Vec<Input>) -> Self {
+        Self { signature: None, inputs }
+    }
+}
