@@ -35,9 +35,9 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
     };
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
-        for_quantizing: options.quantize.mode.is_some(),
+
         closes_sizes: options.target == Some(crate::Target::MICRO),
-        drops_nan: options.quantize.mode.is_some_and(crate::Mode::is_integer),
+        is_integer: options.quantize.mode.is_some_and(crate::Mode::is_integer),
     };
     let (mut model, warnings) = lower(&module, &settings)?;
     if !options.skip_rewrites {

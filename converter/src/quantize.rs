@@ -29,7 +29,7 @@ pub struct QuantizeOptions {
     pub strict: bool,
     /// One scale for each layer's weights rather than for each channel, for old devices.
     pub per_tensor: bool,
-    /// Takes ranges as calibration saw them, with no equalisation and no bias correction.
+    /// Takes ranges as calibration saw them: no equalisation, no bias correction, and no widening around outliers.
     pub min_max: bool,
     /// Widens the fewest layers to 16 bits that bring every output to this many decibels.
     pub min_sqnr: Option<f64>,

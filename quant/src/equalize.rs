@@ -1,7 +1,9 @@
 //! Evens out the channels of an activation, which all share one scale, without changing what the model computes.
 //!
 //! The layers that write a narrow channel multiply it up, and those that read it divide again. Weights have a scale for
-//! each output channel, so the writers lose nothing. Only a depthwise reader is as free, so the others go half way.
+//! each output channel, so the writers lose nothing. A factor is only a root of the channel's shortfall: the
+//! rest is room for values that calibration missed, and spares the readers' weights, which only in a depthwise layer
+//! have a scale for each of these channels.
 
 use xconv_ir::op::{Activation, Binary, Reduction, Unary};
 use xconv_ir::{Graph, Node, Op, Tensor, ValueId};
@@ -14,10 +16,9 @@ use crate::prepare::TrainedWeights;
 use crate::role::{activation, bias_position, constant, real_inputs};
 use crate::weights::Filter;
 
-/// The powers of a channel's shortfall that it is multiplied by. The rest is room for values that calibration missed.
-const POWER: f32 = 0.5;
-const DEPTHWISE_POWER: f32 = 0.75;
 const MOST_FACTOR: f32 = 16.0;
+/// A channel that showed fewer values, as a dense layer's usually does, has not shown its range.
+const LEAST_VALUES: u64 = 2048;
 
 /// Values whose channels must all be scaled alike, with the layers around them.
 #[derive(Default)]
@@ -103,22 +104,21 @@ fn passes_factors(graph: &Graph, node: &Node) -> bool {
 fn factors(graph: &Graph, region: &Region, statistics: &[Statistics]) -> Option<Vec<f32>> {
     let channels = graph[region.values[0]].ty.shape.last()?.fixed()?;
     let is_depthwise = |&index: &usize| matches!(graph.nodes[index].op, Op::DepthwiseConv2D(_));
-    let power = if region.readers.iter().all(is_depthwise) {
-        crate::knob("DP", DEPTHWISE_POWER)
-    } else {
-        crate::knob("P", POWER)
-    };
+    let is_free = region.readers.iter().all(is_depthwise);
+    if statistics[region.values[0].0].count < LEAST_VALUES {
+        return None;
+    }
     let mut factors = vec![MOST_FACTOR; channels];
     for &id in &region.values {
         let own = &statistics[id.0];
         let all =
             own.range().filter(|range| range.is_finite() && channel_count(&graph[id].ty) == channels)?.with_zero();
         for (factor, channel) in factors.iter_mut().zip(&own.channels) {
-            let Range { low, high } = channel.range().with_zero();
+            let Range { low, high } = channel.likely_range().with_zero().clamped(all);
             // Under a ReLU6, a channel that reaches 6 has no room and stays, and the others stay under the widest.
             let room =
                 [all.high / high, all.low / low].into_iter().filter(|room| *room >= 1.0).fold(f32::INFINITY, f32::min);
-            *factor = factor.min(room.powf(power));
+            *factor = factor.min(if is_free { room.sqrt() } else { room.sqrt().sqrt() });
         }
     }
     // A channel that calibration never woke says nothing of its size.

@@ -70,6 +70,12 @@ impl Range {
         self.hull(Self::new(0.0, 0.0))
     }
 
+    /// The range whose int8 format has zero at level 0 and this magnitude at 127.
+    #[must_use]
+    pub fn symmetric(self) -> Self {
+        Self::new(-self.magnitude() * 128.0 / 127.0, self.magnitude())
+    }
+
     pub fn span(self) -> f32 {
         self.with_zero().high - self.with_zero().low
     }

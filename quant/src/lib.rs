@@ -13,6 +13,7 @@ mod facts;
 mod family;
 mod format;
 mod groups;
+mod outliers;
 mod precision;
 mod prepare;
 mod quantizer;
@@ -21,7 +22,6 @@ mod report;
 mod role;
 mod scope;
 mod settings;
-mod tails;
 mod weights;
 mod widen;
 
@@ -31,6 +31,3 @@ pub use family::Families;
 pub use quantizer::{Quantizer, has_trained_ranges};
 pub use report::{Note, NoteKind, OperatorCounts, OutputQuality, Report};
 pub use settings::{IoType, Mode, Settings};
-pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -8,6 +8,7 @@ use crate::Mode;
 use crate::facts::Facts;
 use crate::family::Chain;
 use crate::format::{Format, Precision, Range};
+use crate::outliers::coarse_streams;
 use crate::ranges::Ranges;
 use crate::report::{NoteKind, Notes};
 use crate::role::{Role, bias_position, is_real, real_inputs, real_outputs, role};
@@ -32,17 +33,20 @@ struct Chooser<'a> {
     guarded: Vec<Option<Reason>>,
 }
 
-/// `widened` marks the nodes that are to have more than 8 bits. It may be empty.
+/// `widened` marks the nodes that are to have more than 8 bits.
 pub(crate) fn choose(facts: &Facts<'_>, ranges: &Ranges, widened: &[bool], notes: &mut Notes) -> Vec<Precision> {
     let graph = facts.graph;
     let (exact, is_final, guarded) = (exact_values(facts), final_values(facts), vec![None; graph.values.len()]);
     let mut chooser = Chooser { facts, ranges, chosen: Vec::new(), exact, is_final, guarded };
+    let coarse = coarse_streams(facts);
     for (index, node) in graph.nodes.iter().enumerate() {
-        let is_widened = widened.get(index) == Some(&true);
+        let is_widened = widened[index] || coarse[index] && facts.settings.opset.is_none();
         let precision = match chooser.node(node, is_widened) {
             Ok(precision) => {
                 if is_widened && precision == Precision::Int16 && !role(node).shares_format() {
-                    notes.add(NoteKind::Widened, "widened to 16 bits for --min-sqnr", &node.location);
+                    let reason =
+                        if coarse[index] { "around layer norms whose input has outliers" } else { "for --min-sqnr" };
+                    notes.add(NoteKind::Widened, format!("widened to 16 bits {reason}"), &node.location);
                 }
                 precision
             }
@@ -89,7 +93,9 @@ impl Chooser<'_> {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable integer {name}")));
         } else if role == Role::Layer && (varies(first_parameter) || varies(bias_position(&node.op))) {
             return Err((NoteKind::NoKernel, format!("since the weights of {name} are not constant")));
-        } else if wanted == Precision::Int16 && (!has_int16 || is_widened && self.bends_sharply(node)) {
+        } else if wanted == Precision::Int16
+            && (!has_int16 || is_widened && !facts.settings.strict && self.bends_sharply(node))
+        {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable 16-bit {name}")));
         }
         if let Some(chain) = Chain::of(node)

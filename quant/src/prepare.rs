@@ -55,6 +55,7 @@ fn spell_out(graph: &mut Graph, node: &Node, grid: &Grid) {
 }
 
 pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Settings<'_>) {
+    square_differences(graph, settings);
     for mut node in std::mem::take(&mut graph.nodes) {
         let is_open = settings.mode.is_none_or(Mode::is_integer)
             && node.outputs.first().is_some_and(|&y| is_real(graph, y))
@@ -67,6 +68,27 @@ pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Set
         };
         graph.nodes.push(node);
         graph.nodes.extend(clamp);
+    }
+}
+
+/// `SQUARED_DIFFERENCE` has no 16-bit kernel. Where the graph has the difference too, as a layer norm does, squaring that
+/// costs no operator.
+fn square_differences(graph: &mut Graph, settings: &Settings<'_>) {
+    let subtractions =
+        graph.nodes.iter().filter(|node| node.op == Binary::Sub.into() && is_real(graph, node.outputs[0]));
+    let mut differences: HashMap<Vec<ValueId>, (Node, bool)> =
+        subtractions.map(|node| (node.inputs.clone(), (node.clone(), false))).collect();
+    for mut node in std::mem::take(&mut graph.nodes) {
+        let squares = node.op == Binary::SquaredDifference.into() && settings.mode.is_some_and(Mode::is_integer);
+        match differences.get_mut(&node.inputs).filter(|(difference, _)| squares || difference.outputs == node.outputs)
+        {
+            Some((difference, is_written)) => {
+                graph.nodes.extend((!std::mem::replace(is_written, true)).then(|| difference.clone()));
+                (node.op, node.inputs) = (Binary::Mul.into(), difference.outputs.repeat(2));
+                graph.nodes.extend(squares.then_some(node));
+            }
+            None => graph.nodes.push(node),
+        }
     }
 }
 

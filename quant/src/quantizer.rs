@@ -197,12 +197,8 @@ impl Job<'_> {
     fn coarsest(&self, outcome: &Outcome) -> Vec<String> {
         let levels = |&Rounded { scope, id, format }: &Rounded| {
             let (facts, statistics) = (&self.facts[scope], self.facts[scope].statistics(id)?);
-            let mut variances: Vec<f32> =
-                (0..statistics.channels.len()).map(|channel| statistics.variance(channel)).collect();
-            variances.retain(|&variance| variance > 0.0);
-            variances.sort_unstable_by(f32::total_cmp);
             let node = &facts.graph.nodes[facts.producers[id.0]?];
-            Some((variances.get(variances.len() / 2)?.sqrt() / format.scale, node.location.as_str()))
+            Some((statistics.typical_deviation()? / format.scale, node.location.as_str()))
         };
         let mut ranked: Vec<(f32, &str)> = outcome.rounded.iter().filter_map(levels).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));

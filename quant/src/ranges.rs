@@ -3,11 +3,11 @@
 use xconv_ir::op::{Binary, Reduction};
 use xconv_ir::{Node, Op, ValueId};
 
+use crate::bounds;
 use crate::facts::Facts;
 use crate::format::{Precision, Range, grid_range};
 use crate::report::{NoteKind, Notes};
 use crate::role::{Role, activation, clamp_bounds, constant, is_real, real_inputs, real_outputs, role};
-use crate::{bounds, tails};
 
 /// A result's step is at least this share of one step of its operands. Runtimes refuse a factor of 256 between them.
 const LEAST_STEP_SHARE: f32 = 1.0 / 32.0;
@@ -58,14 +58,17 @@ fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Opt
 /// The values that a run can give, as far as they are known.
 fn seen(facts: &Facts<'_>, precision: Precision) -> Vec<Option<Range>> {
     let graph = facts.graph;
-    let levels = if precision == Precision::Int8 { 255.0 } else { 32767.0 };
+    // With 16 bits, room for values that calibration missed costs next to nothing.
     let measured = |id: ValueId| match facts.statistics(id)? {
-        statistics if facts.settings.min_max => statistics.range(),
-        statistics => tails::least_error_range(statistics, levels),
+        statistics if facts.settings.min_max || precision == Precision::Int8 => statistics.range(),
+        statistics => statistics.likely_range(),
     };
+    // In that mode a table counts as weights, which are symmetric.
+    let is_dynamic = facts.settings.mode == Some(crate::Mode::Dynamic);
     let mut seen = vec![None; graph.values.len()];
     for id in graph.nodes.iter().flat_map(|node| real_inputs(graph, node)).chain(graph.outputs.iter().copied()) {
-        seen[id.0] = seen[id.0].or_else(|| constant(graph, id).map(Range::of));
+        seen[id.0] = seen[id.0]
+            .or_else(|| constant(graph, id).map(Range::of).map(|own| if is_dynamic { own.symmetric() } else { own }));
     }
     graph.inputs.iter().for_each(|&id| seen[id.0] = facts.given.get(&id).copied().or_else(|| measured(id)));
     for node in &graph.nodes {

@@ -110,9 +110,7 @@ pub(crate) fn quantize(
         scales.fill(coarsest);
     }
     let tensor = Tensor::new(&filter.shape, filter.levels(&scales));
-    let drift = (!is_trained && !facts.settings.min_max && crate::knob("BC", 1.0) > 0.0)
-        .then(|| drift(facts, node, &filter, &scales))
-        .flatten();
+    let drift = (!is_trained && !facts.settings.min_max).then(|| drift(facts, node, &filter, &scales)).flatten();
     let is_uniform = (is_trained || !is_per_channel) && scales.iter().all(|&scale| scale == scales[0]);
     let listed = |scales: &[f32], axis| match is_uniform {
         true => Quantization::per_tensor(scales[0], 0),

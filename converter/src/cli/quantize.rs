@@ -40,7 +40,7 @@ pub(super) struct Quantize {
     /// One scale for each layer's weights, for old devices
     #[arg(long)]
     per_tensor: bool,
-    /// Take ranges as calibration saw them, with no equalisation or bias correction
+    /// Take ranges as calibration saw them, with no equalisation, bias correction or widening
     #[arg(long)]
     min_max: bool,
     /// A folder of templates that add or replace function families

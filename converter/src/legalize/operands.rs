@@ -1,10 +1,11 @@
 //! What kernels ask of their operands beyond the type of the data.
 
-use xconv_ir::op::{Binary, Reduction, Unary};
+use xconv_ir::op::{Binary, Comparison, Extreme, Reduction, Unary};
 use xconv_ir::shape::broadcast;
 use xconv_ir::{DType, Dim, Op, Result, ValueId, unsupported};
 
 use super::{Site, one};
+use crate::builder::Builder;
 
 /// Sizes and indices become int32, which every kernel takes.
 pub(super) fn narrow_indices(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
@@ -41,12 +42,19 @@ pub(super) fn conform(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
     let (b, x) = (site.builder, site.inputs[0]);
     match (site.op, site.inputs) {
         (Op::Binary(Binary::Atan2, _), &[_, y]) if b.shape(x) != b.shape(y) && !is_spread(site, x, y) => {
+            let shape = broadcast(&b.shape(x), &b.shape(y))?;
+            if shape.iter().all(|size| !size.is_open()) {
+                return site.again(&[b.broadcast_to(x, &shape)?, b.broadcast_to(y, &shape)?]).map(Some);
+            }
             let zeros = b.op(Unary::ZerosLike, &[b.add(x, y)?])?;
             // Subtracting zero keeps the sign of a zero, on which the angle depends.
             site.again(&[b.sub(x, zeros)?, b.sub(y, zeros)?]).map(Some)
         }
         (Op::Binary(Binary::Prelu, _), &[_, slope]) if broadcast(&b.shape(x), &b.shape(slope))? != b.shape(x) => {
             one(b.add(b.maximum(x, 0.0)?, b.mul(b.minimum(x, 0.0)?, slope)?))
+        }
+        (&Op::ArgReduce { extreme, .. }, _) if !site.is_old => {
+            without_nan(b, x, extreme)?.map(|x| site.again(&[x])).transpose()
         }
         (Op::StridedSlice { .. }, _) if b.rank(x) == 0 => one(Ok(x)),
         (Op::DynamicUpdateSlice, &[_, update, _]) if b.rank(x) == 0 => one(Ok(update)),
@@ -79,4 +87,29 @@ fn is_spread(site: &Site<'_>, x: ValueId, y: ValueId) -> bool {
     let zeros = |value| site.producer_if(value, |op| *op == Binary::Sub.into()).map(|difference| difference.inputs[1]);
     let is_zeros = |value| site.producer_if(value, |op| *op == Unary::ZerosLike.into()).is_some();
     zeros(x).is_some_and(|value| is_zeros(value) && zeros(y) == Some(value))
+}
+
+/// One operator for the two that turn NaN into the infinity that a search looks for, if that is what `searched` is.
+///
+/// A segment's minimum starts from the greatest float and passes over NaN, and here each row is its own segment.
+fn without_nan(b: &Builder, searched: ValueId, extreme: Extreme) -> Result<Option<ValueId>> {
+    let (end, kind) =
+        if extreme == Extreme::Max { (f64::INFINITY, Reduction::Min) } else { (f64::NEG_INFINITY, Reduction::Max) };
+    let chosen = b.producer_if(searched, |op| *op == Op::Reshape).map_or(searched, |reshape| reshape.inputs[0]);
+    let Some(&[test, replacement, x]) =
+        b.producer_if(chosen, |op| *op == Op::Select).as_ref().map(|select| &select.inputs[..])
+    else {
+        return Ok(None);
+    };
+    let finds_nan =
+        b.producer_if(test, |op| *op == Comparison::NotEqual.into()).is_some_and(|test| test.inputs == [x, x]);
+    match b.shape(x).first() {
+        Some(&rows @ Dim::Fixed(count))
+            if finds_nan && b.splat(replacement) == Some(end) && b.shape(chosen) == b.shape(x) && count <= 256 =>
+        {
+            let cleaned = b.op(Op::SegmentReduce(kind), &[x, b.materialized(b.iota(rows)?), b.int(count)?])?;
+            b.reshape(cleaned, &b.shape(searched)).map(Some)
+        }
+        _ => Ok(None),
+    }
 }

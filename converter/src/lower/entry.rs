@@ -13,10 +13,8 @@ use crate::{Error, Result};
 pub(crate) struct Settings {
     /// Shapes for some inputs, by name. `None` leaves a size as the model has it.
     pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
-    /// Whether the graph will be quantized, which makes unrolling a short loop worth its operators.
-    pub for_quantizing: bool,
-    /// Whether the model will compute on integers, which have no NaN.
-    pub drops_nan: bool,
+    /// Whether the model will compute on integers. They have no NaN, and gain from loops that are unrolled.
+    pub is_integer: bool,
     /// Whether an open batch size becomes 1, for a runtime that cannot resize its inputs.
     pub closes_sizes: bool,
 }

@@ -10,7 +10,7 @@ use xconv_ir::{Graph, Model, Op, Tensor};
 use xconv_runtime::{Observation, Options, Program, Session};
 
 use self::statistics::Summary;
-pub(crate) use self::statistics::{Channel, KEPT, Statistics, channel_count};
+pub(crate) use self::statistics::{Statistics, channel_count};
 use crate::scope::Scopes;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::iter::zip;
 use crate::format::{Range, greater, lesser};
 
 /// How many of the samples' extremes each channel keeps.
-pub(crate) const KEPT: usize = 4;
+const KEPT: usize = 4;
 /// A longer last axis is treated as one channel.
 const MOST_CHANNELS: usize = 1 << 16;
 /// Short rows are joined until they are this long, so that the loops vectorize.
@@ -104,9 +104,9 @@ impl Summary {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Channel {
     /// The greatest of the samples' maxima, greatest first.
-    pub highs: [f32; KEPT],
+    highs: [f32; KEPT],
     /// The same for the negated values.
-    pub depths: [f32; KEPT],
+    depths: [f32; KEPT],
     sum: f64,
     squares: f64,
 }
@@ -117,6 +117,14 @@ impl Channel {
 
     pub fn range(&self) -> Range {
         if self.sum.is_nan() { Range::ALL } else { Range::new(-self.depths[0], self.highs[0]) }
+    }
+
+    /// The range, with room for unseen samples: at each end, the spread of its extremes once more.
+    pub fn likely_range(&self) -> Range {
+        let end = |kept: [f32; KEPT]| {
+            kept[0] + Some(kept[0] - kept[KEPT - 1]).filter(|spread| spread.is_finite()).unwrap_or(0.0)
+        };
+        Range::new(-end(self.depths), end(self.highs)).hull(self.range())
     }
 }
 
@@ -166,11 +174,23 @@ impl Statistics {
         self.channels.iter().map(Channel::range).reduce(Range::hull)
     }
 
+    pub fn likely_range(&self) -> Option<Range> {
+        self.channels.iter().map(Channel::likely_range).reduce(Range::hull)
+    }
+
+    /// The standard deviation of the median channel, among those that vary at all.
+    pub fn typical_deviation(&self) -> Option<f32> {
+        let mut variances: Vec<f32> = (0..self.channels.len()).map(|channel| self.variance(channel)).collect();
+        variances.retain(|&variance| variance > 0.0);
+        variances.sort_unstable_by(f32::total_cmp);
+        Some(variances.get(variances.len() / 2)?.sqrt())
+    }
+
     pub fn mean(&self, channel: usize) -> f32 {
         (self.channels[channel].sum / self.count as f64) as f32
     }
 
-    pub fn variance(&self, channel: usize) -> f32 {
+    fn variance(&self, channel: usize) -> f32 {
         let Channel { sum, squares, .. } = self.channels[channel];
         (squares / self.count as f64 - (sum / self.count as f64).powi(2)).max(0.0) as f32
     }

@@ -73,7 +73,17 @@ pub(super) fn scatter_nd(site: &Site<'_>) -> Prepared {
 pub(super) fn segment_reduce(site: &Site<'_>, kind: Reduction) -> Prepared {
     fn build<T: Number>(site: &Site<'_>, kind: Reduction, dtype: DType) -> Prepared {
         let (segments, run) = (site.out().shape[0], volume(&site.out().shape[1..]));
-        let (read, combine) = (site.inputs[1].integer_reader(), combiner::<T>(kind));
+        let read = site.inputs[1].integer_reader();
+        // LiteRT's extremes of a segment pass over NaN.
+        let combine: fn(&mut [T], &[T]) = match kind {
+            Reduction::Max => {
+                |out, row| out.iter_mut().zip(row).filter(|(out, x)| **x > **out).for_each(|(out, &x)| *out = x)
+            }
+            Reduction::Min => {
+                |out, row| out.iter_mut().zip(row).filter(|(out, x)| **x < **out).for_each(|(out, &x)| *out = x)
+            }
+            _ => combiner::<T>(kind).rows,
+        };
         // Unlike an empty reduction, an empty segment holds the extreme finite value.
         let largest = match dtype {
             DType::F16 => half::f16::MAX.into(),
@@ -87,7 +97,7 @@ pub(super) fn segment_reduce(site: &Site<'_>, kind: Reduction) -> Prepared {
             for (index, row) in view::<T>(inputs[0]).chunks_exact(run).enumerate() {
                 let id = read(inputs[1], index);
                 if id >= 0 {
-                    (combine.rows)(&mut out[position(id, segments)? * run..][..run], row);
+                    combine(&mut out[position(id, segments)? * run..][..run], row);
                 }
             }
             Ok(())

@@ -55,7 +55,7 @@ impl Loop<'_> {
         }
 
         let rolled = Rolled::new(c, self, initial)?;
-        let is_quantized = rolled.body().is_some_and(|body| is_quantized(body, c.lowering.settings.for_quantizing));
+        let is_quantized = rolled.body().is_some_and(|body| is_quantized(body, c.lowering.settings.is_integer));
         if is_quantized || rolled.blocked_count() > obstacle::blockages(initial).len() {
             let last_node = c.lowering.visited.get() + MOST_UNROLLED_NODES;
             let is_short: Allowance<'_> =

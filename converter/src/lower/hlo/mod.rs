@@ -89,7 +89,7 @@ fn declared_dtype(c: &Call<'_>, index: usize) -> Result<Option<DType>> {
 
 /// Whether operators must be spent on giving NaN its meaning. An integer model has none.
 fn watches_nan(c: &Call<'_>, x: ValueId) -> bool {
-    c.dtype(x) == DType::F32 && !c.lowering.settings.drops_nan
+    c.dtype(x) == DType::F32 && !c.lowering.settings.is_integer
 }
 
 impl Call<'_> {

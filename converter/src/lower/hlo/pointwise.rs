@@ -41,8 +41,8 @@ pub(super) const ROWS: &[Row] = &[
     ("add", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Add, x, y))),
     ("subtract", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Sub, x, y))),
     ("multiply", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Mul, x, y))),
-    ("maximum", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Maximum, x, y))),
-    ("minimum", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Minimum, x, y))),
+    ("maximum", Rule::One(|c| extreme(c, Binary::Maximum))),
+    ("minimum", Rule::One(|c| extreme(c, Binary::Minimum))),
     ("divide", Rule::Binary(Binary::Div)),
     ("power", Rule::Binary(Binary::Pow)),
     ("atan2", Rule::Binary(Binary::Atan2)),
@@ -117,6 +117,19 @@ fn arithmetic(b: &Builder, kind: Binary, x: ValueId, y: ValueId) -> Result<Value
         (_, Binary::Add | Binary::Sub) => by_parts(b, [x, y], |operands| b.op(kind, &operands)),
         _ => b.binary(kind, x, y),
     }
+}
+
+/// HLO's maximum and minimum are NaN if either operand is, which TFLite's leave to the kernel. The three operators that
+/// this costs are not spent on clamps, on activations such as `max(x, 0.1 x)`, or on a reducer's scalars.
+fn extreme(c: &Call<'_>, kind: Binary) -> Result<ValueId> {
+    let [x, y] = c.operands()?;
+    let follows = |later, earlier| c.producer(later).is_some_and(|producer| producer.inputs.contains(&earlier));
+    let is_plain = c.is_input_free(x) || c.is_input_free(y) || follows(x, y) || follows(y, x) || c.rank(x) == 0;
+    if is_plain || !watches_nan(c, x) {
+        return arithmetic(c, kind, x, y);
+    }
+    let wins = c.binary(if kind == Binary::Maximum { Comparison::Greater } else { Comparison::Less }, x, y)?;
+    c.select(c.or(wins, math::is_nan(c, x)?)?, x, y)
 }
 
 fn absolute(b: &Builder, x: ValueId) -> Result<ValueId> {
