@@ -69,6 +69,11 @@ pub struct Outputs<'a> {
 }
 
 impl<'a> Outputs<'a> {
+    #[doc(hidden)]
+    pub fn views(&self) -> impl Iterator<Item = (&'a String, crate::View<'a>)> + use<'a> {
+        self.names.iter().zip(self.results.iter())
+    }
+
     /// The output called `name`, whose elements must be of type `T`.
     pub fn get<T: Element>(&self, name: &str) -> Result<ArrayViewD<'a, T>> {
         let index = position("output", self.names.iter().map(String::as_str), name).map_err(Error::Mismatch)?;

@@ -1,0 +1,174 @@
+//! A random call for each kernel.
+
+use xconv_ir::op::{Activation, Binary, Convolution, Padding, PoolKind, Pooling, Reduction, Unary};
+use xconv_ir::{DType, Op, Quantization, Tensor, ValueId};
+
+use super::Case;
+
+impl Case {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn activation(&mut self) -> Activation {
+        self.pick(&[Activation::None, Activation::None, Activation::Relu, Activation::Relu6])
+    }
+
+    fn scaled(&mut self, op: impl Into<Op>, inputs: &[ValueId], scale: f32) -> ValueId {
+        let quantization = self.quantization(scale);
+        self.node(op, inputs, quantization)
+    }
+
+    fn sharing(&mut self, op: Op, inputs: &[ValueId]) -> ValueId {
+        self.node(op, inputs, self.graph[inputs[0]].ty.quantization.clone())
+    }
+
+    /// An image under a window, and how that moves.
+    fn window(&mut self, channels: usize) -> (ValueId, [usize; 2], Convolution<2>) {
+        let side = self.pick(&[1, 3, 3, 5]);
+        let taps = if self.random.u8(..4) > 0 { [side; 2] } else { [self.size(4), self.size(7)] };
+        let [strides, dilations] = [(); 2].map(|()| [(); 2].map(|()| self.pick(&[1, 1, 1, 1, 2, 2, 3])));
+        let dilations = if self.random.u8(..4) > 0 { [1, 1] } else { dilations };
+        let padding = self.pick(&[Padding::Same, Padding::Valid]);
+        let [height, width] = [0, 1]
+            .map(|axis| self.size(17) + if padding == Padding::Valid { (taps[axis] - 1) * dilations[axis] } else { 0 });
+        let images = self.pick(&[1, 1, 2]);
+        (
+            self.input(&[images, height, width, channels]),
+            taps,
+            Convolution { padding, strides, dilations, activation: self.activation() },
+        )
+    }
+
+    fn layer(&mut self, op: Op, x: ValueId, filter: &[usize], axis: usize) -> ValueId {
+        let (outputs, weights) = (filter[axis], self.tensor(filter));
+        let count = if self.random.bool() { outputs } else { 1 };
+        let scales: Vec<f32> = (0..count).map(|_| 0.002 + 0.01 * self.random.f32()).collect();
+        let quantized = |scales: Vec<f32>, axis| Quantization { zero_points: vec![0; count], scales, axis };
+        let step = self.graph[x].ty.quantization.as_ref().map(|own| own.scales[0]);
+        let bias = match self.is_float {
+            true => self.tensor(&[outputs]),
+            false => Tensor::vector((0..outputs).map(|_| self.random.i32(-9000..9000)).collect()),
+        };
+        let scale = 0.03 * ((weights.len() / outputs) as f32).sqrt();
+        let bias =
+            self.constant(bias, step.map(|step| quantized(scales.iter().map(|scale| scale * step).collect(), 0)));
+        let weights = self.constant(weights, step.map(|_| quantized(scales, axis)));
+        self.scaled(op, &[x, weights, bias], scale)
+    }
+}
+
+pub(super) fn convolution(case: &mut Case) -> ValueId {
+    let (groups, depth) = (case.pick(&[1, 1, 1, 2, 3]), case.size(20));
+    let ((x, [height, width], layer), outputs) = (case.window(groups * depth), groups * case.size(70));
+    case.layer(Op::Conv2D(layer), x, &[outputs, height, width, depth], 0)
+}
+
+/// Wide enough for Winograd's method, in float.
+pub(super) fn wide_convolution(case: &mut Case) -> ValueId {
+    let [height, width, depth, outputs] =
+        [(6, 22), (6, 22), (30, 8), (30, 8)].map(|(least, more)| least + case.size(more));
+    let (x, padding) = (case.input(&[1, height, width, depth]), case.pick(&[Padding::Same, Padding::Valid]));
+    let layer = Convolution { padding, strides: [1, 1], dilations: [1, 1], activation: case.activation() };
+    case.layer(Op::Conv2D(layer), x, &[outputs, 3, 3, depth], 0)
+}
+
+pub(super) fn depthwise(case: &mut Case) -> ValueId {
+    let (channels, multiplier) = (case.size(150), case.pick(&[1, 1, 1, 1, 3]));
+    let (x, [height, width], layer) = case.window(channels);
+    case.layer(Op::DepthwiseConv2D(layer), x, &[1, height, width, channels * multiplier], 3)
+}
+
+pub(super) fn dense(case: &mut Case) -> ValueId {
+    let [rows, depth, outputs] = [70, 300, 200].map(|most| case.size(most));
+    let (x, activation) = (case.input(&[rows, depth]), case.activation());
+    case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs: false }, x, &[outputs, depth], 0)
+}
+
+/// Padding, a layer, `x * logistic(x)` and a residual sum.
+pub(super) fn fused_layer(case: &mut Case) -> ValueId {
+    let (channels, is_depthwise) = (case.size(70), case.random.bool());
+    let (mut x, [height, width], layer) = case.window(channels);
+    if layer.padding == Padding::Valid {
+        let amounts = (0..8).map(|side| if (2..6).contains(&side) { case.random.i32(0..4) } else { 0 }).collect();
+        let amounts = case.constant(Tensor::new(&[4, 2], amounts), None);
+        x = case.sharing(Op::Pad, &[x, amounts]);
+    }
+    let sums = match (is_depthwise, case.size(70)) {
+        (true, _) => case.layer(Op::DepthwiseConv2D(layer), x, &[1, height, width, channels], 3),
+        (false, outputs) => case.layer(Op::Conv2D(layer), x, &[outputs, height, width, channels], 0),
+    };
+    let scale = case.graph[sums].ty.quantization.as_ref().map_or(1.0, |own| own.scales[0]);
+    let gate =
+        case.node(Unary::Logistic, &[sums], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)));
+    let (gated, other) = (case.scaled(Binary::Mul, &[sums, gate], scale), case.input(&case.shape(sums)));
+    let (operands, activation) = (case.pick(&[[gated, other], [other, gated]]), case.activation());
+    case.scaled(Op::Binary(Binary::Add, activation), &operands, scale)
+}
+
+pub(super) fn batch_product(case: &mut Case) -> ValueId {
+    let ([rows, depth, columns, batch], transposed) =
+        ([40, 70, 90, 3].map(|most| case.size(most)), [(); 2].map(|()| case.random.bool()));
+    let operands = [(0, rows, depth), (1, depth, columns)].map(|(side, first, second)| {
+        let batch = case.pick(&[batch, batch, 1]);
+        case.input(&if transposed[side] { [batch, second, first] } else { [batch, first, second] })
+    });
+    let op = Op::BatchMatMul { transpose_x: transposed[0], transpose_y: transposed[1], asymmetric_inputs: false };
+    case.scaled(op, &operands, 0.1 * (depth as f32).sqrt())
+}
+
+pub(super) fn arithmetic(case: &mut Case) -> ValueId {
+    let shape = [3, 9, 40, 150].map(|most| case.size(most));
+    let operands = [(); 2].map(|()| {
+        let (skipped, own) = (case.pick(&[0, 0, 0, 2, 4]), shape.map(|size| case.pick(&[size, size, 1])));
+        case.input(&own[skipped..])
+    });
+    let kind = case.pick(&[Binary::Add, Binary::Sub, Binary::Mul, Binary::SquaredDifference]);
+    let activation = if kind == Binary::SquaredDifference { Activation::None } else { case.activation() };
+    case.scaled(Op::Binary(kind, activation), &operands, 0.05)
+}
+
+pub(super) fn pool(case: &mut Case) -> ValueId {
+    let (channels, kind) = (case.size(140), case.pick(&[PoolKind::Max, PoolKind::Average]));
+    let (mut x, window, Convolution { padding, strides, activation, .. }) = case.window(channels);
+    if padding == Padding::Valid && case.random.bool() {
+        let amounts = case.constant(Tensor::new(&[4, 2], vec![0, 0, 1, 2, 1, 0, 0, 0]), None);
+        x = case.sharing(Op::Pad, &[x, amounts]);
+    }
+    case.sharing(Op::Pool2D(Pooling { kind, padding, window, strides, activation }), &[x])
+}
+
+pub(super) fn reduction(case: &mut Case) -> ValueId {
+    let (shape, first) = ([3, 12, 12, 150].map(|most| case.size(most)), case.random.usize(..4));
+    let (x, axes) = (case.input(&shape), (first..=case.random.usize(first..4)).collect());
+    let (kind, scale) = case.pick(&[(Reduction::Mean, 0.02), (Reduction::Sum, 0.5)]);
+    let keep_dims = case.random.bool();
+    case.scaled(Op::Reduce { kind, axes, keep_dims }, &[x], scale)
+}
+
+pub(super) fn softmax(case: &mut Case) -> ValueId {
+    let (shape, beta) = ([9, 1200].map(|most| case.size(most)), case.pick(&[1.0, 0.3, 9.0]));
+    let x = case.input(&shape);
+    case.node(Op::Softmax { beta }, &[x], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)))
+}
+
+pub(super) fn map(case: &mut Case) -> ValueId {
+    let (length, kind) = (
+        case.size(9000),
+        case.pick(&[Unary::HardSwish, Unary::Gelu, Unary::GeluTanh, Unary::Relu6, Unary::Exp, Unary::Elu]),
+    );
+    let x = case.input(&[length]);
+    case.scaled(kind, &[x], 0.02)
+}
+
+pub(super) fn conversion(case: &mut Case) -> ValueId {
+    let length = case.size(700);
+    let x = case.input(&[length]);
+    // A step of 2/61 puts every other value on a half.
+    let halves = Quantization::per_tensor(2.0 / 61.0, case.random.i64(-128..128));
+    if case.is_float {
+        case.node(Op::Quantize { to: DType::I8 }, &[x], Some(halves))
+    } else {
+        case.node(Op::Dequantize, &[x], None)
+    }
+}
