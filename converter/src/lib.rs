@@ -38,6 +38,8 @@ mod rewrite;
 mod source;
 mod target;
 mod tensorflow;
+#[cfg(test)]
+mod tests;
 
 pub use convert::{Converted, convert, convert_with_samples};
 pub use data::{Data, Sample};

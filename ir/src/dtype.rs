@@ -24,6 +24,11 @@ pub enum DType {
 }
 
 impl DType {
+    pub const ALL: [Self; 14] = {
+        use DType::*;
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64]
+    };
+
     /// Bytes in one element.
     pub fn size(self) -> usize {
         crate::with_element!(self, T => size_of::<T>())

@@ -11,6 +11,7 @@ from pathlib import Path
 import control  # noqa: F401
 import digits  # noqa: F401
 import fusions  # noqa: F401
+import hlo  # noqa: F401
 import networks  # noqa: F401
 import ops  # noqa: F401
 import trained_ranges  # noqa: F401

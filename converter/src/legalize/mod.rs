@@ -7,8 +7,6 @@ mod kernels;
 mod operands;
 mod outputs;
 mod ranks;
-#[cfg(test)]
-mod tests;
 
 pub(crate) use outputs::separate_outputs;
 use xconv_ir::{Graph, Model, Node, Op, Result, Tensor, ValueId, unsupported};

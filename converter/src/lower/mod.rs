@@ -23,6 +23,8 @@ use call::Call;
 pub(crate) use entry::{Settings, lower};
 use obstacle::{Blockage, Ledger};
 pub use obstacle::{Obstacle, Obstacles};
+#[cfg(test)]
+pub(crate) use rules::names as operator_names;
 use rules::{Row, Rule};
 use xconv_ir::{DType, Result, Tensor, ValueId, invalid, require, unsupported};
 

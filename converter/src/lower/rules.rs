@@ -52,6 +52,6 @@ pub(super) fn find(op: &str) -> Option<Rule> {
 
 /// Every operator that has a rule, with its dialect, in alphabetical order.
 #[cfg(test)]
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     RULES.keys().map(String::as_str)
 }

@@ -10,8 +10,6 @@ mod layout;
 mod network;
 mod operand;
 mod slicing;
-#[cfg(test)]
-mod tests;
 
 pub use dims::{broadcast, convolved_size, window_span};
 pub use operand::Operand;

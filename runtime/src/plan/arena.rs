@@ -112,23 +112,23 @@ fn accesses(step: &Step, cells: &[Range<usize>], scratch: Range<usize>) -> Vec<A
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn cells_alive_together_are_disjoint(drawn in prop::collection::vec((0..500usize, 0..20usize, 0..6usize), 0..40)) {
-            let requests: Vec<_> = drawn.iter().map(|&(size, first, span)| (size, Life { first, last: first + span })).collect();
+    #[test]
+    fn cells_alive_together_are_disjoint() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..256 {
+            let draw = |random: &mut fastrand::Rng| {
+                let first = random.usize(..20);
+                (random.usize(..500), Life { first, last: first + random.usize(..6) })
+            };
+            let requests: Vec<_> = (0..random.usize(..40)).map(|_| draw(&mut random)).collect();
             let ranges = place(&requests).unwrap();
             for (i, (a, (size, life))) in ranges.iter().zip(&requests).enumerate() {
-                prop_assert!(a.len() == *size && a.start % ALIGNMENT == 0);
+                assert!(a.len() == *size && a.start % ALIGNMENT == 0);
                 for (b, (_, other)) in ranges.iter().zip(&requests).take(i) {
                     let together = life.first <= other.last && other.first <= life.last;
-                    prop_assert!(!together || a.end <= b.start || b.end <= a.start);
+                    assert!(!together || a.end <= b.start || b.end <= a.start);
                 }
             }
         }

@@ -119,14 +119,20 @@ fn arithmetic(b: &Builder, kind: Binary, x: ValueId, y: ValueId) -> Result<Value
     }
 }
 
-/// HLO's maximum and minimum are NaN if either operand is, which TFLite's leave to the kernel. The three operators that
-/// this costs are not spent on clamps, on activations such as `max(x, 0.1 x)`, or on a reducer's scalars.
+/// HLO's maximum and minimum are NaN if either operand is. TFLite's kernels pass on only the second one's NaN, and may
+/// swap operands that they broadcast. Mending that takes two or three operators, which are not spent on clamps, on
+/// activations such as `max(x, 0.1 x)`, or on a reducer's scalars.
 fn extreme(c: &Call<'_>, kind: Binary) -> Result<ValueId> {
     let [x, y] = c.operands()?;
     let follows = |later, earlier| c.producer(later).is_some_and(|producer| producer.inputs.contains(&earlier));
-    let is_plain = c.is_input_free(x) || c.is_input_free(y) || follows(x, y) || follows(y, x) || c.rank(x) == 0;
-    if is_plain || !watches_nan(c, x) {
+    let spread = |value| c.producer_if(value, |op| *op == Op::BroadcastTo).map(|producer| producer.inputs[0]);
+    let is_bound = |value| c.splat(value).is_some() || c.is_input_free(spread(value).unwrap_or(value));
+    if is_bound(x) || is_bound(y) || follows(x, y) || follows(y, x) || c.rank(x) == 0 || !watches_nan(c, x) {
         return arithmetic(c, kind, x, y);
+    }
+    let (x, y) = if spread(x).is_some() { (y, x) } else { (x, y) };
+    if spread(x).is_none() {
+        return c.select(math::is_nan(c, x)?, x, c.binary(kind, x, y)?);
     }
     let wins = c.binary(if kind == Binary::Maximum { Comparison::Greater } else { Comparison::Less }, x, y)?;
     c.select(c.or(wins, math::is_nan(c, x)?)?, x, y)

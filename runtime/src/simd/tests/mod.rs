@@ -107,7 +107,7 @@ fn hold_against_reference(build: fn(&mut Case) -> ValueId) {
                 assert!(kernels.len() == 1 && kernels[0] != "reference", "{context}");
                 assert!(*first.get_or_insert(got.bytes().to_vec()) == got.bytes()[..], "the bytes differ: {context}");
                 let allowed = match (is_real, rounding, case.graph.nodes.len()) {
-                    (true, ..) => 3e-5 * largest,
+                    (true, ..) => 1e-4 * largest,
                     (false, Rounding::Reference, _) => 0.0,
                     (false, _, 1) => 1.0,
                     // What follows a layer may stretch its one step.

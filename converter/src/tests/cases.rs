@@ -79,7 +79,7 @@ fn elementwise(cases: &mut Cases) {
     cases.one("select_units", |s| {
         s.b.select(s.within(DType::Bool, &vec![1.into(); s.rank], 0.0, 2.0), s.shaped(&[]), s.shaped(&[]))
     });
-    for to in super::DTYPES {
+    for to in super::sweep::DTYPES {
         cases.one(format!("cast_{to}"), move |s| {
             require!(s.rank == 3 || to == DType::F32, "one type is enough for the other ranks");
             s.b.cast(if s.dtype.is_float() || s.dtype == DType::C64 { s.positive(&s.shape) } else { s.x() }, to)

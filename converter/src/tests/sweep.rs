@@ -1,0 +1,115 @@
+//! Legalizing keeps each case's results, and real runtimes get the same ones.
+
+use std::io::Write;
+
+use serde_json::json;
+use xconv_ir::{DType, Model, Tensor, tflite};
+use xconv_runtime::Input;
+use xconv_templates::Library;
+
+use super::cases::Cases;
+use super::sample::{Sample, Sizes, Variant};
+use super::{agree, random, run, run_file};
+use crate::legalize::{legalize, separate_outputs};
+use crate::quantize::quantize;
+use crate::{Mode, Options, Target};
+
+pub const DTYPES: [DType; 13] = {
+    use DType::*;
+    [F32, I32, Bool, I8, I16, I64, U8, U16, U32, U64, F16, F64, C64]
+};
+
+fn variants() -> Vec<Variant> {
+    let variant = |dtype, rank, sizes| Variant { dtype, rank, sizes };
+    let mut variants = DTYPES.map(|dtype| variant(dtype, 3, Sizes::Fixed)).to_vec();
+    for &dtype in &DTYPES[..3] {
+        variants.extend([0, 1, 4, 5, 6, 7, 9].map(|rank| variant(dtype, rank, Sizes::Fixed)));
+    }
+    variants.extend([1, 3, 7].map(|rank| variant(DType::F32, rank, Sizes::Open)));
+    variants.extend([Sizes::FirstEmpty, Sizes::LastEmpty].map(|sizes| variant(DType::F32, 3, sizes)));
+    variants
+}
+
+pub struct Case {
+    pub name: String,
+    pub model: Model,
+    pub inputs: Vec<Tensor>,
+    /// Whether it is tried in the quantized modes too.
+    pub is_real: bool,
+}
+
+/// The cases that legalize, each held to the results that it had before, and the number that are refused.
+pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
+    let (mut legalized, mut refused, mut faults) = (Vec::new(), 0, Vec::new());
+    for (name, build) in Cases::all().0 {
+        for variant in variants() {
+            let sample = Sample::new(variant);
+            let Ok(outputs) = build(&sample) else { continue };
+            let (mut model, inputs) = sample.finish(outputs);
+            let Ok(outputs) = run(&model, &inputs) else { continue };
+            let name = format!("{name} {} {} {:?}", variant.dtype, variant.rank, variant.sizes);
+            if legalize(&mut model, target).is_err() {
+                refused += 1;
+                continue;
+            }
+            let reread = run_file(&encode(model.clone(), None).unwrap(), &inputs);
+            if !reread.as_ref().is_ok_and(|found| agree(found, &outputs, 1e-2)) {
+                faults.push(format!("{name}: {reread:?}, not {outputs:?}"));
+            }
+            let is_real = variant.dtype == DType::F32 && matches!(variant.sizes, Sizes::Fixed | Sizes::Open);
+            legalized.push(Case { name, model, inputs, is_real });
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    (legalized, refused)
+}
+
+/// The file, unless the target refuses it.
+pub fn encode(mut model: Model, target: Option<Target>) -> Option<Vec<u8>> {
+    separate_outputs(&mut model);
+    let file = tflite::encode(&model).unwrap();
+    target.is_none_or(|target| target.check(&model, file.operators()).is_ok()).then(|| file.to_vec())
+}
+
+impl Case {
+    /// The model, calibrated on its own inputs.
+    pub fn quantized(&self, mode: Mode, target: Option<Target>) -> Model {
+        let mut options = Options { target, ..Options::default() };
+        options.quantize.mode = Some(mode);
+        let inputs = self.inputs.iter().map(|tensor| Input::from_parts(String::new(), tensor.clone()));
+        let mut samples = [inputs.collect::<Vec<_>>().into()].into_iter();
+        let quantized = quantize(self.model.clone(), &options, Library::builtin(), Some(&mut samples));
+        quantized.unwrap_or_else(|error| panic!("{} {mode}: {error}", self.name)).0
+    }
+}
+
+#[test]
+fn legalizing_keeps_results() {
+    let (legalized, refused) = legalized(None);
+    assert!(legalized.len() > 7 * refused, "{} cases convert, and {refused} are refused", legalized.len());
+}
+
+/// Writes what `.ci/kernels.py` reads.
+#[test]
+#[ignore = "its files are for the real runtimes"]
+fn write_sweeps() {
+    let folder = std::path::PathBuf::from(std::env::var_os("XCONV_SWEEPS").expect("XCONV_SWEEPS names a folder"));
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let array = |tensor: &Tensor| json!([tensor.dtype().name(), tensor.shape(), hex(tensor.bytes())]);
+    for runtime in ["litert", "2.14", "micro"] {
+        let target = runtime.parse().ok();
+        let mut out = std::fs::File::create(folder.join(format!("{runtime}.jsonl"))).unwrap();
+        for case in legalized(target).0.into_iter().chain(random::converted(0..100, target)) {
+            let modes = [Mode::Int8, Mode::Int16x8].into_iter().filter(|_| case.is_real);
+            let quantized = modes.map(|mode| (Some(mode), case.quantized(mode, target)));
+            for (mode, model) in [(None, case.model.clone())].into_iter().chain(quantized) {
+                let Some(file) = encode(model, target) else { continue };
+                let outputs = run_file(&file, &case.inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
+                let [inputs, outputs] = [&case.inputs, &outputs].map(|own| own.iter().map(array).collect::<Vec<_>>());
+                let line =
+                    json!({"name": case.name, "mode": mode, "file": hex(&file), "inputs": inputs, "outputs": outputs});
+                writeln!(out, "{line}").unwrap();
+            }
+        }
+    }
+}

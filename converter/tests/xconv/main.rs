@@ -1,0 +1,10 @@
+//! The command and the library, as users meet them.
+
+mod bad_files;
+mod commands;
+mod golden;
+mod limits;
+mod ordinary_files;
+mod quantization;
+mod reducers;
+mod support;

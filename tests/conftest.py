@@ -1,0 +1,21 @@
+"""Tests that hold the installed Python package and its command against real peers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture
+def xconv(tmp_path):
+    def run(*arguments):
+        done = subprocess.run(["xconv", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
