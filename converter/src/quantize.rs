@@ -109,6 +109,7 @@ pub(crate) fn quantize(
         strict: own.strict,
         per_tensor: own.per_tensor,
         dense_per_tensor: options.target.is_some_and(|target| !target.has_dense_channel_scales(is_hybrid)),
+        is_recent: options.target.is_none(),
         min_max: own.min_max,
         min_sqnr: own.min_sqnr,
         keep_float: own.keep_float.clone(),

@@ -60,7 +60,9 @@ impl Groups {
         let alone = |(id, precision)| {
             let range = ranges.get(id, precision).unwrap_or(Range::EMPTY);
             let only_moved = |node| role(node).shares_format() || role(node) == Role::Trained;
-            let matters = range.span() > 0.0 && (facts.is_output(id) || !facts.readers(id).all(only_moved));
+            let divides = |index: usize| matches!(graph.nodes[index].op, Op::Binary(xconv_ir::op::Binary::Div, _));
+            let is_final = facts.is_output(id) || facts.producers[id.0].is_some_and(divides);
+            let matters = range.span() > 0.0 && (is_final || !facts.readers(id).all(only_moved));
             let pinned = facts
                 .trained
                 .get(&id)

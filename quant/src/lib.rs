@@ -22,6 +22,7 @@ mod report;
 mod role;
 mod scope;
 mod settings;
+mod tables;
 mod weights;
 mod widen;
 

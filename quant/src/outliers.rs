@@ -10,7 +10,7 @@ use crate::Mode;
 use crate::facts::Facts;
 use crate::role::real_inputs;
 
-/// A channel whose standard deviation is fewer steps has a signal-to-noise ratio under 25 dB.
+/// A channel whose root mean square is fewer steps has a signal-to-noise ratio under 25 dB.
 const LEAST_STEPS: f32 = 5.0;
 
 /// For each node, whether it computes on such a stream.
@@ -27,8 +27,8 @@ pub(crate) fn coarse_streams(facts: &Facts<'_>) -> Vec<bool> {
     };
     let is_coarse = |id: &ValueId| {
         let statistics = facts.statistics(*id);
-        let figures = statistics.and_then(|own| own.typical_deviation().zip(own.range()));
-        figures.is_some_and(|(deviation, range)| deviation < LEAST_STEPS * range.span() / 255.0)
+        let figures = statistics.and_then(|own| own.typical_magnitude().zip(own.range()));
+        figures.is_some_and(|(magnitude, range)| magnitude < LEAST_STEPS * range.span() / 255.0)
     };
     let mut pending: Vec<ValueId> =
         graph.nodes.iter().filter(centres).map(|mean| mean.inputs[0]).filter(is_coarse).collect();

@@ -89,7 +89,10 @@ impl Chooser<'_> {
         }
         let first_parameter = if role == Role::Layer { 1 } else { node.inputs.len() };
         let varies = |position: usize| node.inputs.get(position).is_some_and(|&id| !facts.is_constant(id));
-        if role == Role::Float || matches!(node.op, Op::Conv3D(_)) && facts.settings.opset.is_none() {
+        if role == Role::Float
+            || self.is_fragile(node)
+            || matches!(node.op, Op::Conv3D(_)) && facts.settings.opset.is_none()
+        {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable integer {name}")));
         } else if role == Role::Layer && (varies(first_parameter) || varies(bias_position(&node.op))) {
             return Err((NoteKind::NoKernel, format!("since the weights of {name} are not constant")));
@@ -161,6 +164,23 @@ impl Chooser<'_> {
                 format!("since TFLite's integer {} cannot take these operands", node.op.name()),
             )),
         }
+    }
+
+    /// The integer `DIV` stops the run on a zero, and overflows if its factor is under 64. `SQRT` stops it on a negative.
+    fn is_fragile(&self, node: &Node) -> bool {
+        let measured =
+            |id: &ValueId| self.ranges.get(*id, Precision::Int8).filter(|_| self.facts.statistics(*id).is_some());
+        let is_safe = || match node.op {
+            Op::Binary(Binary::Div, _) => {
+                let [x, y, out] = [&node.inputs[0], &node.inputs[1], &node.outputs[0]].map(measured);
+                let least = self.facts.statistics(node.inputs[1])?.range()?.low;
+                // Sharing may coarsen the divisor and the result, which lowers the factor by up to a half.
+                Some(least >= y?.high / 8.0 && 255.0 * x?.span() >= 128.0 * y?.span() * out?.span())
+            }
+            _ => Some(measured(&node.inputs[0])?.low >= 0.0),
+        };
+        matches!(node.op, Op::Binary(Binary::Div, _) | Op::Unary(Unary::Sqrt))
+            && !(self.facts.settings.is_recent && is_safe() == Some(true))
     }
 
     /// The 16-bit kernels of these functions draw straight lines through 513 points, too few near zero.

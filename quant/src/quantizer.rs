@@ -19,6 +19,7 @@ use crate::report::Notes;
 use crate::role::{Role, is_real, real_outputs, role};
 use crate::scope::{Scopes, each_graph_mut, graphs, nodes};
 use crate::settings::matches_name;
+use crate::tables::scale_rows;
 use crate::widen::{self, Rounded};
 use crate::{Error, IoType, Mode, OperatorCounts, OutputQuality, Report, Result, Settings, precision};
 
@@ -51,7 +52,11 @@ impl<'a> Quantizer<'a> {
             (Families::new(settings.library, settings.opset.unwrap_or(Opset::Tf)), weight_bytes(&model));
         let mut trained = Vec::new();
         each_graph_mut(&mut model, &mut |graph| {
-            trained.push(round_trained_weights(graph)?);
+            let grids = round_trained_weights(graph)?;
+            if settings.min_sqnr.is_some() || settings.mode == Some(Mode::Int16x8) {
+                scale_rows(graph, &grids, settings);
+            }
+            trained.push(grids);
             respell(graph, &families, settings);
             Ok::<_, Error>(())
         })?;

@@ -1,6 +1,6 @@
 //! The range that each real value must hold: from training, from the user, from calibration, or from its neighbours.
 
-use xconv_ir::op::{Binary, Reduction};
+use xconv_ir::op::{Binary, Reduction, Unary};
 use xconv_ir::{Node, Op, ValueId};
 
 use crate::bounds;
@@ -74,7 +74,8 @@ fn seen(facts: &Facts<'_>, precision: Precision) -> Vec<Option<Range>> {
     for node in &graph.nodes {
         let operands = real_inputs(graph, node);
         // Calibration need not have met every row of a table.
-        let tables = operands.clone().filter(|&id| role(node) == Role::Selects && facts.is_constant(id));
+        let picks = role(node) == Role::Selects && !matches!(node.op, Op::Binary(..));
+        let tables = operands.clone().filter(|&id| picks && facts.is_constant(id));
         let tables = tables.filter_map(|id| seen[id.0]).fold(Range::EMPTY, Range::hull);
         let joined = operands.map(|id| seen[id.0]).try_fold(Range::EMPTY, |all, own| Some(all.hull(own?)));
         let limits = clamp_bounds(&node.op).unwrap_or(activation(&node.op).bounds().into());
@@ -104,6 +105,7 @@ fn least_span(facts: &Facts<'_>, node: &Node, needed: &[Option<Range>]) -> Optio
             span(0)? * span(1)? / 255.0
         }
         (Op::Binary(..), Role::Free) => span(0)?.max(span(1)?),
+        (Op::Unary(Unary::HardSwish), _) => span(0)? / 2.0,
         (_, Role::Layer) if needed[node.outputs[0].0]?.span() < 1e-3 * span(0)? => {
             span(0)? * Range::of(constant(facts.graph, node.inputs[1])?).magnitude() / 127.0
         }

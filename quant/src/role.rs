@@ -40,8 +40,8 @@ impl Role {
             | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, _)
             | Op::BatchMatMul { .. }
             | Op::Reduce { kind: Reduction::Mean | Reduction::Sum, .. } => (Self::Free, true),
-            Op::Unary(Elu | HardSwish | Relu0To1 | ReluN1To1)
-            | Op::Binary(Binary::Prelu | Binary::SquaredDifference, _) => (Self::Free, false),
+            Op::Unary(Elu | HardSwish | Relu0To1 | ReluN1To1 | Sqrt)
+            | Op::Binary(Binary::Div | Binary::Prelu | Binary::SquaredDifference, _) => (Self::Free, false),
             Op::Unary(Logistic) | Op::Softmax { .. } => (fixed(256.0, -128), true),
             Op::Unary(Tanh) => (fixed(128.0, 0), true),
             Op::L2Normalize => (fixed(128.0, 0), false),

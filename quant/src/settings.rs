@@ -76,6 +76,8 @@ pub struct Settings<'a> {
     pub per_tensor: bool,
     /// For runtimes whose dense layers take one scale.
     pub dense_per_tensor: bool,
+    /// Whether the runtime is a recent LiteRT, which has integer `DIV` and `SQRT`.
+    pub is_recent: bool,
     pub min_max: bool,
     pub min_sqnr: Option<f64>,
     pub keep_float: Vec<String>,
@@ -95,6 +97,7 @@ impl Default for Settings<'_> {
             strict: false,
             per_tensor: false,
             dense_per_tensor: false,
+            is_recent: true,
             min_max: false,
             min_sqnr: None,
             keep_float: Vec::new(),

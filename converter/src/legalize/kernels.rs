@@ -26,7 +26,7 @@ enum Handling {
     /// Sums and products, which are the same bits for signed and unsigned integers.
     Wraps,
     Computes,
-    /// A result may be the type's own least or greatest value, so no other type will do.
+    /// As `Orders`, but a result may also be the type's own least or greatest value.
     Bounds,
 }
 
@@ -58,7 +58,7 @@ fn kernel(op: &Op, count: usize) -> Option<(&'static [DType], Handling, Vec<usiz
         Op::TopK => (BYTES, Orders, first),
         Op::Unique { .. } => (NUMBERS, Orders, first),
         Op::Where => (&[Bool, F32, I32, I64], Orders, first),
-        Op::SegmentReduce(Reduction::Sum | Reduction::Prod) => (NARROW, Computes, first),
+        Op::SegmentReduce(Reduction::Sum | Reduction::Prod) => (NARROW, Wraps, first),
         Op::SegmentReduce(_) => (NARROW, Bounds, first),
         Op::ScatterNd => (&[F32, I32, I64, Bool], Wraps, vec![1]),
         Op::Pool2D(pooling) if pooling.kind == PoolKind::Max => (FLOAT, Orders, first),
@@ -96,6 +96,7 @@ fn kernel(op: &Op, count: usize) -> Option<(&'static [DType], Handling, Vec<usiz
 fn wider(dtype: DType, handling: Handling) -> &'static [DType] {
     let keeps_values = matches!(handling, Handling::Copies | Handling::Orders);
     match dtype {
+        I8 | U8 | I16 | U16 if handling == Handling::Bounds => &[I32],
         _ if handling == Handling::Bounds => &[],
         Bool | I8 | U8 | I16 | U16 if keeps_values => &[I32, F32],
         Bool | I8 | U8 | I16 | U16 => &[I32],
@@ -111,6 +112,12 @@ pub(super) fn carry(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
     let dtype = site.dtype(site.inputs[positions[0]]);
     if types.contains(&dtype) {
         return Ok(None);
+    }
+    if dtype == U32 && handling == Handling::Bounds {
+        // Flipping the top bit keeps the order, and the ends of the type with it.
+        let flipped = |x| site.binary(Binary::BitwiseXor, x, f64::from(i32::MIN));
+        let signed = site.again_on(flipped(site.cast(site.inputs[0], I32)?)?)?;
+        return super::one(site.cast(flipped(signed[0])?, dtype));
     }
     let may_share_bits = handling == Handling::Copies || handling == Handling::Wraps && matches!(dtype, U32 | U64);
     let is_twin = |other: &&DType| dtype != Bool && **other != Bool && other.size() == dtype.size();
@@ -130,5 +137,11 @@ pub(super) fn carry(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         inputs[position] = convert(inputs[position], carrier)?;
     }
     let restored = |(y, like)| if site.dtype(y) == site.dtype(like) { Ok(y) } else { convert(y, site.dtype(like)) };
-    site.again(&inputs)?.into_iter().zip(site.again(site.inputs)?).map(restored).collect::<Result<_>>().map(Some)
+    let mut outputs = site.again(&inputs)?;
+    if handling == Handling::Bounds {
+        let count = f64::from(1 << (8 * dtype.size()));
+        let least = if dtype.is_unsigned() { 0.0 } else { -count / 2.0 };
+        outputs[0] = site.minimum(site.maximum(outputs[0], least)?, least + count - 1.0)?;
+    }
+    outputs.into_iter().zip(site.again(site.inputs)?).map(restored).collect::<Result<_>>().map(Some)
 }

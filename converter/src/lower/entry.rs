@@ -29,6 +29,7 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     if let Some(unknown) = settings.input_shapes.keys().find(|name| !names.contains(&name.as_str())) {
         return Err(Error::Options(format!("--input-shape names {unknown}, but the inputs are: {}", names.join(", "))));
     }
+    super::inlining::require_modest(module)?;
     let mut lowering = Lowering {
         module,
         settings,

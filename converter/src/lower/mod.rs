@@ -9,6 +9,7 @@ mod compose;
 mod control;
 mod entry;
 mod hlo;
+mod inlining;
 mod obstacle;
 mod quantized;
 mod rules;
@@ -34,7 +35,7 @@ use crate::source::{ElementType, Id, Module, Node, Region};
 /// How deeply calls and regions may nest. It also ends recursive functions.
 const MOST_DEPTH: usize = 64;
 /// How many nodes one conversion may visit, counting each inlined copy.
-const MOST_NODES: usize = 5_000_000;
+const MOST_NODES: usize = 2_000_000;
 
 /// What a source value has become.
 #[derive(Debug, Clone, PartialEq)]
@@ -98,7 +99,7 @@ struct Mark {
 impl Lowering<'_> {
     fn spend(&self, nodes: usize) -> Result<()> {
         self.visited.set(self.visited.get() + nodes);
-        require!(self.visited.get() <= MOST_NODES, "over {MOST_NODES} nodes once calls are inlined");
+        require!(self.visited.get() <= MOST_NODES, "over the limit of {MOST_NODES} nodes once calls are inlined");
         Ok(())
     }
 
@@ -164,6 +165,9 @@ impl Lowering<'_> {
                 })
             }
             Some(_) => return every(Item::Blocked(self.ledger.record(None, causes))),
+            None if node.op.contains("Random") || node.op.starts_with("hlo.rng") => {
+                Err(unsupported!("its result is random; was the model exported in training mode?"))
+            }
             None => Err(unsupported!("xconv has no lowering for this operator")),
         };
         if let Ok(items) = &mut results {

@@ -69,6 +69,8 @@ pub(super) fn known_size(site: &Site<'_>, root: &Root) -> Option<ValueId> {
         0 => site.size(dims[0]).ok(),
         // A vector of one is a reshape of the scalar, which another rule would make of it again.
         _ if dims.len() < 2 || matches!(root.op, Op::Unpack { .. } | Op::Split { .. } | Op::SplitSizes { .. }) => None,
+        // Two operators on the vector are fewer than two on each of its sizes.
+        _ if dims.iter().all(|dim| dim.is_open()) && !matches!(root.op, Op::Pack { .. } | Op::Concat { .. }) => None,
         _ => site.sizes(&dims).ok(),
     }
 }

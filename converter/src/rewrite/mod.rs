@@ -9,10 +9,12 @@ mod clamp;
 mod layer;
 mod layout;
 mod normalization;
+mod parts;
 mod pass;
 mod site;
 mod smooth;
 mod trained;
+mod upsampling;
 mod view;
 mod window;
 
@@ -61,6 +63,10 @@ const GENERAL: &[Rule] = &[
     layout::drop_empty_parts,
     layout::element_of_joined,
     layout::known_size,
+    parts::slice_of_joined,
+    parts::merge_joins,
+    parts::updates_as_join,
+    upsampling::repeated_pixels,
 ];
 
 /// These hide what the other rules look for, so they wait until those are done.

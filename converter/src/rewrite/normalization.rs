@@ -72,8 +72,10 @@ pub(super) fn l2_normalize(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     site.either(root.value, Binary::Mul, |x, inverse| {
         let (total, floor) = site.with_number(site.unary(inverse, Unary::Rsqrt)?, Binary::Maximum)?;
         let (squares, axis) = along_one_axis(site, total, Reduction::Sum)?;
-        let is_match = floor as f32 == L2_EPSILON && site.squared(squares)? == x && axis + 1 == site.rank(x);
-        is_match.then(|| site.op(Op::L2Normalize, &[x]).ok())?
+        // Scaling the vector moves the operator's fixed floor to the graph's own.
+        let factor = f64::from((f64::from(L2_EPSILON) / floor).sqrt() as f32);
+        let is_match = (1e-5..2e6).contains(&factor) && site.squared(squares)? == x && axis + 1 == site.rank(x);
+        is_match.then(|| site.op(Op::L2Normalize, &[if factor == 1.0 { x } else { site.mul(x, factor).ok()? }]).ok())?
     })
 }
 

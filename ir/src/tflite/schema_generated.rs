@@ -1277,7 +1277,7 @@ pub const ENUM_MIN_OPTIONS: u8 = 0;
 pub const ENUM_MAX_OPTIONS: u8 = 116;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_OPTIONS: [Options; 44] = [
+pub const ENUM_VALUES_OPTIONS: [Options; 45] = [
   Options::NONE,
   Options::Conv2D,
   Options::Depthwise,
@@ -1306,6 +1306,7 @@ pub const ENUM_VALUES_OPTIONS: [Options; 44] = [
   Options::Pack,
   Options::OneHot,
   Options::Unpack,
+  Options::SequenceLstm,
   Options::Nearest,
   Options::LeakyRelu,
   Options::MirrorPad,
@@ -1357,6 +1358,7 @@ impl Options {
   pub const Pack: Self = Self(59);
   pub const OneHot: Self = Self(61);
   pub const Unpack: Self = Self(64);
+  pub const SequenceLstm: Self = Self(71);
   pub const Nearest: Self = Self(74);
   pub const LeakyRelu: Self = Self(75);
   pub const MirrorPad: Self = Self(77);
@@ -1405,6 +1407,7 @@ impl Options {
     Self::Pack,
     Self::OneHot,
     Self::Unpack,
+    Self::SequenceLstm,
     Self::Nearest,
     Self::LeakyRelu,
     Self::MirrorPad,
@@ -1453,6 +1456,7 @@ impl Options {
       Self::Pack => Some("Pack"),
       Self::OneHot => Some("OneHot"),
       Self::Unpack => Some("Unpack"),
+      Self::SequenceLstm => Some("SequenceLstm"),
       Self::Nearest => Some("Nearest"),
       Self::LeakyRelu => Some("LeakyRelu"),
       Self::MirrorPad => Some("MirrorPad"),
@@ -3984,6 +3988,187 @@ impl ::core::fmt::Debug for SliceMasks<'_> {
       ds.finish()
   }
 }
+pub enum SequenceLstmOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SequenceLstm<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SequenceLstm<'a> {
+  type Inner = SequenceLstm<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SequenceLstm<'a> {
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
+  pub const VT_PROJECTION_CLIP: ::flatbuffers::VOffsetT = 8;
+  pub const VT_TIME_MAJOR: ::flatbuffers::VOffsetT = 10;
+  pub const VT_ASYMMETRIC_INPUTS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DIAGONAL_RECURRENCE: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SequenceLstm { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SequenceLstmArgs
+  ) -> ::flatbuffers::WIPOffset<SequenceLstm<'bldr>> {
+    let mut builder = SequenceLstmBuilder::new(_fbb);
+    builder.add_projection_clip(args.projection_clip);
+    builder.add_cell_clip(args.cell_clip);
+    builder.add_diagonal_recurrence(args.diagonal_recurrence);
+    builder.add_asymmetric_inputs(args.asymmetric_inputs);
+    builder.add_time_major(args.time_major);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(SequenceLstm::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn cell_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(SequenceLstm::VT_CELL_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn projection_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(SequenceLstm::VT_PROJECTION_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn time_major(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SequenceLstm::VT_TIME_MAJOR, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn asymmetric_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SequenceLstm::VT_ASYMMETRIC_INPUTS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn diagonal_recurrence(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SequenceLstm::VT_DIAGONAL_RECURRENCE, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SequenceLstm<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
+     .visit_field::<f32>("projection_clip", Self::VT_PROJECTION_CLIP, false)?
+     .visit_field::<bool>("time_major", Self::VT_TIME_MAJOR, false)?
+     .visit_field::<bool>("asymmetric_inputs", Self::VT_ASYMMETRIC_INPUTS, false)?
+     .visit_field::<bool>("diagonal_recurrence", Self::VT_DIAGONAL_RECURRENCE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SequenceLstmArgs {
+    pub activation: Activation,
+    pub cell_clip: f32,
+    pub projection_clip: f32,
+    pub time_major: bool,
+    pub asymmetric_inputs: bool,
+    pub diagonal_recurrence: bool,
+}
+impl<'a> Default for SequenceLstmArgs {
+  #[inline]
+  fn default() -> Self {
+    SequenceLstmArgs {
+      activation: Activation::NONE,
+      cell_clip: 0.0,
+      projection_clip: 0.0,
+      time_major: false,
+      asymmetric_inputs: false,
+      diagonal_recurrence: false,
+    }
+  }
+}
+
+pub struct SequenceLstmBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SequenceLstmBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(SequenceLstm::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_cell_clip(&mut self, cell_clip: f32) {
+    self.fbb_.push_slot::<f32>(SequenceLstm::VT_CELL_CLIP, cell_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_projection_clip(&mut self, projection_clip: f32) {
+    self.fbb_.push_slot::<f32>(SequenceLstm::VT_PROJECTION_CLIP, projection_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_time_major(&mut self, time_major: bool) {
+    self.fbb_.push_slot::<bool>(SequenceLstm::VT_TIME_MAJOR, time_major, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_inputs(&mut self, asymmetric_inputs: bool) {
+    self.fbb_.push_slot::<bool>(SequenceLstm::VT_ASYMMETRIC_INPUTS, asymmetric_inputs, false);
+  }
+  #[inline]
+  pub fn add_diagonal_recurrence(&mut self, diagonal_recurrence: bool) {
+    self.fbb_.push_slot::<bool>(SequenceLstm::VT_DIAGONAL_RECURRENCE, diagonal_recurrence, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SequenceLstmBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SequenceLstmBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SequenceLstm<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SequenceLstm<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SequenceLstm");
+      ds.field("activation", &self.activation());
+      ds.field("cell_clip", &self.cell_clip());
+      ds.field("projection_clip", &self.projection_clip());
+      ds.field("time_major", &self.time_major());
+      ds.field("asymmetric_inputs", &self.asymmetric_inputs());
+      ds.field("diagonal_recurrence", &self.diagonal_recurrence());
+      ds.finish()
+  }
+}
 pub enum VarHandleOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -5201,6 +5386,21 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
+  pub fn options_as_sequence_lstm(&self) -> Option<SequenceLstm<'a>> {
+    if self.options_type() == Options::SequenceLstm {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { SequenceLstm::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
   pub fn options_as_nearest(&self) -> Option<Flags<'a>> {
     if self.options_type() == Options::Nearest {
       self.options().map(|t| {
@@ -5479,6 +5679,7 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
           Options::Pack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Pack", pos),
           Options::OneHot => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::OneHot", pos),
           Options::Unpack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Unpack", pos),
+          Options::SequenceLstm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SequenceLstm>>("Options::SequenceLstm", pos),
           Options::Nearest => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Nearest", pos),
           Options::LeakyRelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Floats>>("Options::LeakyRelu", pos),
           Options::MirrorPad => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::MirrorPad", pos),
@@ -5754,6 +5955,13 @@ impl ::core::fmt::Debug for Operator<'_> {
         },
         Options::Unpack => {
           if let Some(x) = self.options_as_unpack() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::SequenceLstm => {
+          if let Some(x) = self.options_as_sequence_lstm() {
             ds.field("options", &x)
           } else {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")

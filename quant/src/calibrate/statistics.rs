@@ -180,10 +180,18 @@ impl Statistics {
 
     /// The standard deviation of the median channel, among those that vary at all.
     pub fn typical_deviation(&self) -> Option<f32> {
-        let mut variances: Vec<f32> = (0..self.channels.len()).map(|channel| self.variance(channel)).collect();
-        variances.retain(|&variance| variance > 0.0);
-        variances.sort_unstable_by(f32::total_cmp);
-        Some(variances.get(variances.len() / 2)?.sqrt())
+        self.root_of_median(|channel| self.variance(channel))
+    }
+
+    /// The same for the root mean square.
+    pub fn typical_magnitude(&self) -> Option<f32> {
+        self.root_of_median(|channel| (self.channels[channel].squares / self.count as f64) as f32)
+    }
+
+    fn root_of_median(&self, square: impl Fn(usize) -> f32) -> Option<f32> {
+        let mut squares: Vec<f32> = (0..self.channels.len()).map(square).filter(|&square| square > 0.0).collect();
+        squares.sort_unstable_by(f32::total_cmp);
+        Some(squares.get(squares.len() / 2)?.sqrt())
     }
 
     pub fn mean(&self, channel: usize) -> f32 {

@@ -65,7 +65,27 @@ fn amount(b: &Builder, by: ValueId, bits: usize) -> Result<ValueId> {
     b.select(b.binary(Comparison::Less, by, 0.0)?, bits as f64, b.minimum(by, bits as f64)?)
 }
 
+/// The low and high words of a 64-bit integer, and the amount of its shift.
+fn long_operands(b: &Builder, x: ValueId, by: ValueId) -> Result<[ValueId; 3]> {
+    let words = |x| {
+        let pairs = b.op(Op::Bitcast { to: DType::I32 }, &[x])?;
+        Ok::<_, xconv_ir::Error>([b.index(pairs, b.rank(x), 0)?, b.index(pairs, b.rank(x), 1)?])
+    };
+    let ([low, high], [by, excess]) = (words(x)?, words(by)?);
+    Ok([low, high, b.select(b.binary(Comparison::Equal, excess, 0.0)?, amount(b, by, 64)?, 64.0)?])
+}
+
+fn long_of(b: &Builder, words: [ValueId; 2], to: DType) -> Result<ValueId> {
+    b.op(Op::Bitcast { to }, &[b.pack(&words, b.rank(words[0]))?])
+}
+
 pub fn shift_left(b: &Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
+    if b.dtype(x).size() == 8 {
+        let [low, high, by] = long_operands(b, x, by)?;
+        let near = b.add(shift_left(b, high, by)?, shift_right(b, low, b.sub(32.0, by)?, false)?)?;
+        let high = b.select(b.binary(Comparison::Less, by, 32.0)?, near, shift_left(b, low, b.sub(by, 32.0)?)?)?;
+        return long_of(b, [shift_left(b, low, by)?, high], b.dtype(x));
+    }
     let bits = width(b.dtype(x))?.0;
     let powers = b.constant(Tensor::vector((0..=bits).map(|bit| (1u64 << bit) as i32).collect()));
     let factor = b.op(Op::Gather { axis: 0, batch_dims: 0 }, &[powers, amount(b, by, bits)?])?;
@@ -74,6 +94,13 @@ pub fn shift_left(b: &Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
 
 /// `copies_sign` fills from the left with the top bit rather than with zeros.
 pub fn shift_right(b: &Builder, x: ValueId, by: ValueId, copies_sign: bool) -> Result<ValueId> {
+    if b.dtype(x).size() == 8 {
+        let [low, high, by] = long_operands(b, x, by)?;
+        let near = b.add(shift_right(b, low, by, false)?, shift_left(b, high, b.sub(32.0, by)?)?)?;
+        let far = shift_right(b, high, b.sub(by, 32.0)?, copies_sign)?;
+        let low = b.select(b.binary(Comparison::Less, by, 32.0)?, near, far)?;
+        return long_of(b, [low, shift_right(b, high, by, copies_sign)?], b.dtype(x));
+    }
     let (bits, types) = width(b.dtype(x))?;
     let (by, dtype) = (amount(b, by, bits)?, types[usize::from(!copies_sign)]);
     let shifted = b.binary(Binary::RightShift, b.cast(x, dtype)?, b.cast(b.minimum(by, bits as f64 - 1.0)?, dtype)?)?;

@@ -25,7 +25,7 @@ const ERFC: [f64; 9] = [
 ];
 
 /// The coefficients come highest power first.
-fn polynomial(b: &Builder, x: ValueId, coefficients: &[f64]) -> Result<ValueId> {
+pub(super) fn polynomial(b: &Builder, x: ValueId, coefficients: &[f64]) -> Result<ValueId> {
     let leading = b.add(b.mul(x, coefficients[0])?, coefficients[1])?;
     coefficients[2..].iter().try_fold(leading, |sum, &coefficient| b.add(b.mul(sum, x)?, coefficient))
 }
@@ -127,4 +127,10 @@ pub fn remainder(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {
     }
     let size = b.binary(Binary::FloorMod, b.op(Unary::Abs, &[x])?, b.op(Unary::Abs, &[y])?)?;
     b.mul(b.op(Unary::Sign, &[x])?, size)
+}
+
+/// `log(exp(x) + exp(y))`, without overflow.
+pub fn log_add_exp(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {
+    let gap = b.select(b.binary(Comparison::Equal, x, y)?, 0.0, b.sub(b.minimum(x, y)?, b.maximum(x, y)?)?)?;
+    b.add(b.maximum(x, y)?, log1p(b, b.op(Unary::Exp, &[gap])?)?)
 }

@@ -6,3 +6,4 @@ pub(super) mod contraction;
 pub(super) mod convolution;
 pub(super) mod math;
 pub(super) mod scatter;
+pub(super) mod special;

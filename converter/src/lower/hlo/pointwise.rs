@@ -7,7 +7,7 @@ use super::body::Body;
 use super::shapes::along;
 use super::{declared_dtype, watches_nan};
 use crate::builder::Builder;
-use crate::lower::compose::{bits, complex, math};
+use crate::lower::compose::{bits, complex, math, special};
 use crate::lower::{Call, Row, Rule};
 use crate::source::ElementType;
 
@@ -15,7 +15,7 @@ pub(super) const ROWS: &[Row] = &[
     ("abs", Rule::Formula(absolute)),
     ("ceil", Rule::Unary(Unary::Ceil)),
     ("cosine", Rule::Unary(Unary::Cos)),
-    ("exponential", Rule::Unary(Unary::Exp)),
+    ("exponential", Rule::Formula(complex::exp)),
     ("floor", Rule::Unary(Unary::Floor)),
     ("log", Rule::Unary(Unary::Log)),
     ("logistic", Rule::Unary(Unary::Logistic)),
@@ -25,7 +25,7 @@ pub(super) const ROWS: &[Row] = &[
     ("sine", Rule::Unary(Unary::Sin)),
     ("sqrt", Rule::Unary(Unary::Sqrt)),
     ("tanh", Rule::Unary(Unary::Tanh)),
-    ("negate", Rule::Formula(|b, x| by_parts(b, [x], |[x]| b.op(Unary::Neg, &[x])))),
+    ("negate", Rule::Formula(complex::negate)),
     ("cbrt", Rule::Formula(|b, x| with_sign(b, x, |size| b.binary(Binary::Pow, size, 1.0 / 3.0)))),
     ("round_nearest_afz", Rule::Formula(round_away)),
     ("erf", Rule::Formula(math::erf)),
@@ -36,14 +36,14 @@ pub(super) const ROWS: &[Row] = &[
     ("not", Rule::Formula(bits::not)),
     ("popcnt", Rule::Formula(bits::count_ones)),
     ("count_leading_zeros", Rule::Formula(bits::leading_zeros)),
-    ("real", Rule::Formula(|b, x| Ok(parts(b, x)?[0]))),
-    ("imag", Rule::Formula(|b, x| Ok(parts(b, x)?[1]))),
+    ("real", Rule::Formula(|b, x| Ok(complex::parts(b, x)?[0]))),
+    ("imag", Rule::Formula(|b, x| Ok(complex::parts(b, x)?[1]))),
     ("add", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Add, x, y))),
     ("subtract", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Sub, x, y))),
     ("multiply", Rule::Formula2(|b, x, y| arithmetic(b, Binary::Mul, x, y))),
     ("maximum", Rule::One(|c| extreme(c, Binary::Maximum))),
     ("minimum", Rule::One(|c| extreme(c, Binary::Minimum))),
-    ("divide", Rule::Binary(Binary::Div)),
+    ("divide", Rule::Formula2(|b, x, y| complex::binary(b, Binary::Div, x, y))),
     ("power", Rule::Binary(Binary::Pow)),
     ("atan2", Rule::Binary(Binary::Atan2)),
     ("remainder", Rule::Formula2(math::remainder)),
@@ -75,6 +75,9 @@ pub(super) const COMPOSITE_ROWS: &[Row] = &[
     ("atanh", Rule::Formula(math::atanh)),
     ("cosh", Rule::Formula(math::cosh)),
     ("erf", Rule::Formula(math::erf)),
+    ("erf_inv", Rule::Formula(special::inverse_erf)),
+    ("digamma", Rule::Formula(special::digamma)),
+    ("lgamma", Rule::Formula(special::log_gamma)),
     ("erfc", Rule::Formula(math::erfc)),
     ("is_inf", Rule::Formula(math::is_inf)),
     ("sinh", Rule::Formula(math::sinh)),
@@ -88,34 +91,11 @@ pub(super) fn common_shape(b: &Builder, values: &[ValueId]) -> Vec<Dim> {
     values.iter().fold(Vec::new(), join)
 }
 
-fn parts(b: &Builder, x: ValueId) -> Result<[ValueId; 2]> {
-    if b.dtype(x) == DType::C64 { complex::parts(b, x) } else { Ok([x, b.filled(b.dtype(x), &b.shape(x), 0.0)?]) }
-}
-
-/// A linear function, which takes real and imaginary parts apart.
-fn by_parts<const N: usize>(
-    b: &Builder,
-    operands: [ValueId; N],
-    linear: impl Fn([ValueId; N]) -> Result<ValueId>,
-) -> Result<ValueId> {
-    if b.dtype(operands[0]) != DType::C64 {
-        return linear(operands);
-    }
-    let split = super::shapes::all_of(operands, |z| complex::parts(b, z))?;
-    let [real, imaginary] = [0, 1].map(|part| linear(std::array::from_fn(|index| split[index][part])));
-    complex::join(b, real?, imaginary?)
-}
-
 fn arithmetic(b: &Builder, kind: Binary, x: ValueId, y: ValueId) -> Result<ValueId> {
     match (b.dtype(x), kind) {
         (DType::Bool, Binary::Add | Binary::Maximum) => b.or(x, y),
         (DType::Bool, Binary::Mul | Binary::Minimum) => b.and(x, y),
-        (DType::C64, Binary::Mul) => {
-            let ([p, q], [r, s]) = (complex::parts(b, x)?, complex::parts(b, y)?);
-            complex::join(b, b.sub(b.mul(p, r)?, b.mul(q, s)?)?, b.add(b.mul(p, s)?, b.mul(q, r)?)?)
-        }
-        (_, Binary::Add | Binary::Sub) => by_parts(b, [x, y], |operands| b.op(kind, &operands)),
-        _ => b.binary(kind, x, y),
+        _ => complex::binary(b, kind, x, y),
     }
 }
 
@@ -181,13 +161,7 @@ fn clamp(c: &Call<'_>) -> Result<ValueId> {
 }
 
 fn convert(c: &Call<'_>) -> Result<ValueId> {
-    let (x, to) = (c.input(0)?, declared_dtype(c, 0)?.ok_or_else(|| invalid!("its result has no type"))?);
-    match (c.dtype(x), to) {
-        (DType::C64, DType::C64) => Ok(x),
-        (DType::C64, _) => c.cast(complex::parts(c, x)?[0], to),
-        (_, DType::C64) => complex::join(c, c.cast(x, DType::F32)?, c.scalar(DType::F32, 0.0)),
-        _ => c.cast(x, to),
-    }
+    complex::cast(c, c.input(0)?, declared_dtype(c, 0)?.ok_or_else(|| invalid!("its result has no type"))?)
 }
 
 fn bitcast(c: &Call<'_>) -> Result<ValueId> {

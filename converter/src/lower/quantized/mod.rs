@@ -2,6 +2,7 @@
 //! quantizer takes its formats.
 
 mod fake;
+mod legacy;
 mod uniform;
 
 use xconv_ir::op::Grid;
@@ -16,6 +17,7 @@ pub(super) const TABLES: &[Table] = &[(
         ("FakeQuantWithMinMaxArgs", Rule::One(fake::with_attributes)),
         ("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", Rule::One(fake::with_operands)),
         ("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", Rule::One(fake::there_and_back)),
+        ("Dequantize", Rule::One(legacy::dequantize)),
         ("UniformQuantize", Rule::One(uniform::quantize)),
         ("UniformDequantize", Rule::One(uniform::dequantize)),
         ("UniformRequantize", Rule::One(uniform::requantize)),

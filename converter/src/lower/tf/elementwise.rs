@@ -4,7 +4,7 @@ use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{DType, Op, Result, ValueId, invalid, unsupported};
 
 use crate::builder::Builder;
-use crate::lower::compose::{bits, math};
+use crate::lower::compose::{bits, complex, math, special};
 use crate::lower::{Call, Row, Rule};
 use crate::source::ElementType;
 
@@ -16,11 +16,11 @@ pub(super) const ROWS: &[Row] = &[
     ("Ceil", Rule::Unary(Unary::Ceil)),
     ("Cos", Rule::Unary(Unary::Cos)),
     ("Elu", Rule::Unary(Unary::Elu)),
-    ("Exp", Rule::Unary(Unary::Exp)),
+    ("Exp", Rule::Formula(complex::exp)),
     ("Floor", Rule::Unary(Unary::Floor)),
     ("Log", Rule::Unary(Unary::Log)),
     ("LogicalNot", Rule::Unary(Unary::LogicalNot)),
-    ("Neg", Rule::Unary(Unary::Neg)),
+    ("Neg", Rule::Formula(complex::negate)),
     ("Relu", Rule::Unary(Unary::Relu)),
     ("Relu6", Rule::Unary(Unary::Relu6)),
     ("Rsqrt", Rule::Unary(Unary::Rsqrt)),
@@ -37,6 +37,9 @@ pub(super) const ROWS: &[Row] = &[
     ("Atan", Rule::Formula(math::atan)),
     ("Atanh", Rule::Formula(math::atanh)),
     ("Cosh", Rule::Formula(math::cosh)),
+    ("Digamma", Rule::Formula(special::digamma)),
+    ("Lgamma", Rule::Formula(special::log_gamma)),
+    ("Erfinv", Rule::Formula(special::inverse_erf)),
     ("Erf", Rule::Formula(math::erf)),
     ("Erfc", Rule::Formula(math::erfc)),
     ("Expm1", Rule::Formula(math::expm1)),
@@ -52,7 +55,7 @@ pub(super) const ROWS: &[Row] = &[
     ("Selu", Rule::Formula(selu)),
     ("Softsign", Rule::Formula(|b, x| b.div(x, b.add(b.op(Unary::Abs, &[x])?, 1.0)?))),
     ("LeakyRelu", Rule::One(|c| c.op(Op::LeakyRelu { alpha: c.get_or("alpha", 0.2)? }, &c.inputs()?))),
-    ("Add AddV2", Rule::Binary(Binary::Add)),
+    ("Add AddV2", Rule::Formula2(|b, x, y| complex::binary(b, Binary::Add, x, y))),
     ("Atan2", Rule::Binary(Binary::Atan2)),
     ("BitwiseAnd", Rule::Formula2(bits::and)),
     ("BitwiseOr", Rule::Formula2(bits::or)),
@@ -60,7 +63,7 @@ pub(super) const ROWS: &[Row] = &[
     ("Invert", Rule::Formula(bits::not)),
     ("LeftShift", Rule::Formula2(shift_left)),
     ("PopulationCount", Rule::Formula(|b, x| b.cast(bits::count_ones(b, x)?, DType::U8))),
-    ("Div RealDiv", Rule::Binary(Binary::Div)),
+    ("Div RealDiv", Rule::Formula2(|b, x, y| complex::binary(b, Binary::Div, x, y))),
     ("FloorDiv", Rule::Binary(Binary::FloorDiv)),
     ("FloorMod", Rule::Binary(Binary::FloorMod)),
     ("LogicalAnd", Rule::Binary(Binary::LogicalAnd)),
@@ -71,7 +74,7 @@ pub(super) const ROWS: &[Row] = &[
     ("Pow", Rule::Binary(Binary::Pow)),
     ("RightShift", Rule::Binary(Binary::RightShift)),
     ("SquaredDifference", Rule::Binary(Binary::SquaredDifference)),
-    ("Sub", Rule::Binary(Binary::Sub)),
+    ("Sub", Rule::Formula2(|b, x, y| complex::binary(b, Binary::Sub, x, y))),
     ("Mod TruncateMod", Rule::Formula2(math::remainder)),
     ("TruncateDiv", Rule::Formula2(truncating_division)),
     ("DivNoNan", Rule::Formula2(|b, x, y| zero_where_zero(b, y, b.div(x, y)?))),

@@ -1,6 +1,6 @@
-//! Resizing, patches and colours.
+//! Resizing and patches.
 
-use xconv_ir::op::{Interpolation, Padding, Reduction};
+use xconv_ir::op::{Comparison, Interpolation, Padding, Reduction};
 use xconv_ir::shape::{convolved_size, window_span};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require};
 
@@ -11,7 +11,7 @@ pub(super) const ROWS: &[Row] = &[
     ("ResizeNearestNeighbor", Rule::One(|c| resize(c, c.input(0)?, Interpolation::Nearest))),
     ("ExtractImagePatches", Rule::One(|c| patches(c, c.input(0)?, c.get("ksizes")?, 0.0))),
     ("Dilation2D", Rule::One(dilate)),
-    ("AdjustContrastv2", Rule::One(adjust_contrast)),
+    ("MaxPoolWithArgmax", Rule::Many(pool_with_places)),
 ];
 
 fn resize(c: &Call<'_>, x: ValueId, method: Interpolation) -> Result<ValueId> {
@@ -22,7 +22,7 @@ fn resize(c: &Call<'_>, x: ValueId, method: Interpolation) -> Result<ValueId> {
 
 /// `[batch, rows, columns, window elements * channels]`, with `fill` outside the image.
 fn patches(c: &Call<'_>, mut x: ValueId, window: [usize; 4], fill: f64) -> Result<ValueId> {
-    let (strides, rates): ([usize; 4], [usize; 4]) = (c.get("strides")?, c.get("rates")?);
+    let (strides, rates): ([usize; 4], [usize; 4]) = (c.get("strides")?, c.get_or("rates", [1; 4])?);
     let is_spatial = |steps: &[usize; 4]| steps[0] == 1 && steps[3] == 1 && !steps.contains(&0);
     require!(c.rank(x) == 4 && [window, strides, rates].iter().all(is_spatial), "its window does not fit {}", c.ty(x));
     let padding = match c.get("padding")? {
@@ -65,9 +65,19 @@ fn dilate(c: &Call<'_>) -> Result<ValueId> {
     c.reduce(Reduction::Max, c.add(windows, c.reshape(filter, &taps)?)?, &[3], false)
 }
 
-fn adjust_contrast(c: &Call<'_>) -> Result<ValueId> {
-    let [x, factor] = c.operands()?;
-    require!(c.rank(x) >= 3, "{} is no image", c.ty(x));
-    let mean = c.reduce(Reduction::Mean, x, &[c.rank(x) - 3, c.rank(x) - 2], true)?;
-    c.add(c.mul(c.sub(x, mean)?, factor)?, mean)
+/// Each window's greatest element, and its place in the flattened image.
+fn pool_with_places(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    let ([x], window): (_, [usize; 4]) = (c.operands()?, c.get("ksize")?);
+    let by_tap = |image, fill| {
+        let (windows, depth) = (patches(c, image, window, fill)?, c.shape(image)[3]);
+        c.reshape(windows, &[&c.shape(windows)[..3], &[(window[1] * window[2]).into(), depth]].concat())
+    };
+    let windows = by_tap(x, f64::NEG_INFINITY)?;
+    let mut counted = c.shape(x);
+    counted[0] = if c.flag("include_batch_in_index")? { counted[0] } else { 1.into() };
+    let places = by_tap(c.reshape(c.iota(c.product(&counted)?)?, &counted)?, f64::from(i32::MAX))?;
+    let best = c.reduce(Reduction::Max, windows, &[3], true)?;
+    let candidates = c.select(c.binary(Comparison::Less, windows, best)?, f64::from(i32::MAX), places)?;
+    let first = c.reduce(Reduction::Min, candidates, &[3], false)?;
+    Ok(vec![c.squeeze(best, &[3])?, c.cast(first, c.type_or("Targmax", DType::I64)?)?])
 }

@@ -1,9 +1,10 @@
 //! Operators that take or give indices.
 
 use xconv_ir::op::{Binary, Comparison, Reduction};
-use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
+use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::call::resolve_axis;
+use crate::lower::compose::contraction::matmul;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
 use crate::lower::{Call, Row, Rule};
 
@@ -29,12 +30,9 @@ pub(super) const ROWS: &[Row] = &[
     ("SegmentProd", Rule::One(|c| sorted_segments(c, Reduction::Prod))),
     ("SegmentMax", Rule::One(|c| sorted_segments(c, Reduction::Max))),
     ("SegmentMin", Rule::One(|c| sorted_segments(c, Reduction::Min))),
-    ("Bincount DenseBincount", Rule::One(count_bins)),
-    ("Bucketize", Rule::One(bucketize)),
-    ("LowerBound", Rule::One(|c| search_sorted(c, Comparison::Less))),
-    ("UpperBound", Rule::One(|c| search_sorted(c, Comparison::LessEqual))),
     ("Where", Rule::One(|c| c.op(Op::Where, &c.inputs()?))),
-    ("Unique", Rule::Many(|c| c.node(Op::Unique { index: c.type_or("out_idx", DType::I32)? }, &c.inputs()?, vec![]))),
+    ("UnravelIndex", Rule::One(unravel)),
+    ("SparseTensorDenseMatMul", Rule::One(sparse_product)),
 ];
 
 const ROWS_OF: Op = Op::Gather { axis: 0, batch_dims: 0 };
@@ -166,36 +164,20 @@ fn sorted_segments(c: &Call<'_>, kind: Reduction) -> Result<ValueId> {
     }
 }
 
-/// Counts along the last axis for the dense form, and over all elements for the other.
-fn count_bins(c: &Call<'_>) -> Result<ValueId> {
-    let (values, weights) = (c.int32_input(0)?, c.input(2)?);
-    let (dtype, rank) = (c.dtype(weights), c.rank(values));
-    let scalars = [1.0, 0.0].map(|number| c.scalar(dtype, number));
-    let mut marks = c.op(Op::OneHot { axis: rank }, &[values, c.int32_input(1)?, scalars[0], scalars[1]])?;
-    let is_binary = c.flag("binary_output")?;
-    if !is_binary && c.ty(weights).element_count() != Some(0) {
-        marks = c.mul(marks, c.expand_dims(weights, &[rank])?)?;
+fn unravel(c: &Call<'_>) -> Result<ValueId> {
+    let [mut rest, sizes] = c.operands()?;
+    let (mut coordinates, rank) = (Vec::new(), c.fixed_size(sizes, 0)?);
+    require!(rank <= xconv_ir::shape::MAX_RANK, "it has {rank} axes");
+    for axis in (0..rank).rev() {
+        let size = c.index(sizes, 0, axis as i64)?;
+        coordinates.insert(0, c.binary(Binary::FloorMod, rest, size)?);
+        rest = c.binary(Binary::FloorDiv, rest, size)?;
     }
-    let first = if c.name() == "DenseBincount" { rank.saturating_sub(1) } else { 0 };
-    let counts = c.reduce(Reduction::Sum, marks, &(first..rank).collect::<Vec<_>>(), false)?;
-    if is_binary { c.minimum(counts, 1.0) } else { Ok(counts) }
+    c.pack(&coordinates, 0)
 }
 
-fn count_true(c: &Call<'_>, flags: ValueId, dtype: DType) -> Result<ValueId> {
-    c.reduce(Reduction::Sum, c.cast(flags, dtype)?, &[c.rank(flags) - 1], false)
-}
-
-fn bucketize(c: &Call<'_>) -> Result<ValueId> {
-    let x = c.cast(c.input(0)?, DType::F32)?;
-    let boundaries: Vec<f32> = c.get("boundaries")?;
-    let count = boundaries.len() as f64;
-    // Counting the boundaries above puts NaN into the last bucket, as a binary search does.
-    let above = c.binary(Comparison::Less, c.expand_dims(x, &[c.rank(x)])?, c.constant(Tensor::vector(boundaries)))?;
-    c.sub(count, count_true(c, above, DType::I32)?)
-}
-
-fn search_sorted(c: &Call<'_>, comes_before: Comparison) -> Result<ValueId> {
-    let [sorted, values] = c.operands()?;
-    let before = c.binary(comes_before, c.expand_dims(sorted, &[1])?, c.expand_dims(values, &[2])?)?;
-    count_true(c, before, c.type_or("out_type", DType::I32)?)
+/// The sparse matrix is made dense, which folds if it is constant.
+fn sparse_product(c: &Call<'_>) -> Result<ValueId> {
+    let dense = c.op(Op::ScatterNd, &[c.int32_input(0)?, c.input(1)?, c.int32_input(2)?])?;
+    matmul(c, dense, c.input(3)?, c.flag("adjoint_a")?, c.flag("adjoint_b")?)
 }

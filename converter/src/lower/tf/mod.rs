@@ -1,6 +1,9 @@
 //! TensorFlow's ordinary operators. Each file holds a table of operator names and the rules that it names.
 
+mod audio;
+mod colour;
 mod convolution;
+mod counting;
 mod creation;
 mod detection;
 mod einsum;
@@ -22,7 +25,10 @@ use super::call::resolve_axis;
 use super::rules::Table;
 
 pub(super) const TABLES: &[Table] = &[
+    ("tf", audio::ROWS),
+    ("tf", colour::ROWS),
     ("tf", convolution::ROWS),
+    ("tf", counting::ROWS),
     ("tf", creation::ROWS),
     ("tf", detection::ROWS),
     ("tf", einsum::ROWS),

@@ -3,7 +3,9 @@
 use xconv_ir::op::{Comparison, Extreme, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
 
-use crate::builder::Span;
+use crate::builder::{Builder, Span};
+use crate::lower::call::resolve_axis;
+use crate::lower::compose::math;
 use crate::lower::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
@@ -19,7 +21,10 @@ pub(super) const ROWS: &[Row] = &[
     ("ArgMax", Rule::One(|c| arg_reduce(c, Extreme::Max))),
     ("ArgMin", Rule::One(|c| arg_reduce(c, Extreme::Min))),
     ("Cumsum", Rule::One(running_sum)),
-    ("Cumprod", Rule::One(running_product)),
+    ("Cumprod", Rule::One(|c| running(c, 1.0, |b, x, y| b.mul(x, y)))),
+    ("CumulativeLogsumexp", Rule::One(|c| running(c, f64::NEG_INFINITY, math::log_add_exp))),
+    ("NthElement", Rule::One(nth_element)),
+    ("ApproxTopK", Rule::Many(extremes)),
     ("TopK TopKV2", Rule::Many(top_k)),
     ("InTopK InTopKV2", Rule::One(in_top_k)),
 ];
@@ -49,8 +54,8 @@ fn running_sum(c: &Call<'_>) -> Result<ValueId> {
     c.op(Op::Cumsum { axis, exclusive: c.flag("exclusive")?, reverse: c.flag("reverse")? }, &[x])
 }
 
-/// Multiplies by a shifted copy, with the shift doubling each time.
-fn running_product(c: &Call<'_>) -> Result<ValueId> {
+/// Combines with a shifted copy, with the shift doubling each time.
+fn running(c: &Call<'_>, neutral: f64, combine: fn(&Builder, ValueId, ValueId) -> Result<ValueId>) -> Result<ValueId> {
     let mut x = c.input(0)?;
     let (axis, reverse) = (c.axis_input(1, c.rank(x))?, c.flag("reverse")?);
     let size = c.fixed_size(x, axis)?;
@@ -58,12 +63,12 @@ fn running_product(c: &Call<'_>) -> Result<ValueId> {
         let mut amounts = vec![[0, 0]; c.rank(x)];
         amounts[axis][usize::from(reverse)] = by;
         let start = if reverse { by } else { 0 };
-        c.slice_axis(c.pad(x, &amounts, Some(c.scalar(c.dtype(x), 1.0)))?, axis, Span::range(start, start + size))
+        c.slice_axis(c.pad(x, &amounts, Some(c.scalar(c.dtype(x), neutral)))?, axis, Span::range(start, start + size))
     };
     if c.flag("exclusive")? {
         x = shifted(x, 1)?;
     }
-    (0..).map(|power| 1 << power).take_while(|&by| by < size).try_fold(x, |x, by| c.mul(x, shifted(x, by)?))
+    (0..).map(|power| 1 << power).take_while(|&by| by < size).try_fold(x, |x, by| combine(c, x, shifted(x, by)?))
 }
 
 fn count_operand(c: &Call<'_>, index: usize) -> Result<ValueId> {
@@ -83,4 +88,24 @@ fn in_top_k(c: &Call<'_>) -> Result<ValueId> {
     let own = c.op(Op::Gather { axis: 1, batch_dims: 1 }, &[scores, c.expand_dims(c.input(1)?, &[1])?])?;
     let better = c.cast(c.binary(Comparison::Greater, scores, own)?, DType::I32)?;
     c.binary(Comparison::Less, c.reduce(Reduction::Sum, better, &[1], false)?, count_operand(c, 2)?)
+}
+
+fn nth_element(c: &Call<'_>) -> Result<ValueId> {
+    let (x, place) = (c.input(0)?, c.known_int(c.input(1)?, "n")?);
+    let last = resolve_axis(-1, c.rank(x))?;
+    let from_top = if c.flag("reverse")? { place } else { (c.fixed_size(x, last)? as i64 - 1).saturating_sub(place) };
+    c.index(c.op(Op::TopK, &[x, c.int(from_top.saturating_add(1))?])?, last, from_top)
+}
+
+/// The exact answer is one of those that an approximate one may be.
+fn extremes(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    c.ignore(&["recall_target", "reduction_input_size_override"]);
+    if !c.get_or("aggregate_to_topk", true)? {
+        return Err(xconv_ir::unsupported!("its attribute aggregate_to_topk must be true"));
+    }
+    let (x, is_greatest) = (c.input(0)?, c.get_or("is_max_k", true)?);
+    let (axis, last) = (resolve_axis(c.get_or("reduction_dimension", -1)?, c.rank(x))?, c.rank(x) - 1);
+    let signed = |x| if is_greatest { Ok(x) } else { c.op(Unary::Neg, &[x]) };
+    let found = c.node(Op::TopK, &[signed(c.move_axis(x, axis, last)?)?, count_operand(c, 1)?], Vec::new())?;
+    Ok(vec![c.move_axis(signed(found[0])?, last, axis)?, c.move_axis(found[1], last, axis)?])
 }

@@ -18,6 +18,7 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::EMBEDDING_LOOKUP => embedding_lookup,
         Builtin::EXPAND_DIMS => expand_dims,
         Builtin::L2_POOL_2D => l2_pool,
+        Builtin::MATRIX_DIAG | Builtin::MATRIX_SET_DIAG => diagonal,
         Builtin::RANK => rank,
         Builtin::RESHAPE => reshape,
         Builtin::REVERSE_V2 => reverse,
@@ -25,6 +26,7 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::SELECT => select,
         Builtin::SQUEEZE => squeeze,
         Builtin::STRIDED_SLICE => |reader, operator| reader.strided_slice(operator),
+        Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM => super::lstm::sequence,
         _ => return None,
     })
 }
@@ -178,4 +180,23 @@ fn broadcast_args(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) 
     *shorter = reader.step(Op::Pad, &[*shorter, paddings, one])?;
     let stretches = reader.step(Comparison::Equal, &[shapes[0], one])?;
     reader.step(Op::Select, &[stretches, shapes[1], shapes[0]])
+}
+
+/// The last operand on the diagonal of a square matrix, which is the first operand or else zero.
+fn diagonal(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
+    let operands = reader.values(&operator.inputs)?;
+    let entries = *operands
+        .last()
+        .filter(|&&x| reader.graph[x].ty.quantization.is_none())
+        .ok_or_else(|| unsupported!("it needs plain numbers"))?;
+    let axis = axis_of(-1, reader.graph[entries].ty.rank())?;
+    let [first, step, last] = [0, 1, axis as i32].map(|number| reader.graph.add_constant(Tensor::scalar(number)));
+    let shape = reader.step(Op::Shape { to: DType::I32 }, &[entries])?;
+    let size = reader.step(Op::Gather { axis: 0, batch_dims: 0 }, &[shape, last])?;
+    let columns = reader.step(Op::Range, &[first, size, step])?;
+    let rows = reader.expand(columns, 1)?;
+    let is_on = reader.step(Comparison::Equal, &[rows, columns])?;
+    let rest = if operands.len() > 1 { operands[0] } else { reader.scalar(0, entries) };
+    let entries = reader.expand(entries, axis + 1)?;
+    reader.step(Op::Select, &[is_on, entries, rest])
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod derived;
+mod lstm;
 mod operator;
 mod slice;
 mod subgraph;

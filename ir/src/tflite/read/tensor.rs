@@ -7,7 +7,7 @@ use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, requ
 
 pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
     let unread = [
-        (tensor.is_state(), "the state tensors of fused recurrent layers"),
+        (tensor.is_state(), "a state tensor outside an LSTM"),
         (tensor.sparsity().is_some(), "sparse tensors"),
         (tensor.external_buffer() != 0, "weights in other files"),
         (tensor.quantization().is_some_and(|table| table.scheme() != 0), "block-wise and custom quantization"),

@@ -25,6 +25,11 @@ pub(super) fn limits(dtype: DType) -> (i32, i32) {
 }
 
 impl Affine {
+    /// The steps of `out` in one of its own, times `factor`.
+    pub fn steps_of(self, factor: f32, out: Self) -> f64 {
+        f64::from(self.scale) * f64::from(factor) / f64::from(out.scale)
+    }
+
     pub fn of(ty: &Type) -> Result<Self> {
         let (low, high) = limits(ty.dtype);
         match ty.quantization.as_ref().map(|q| (&q.scales[..], &q.zero_points[..])) {

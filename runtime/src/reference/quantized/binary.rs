@@ -39,7 +39,7 @@ impl Addition {
 }
 
 pub(crate) fn product_multiplier([x, y, out]: [Affine; 3]) -> Multiplier {
-    Multiplier::new((x.scale * y.scale / out.scale).into())
+    Multiplier::new(x.steps_of(y.scale, out))
 }
 
 /// `function` goes from the operands to the result, each in steps from its zero.
@@ -67,7 +67,7 @@ pub(super) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> P
         }),
         Binary::Mul => in_steps(site, scales, move |x, y| product.apply(x.wrapping_mul(y))),
         Binary::Prelu => {
-            let above = Multiplier::new((x.scale / out.scale).into());
+            let above = Multiplier::new(x.steps_of(1.0, out));
             in_steps(site, scales, move |x, y| if x >= 0 { above.apply(x) } else { product.apply(x.wrapping_mul(y)) })
         }
         Binary::Div => divide(site, scales),

@@ -68,7 +68,7 @@ pub(in crate::reference) fn fake_quant(site: &Site<'_>, grid: &Grid) -> Prepared
 
 pub(super) fn requantize(site: &Site<'_>) -> Prepared {
     let [x, out] = site.affines(&[DType::I8, DType::U8, DType::I16, DType::I32])?;
-    let rescale = Multiplier::new(f64::from(x.scale) / f64::from(out.scale));
+    let rescale = Multiplier::new(x.steps_of(1.0, out));
     map_stored(site, Box::new(move |stored| out.store(rescale.apply(x.centred(stored)))))
 }
 

@@ -32,11 +32,7 @@ impl Requantization {
     fn of(site: &Site<'_>, product: &Product) -> Result<Self> {
         let [x, out] = site.affines(ACTIVATIONS)?;
         let dense = matches!(site.op, Op::FullyConnected { .. });
-        let in_f32 = !dense && (site.x().dtype == DType::U8 || matches!(site.op, Op::BatchMatMul { .. }));
-        let factor = |scale: f32| {
-            let sum_scale = if in_f32 { f64::from(x.scale * scale) } else { f64::from(x.scale) * f64::from(scale) };
-            sum_scale / f64::from(out.scale)
-        };
+        let factor = |scale: f32| x.steps_of(scale, out);
         let factors = weight_scales(site, product)?.0.into_iter().map(factor).collect();
         Ok(Self { factors, dense, zero_point: out.zero_point, range: out.range(product.activation) })
     }

@@ -13,7 +13,7 @@ use crate::reference::site::{Prepared, Site, simple};
 
 /// From the sum of the operand's steps to the result's steps. `divisor` is the count for a mean, and 1 for a sum.
 pub(crate) fn multiplier(x: Affine, out: Affine, divisor: usize) -> Multiplier {
-    let Multiplier { multiplier, shift } = Multiplier::new(f64::from(x.scale) / f64::from(out.scale));
+    let Multiplier { multiplier, shift } = Multiplier::new(x.steps_of(1.0, out));
     let divisor = divisor.max(1);
     let bits = (divisor.ilog2() as i32).min(32).min(31 + shift);
     Multiplier { multiplier: ((i64::from(multiplier) << bits) / divisor as i64) as i32, shift: shift - bits }

@@ -41,7 +41,7 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
     };
     let scales @ [x, out] = site.affines(dtypes)?;
     let wide = site.x().dtype == DType::I16;
-    let rescale = Multiplier::new((x.scale / out.scale).into());
+    let rescale = Multiplier::new(x.steps_of(1.0, out));
     let function: Function = match kind {
         Unary::Abs => Box::new(move |stored| out.store(rescale.apply(x.centred(stored).abs()))),
         Unary::HardSwish => hard_swish(scales)?,
@@ -82,7 +82,7 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
 
 pub(super) fn leaky_relu(site: &Site<'_>, alpha: f32) -> Prepared {
     let [x, out] = site.affines(ACTIVATIONS)?;
-    let [above, below] = [1.0, alpha.abs()].map(|slope| Multiplier::new((x.scale * slope / out.scale).into()));
+    let [above, below] = [1.0, alpha.abs()].map(|slope| Multiplier::new(x.steps_of(slope, out)));
     let function = move |stored| match x.centred(stored) {
         steps @ 0.. => out.store(above.apply(steps)),
         steps if alpha < 0.0 => out.store(below.apply(steps).wrapping_neg()),

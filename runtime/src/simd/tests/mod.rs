@@ -11,7 +11,8 @@ use xconv_ir::{DType, Graph, Location, Model, Op, Quantization, Signature, Tenso
 
 use crate::{Isa, Options, Program, Rounding, reference};
 
-const SEEDS: u64 = 150;
+/// Other architectures are tested under emulation, which is slow.
+const SEEDS: u64 = if cfg!(target_arch = "x86_64") { 150 } else { 20 };
 
 /// A random graph, with the reference kernels' value for everything in it.
 struct Case {

@@ -1,0 +1,52 @@
+//! Gives each row of an embedding table a scale of its own, which TFLite's `GATHER` cannot.
+//!
+//! A few long rows set a trained table's one scale, and no width of the activations makes up for that. The rows are
+//! stored at full range instead, and multiplied by a factor that a second `GATHER` looks up.
+
+use rayon::prelude::*;
+use xconv_ir::op::Binary;
+use xconv_ir::{Graph, Node, Op, Tensor, Type};
+
+use crate::Settings;
+use crate::format::Range;
+use crate::prepare::TrainedWeights;
+use crate::role::constant;
+use crate::weights::LEAST_COMPRESSED;
+
+/// The factors lie on the levels of int8, so that storing them adds no error.
+const LEVELS: f32 = 255.0;
+/// Rows that span more of the range than this would gain under 6 dB.
+const MOST_USED_SHARE: f32 = 0.5;
+
+pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: &Settings<'_>) {
+    for node in std::mem::take(&mut graph.nodes) {
+        let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
+            && !trained.contains_key(&node.inputs[0])
+            && !settings.keeps_float(&node.location);
+        let Some([rows, factors]) = is_open.then(|| factored(graph, &node)).flatten() else {
+            graph.nodes.push(node);
+            continue;
+        };
+        let whole = graph[node.outputs[0]].ty.clone();
+        let column = Type::new(whole.dtype, [&whole.shape[..whole.rank() - 1], &[1.into()]].concat());
+        let inputs = [(rows, whole), (factors, column)].map(|(table, ty)| {
+            let table = graph.add_constant(table);
+            graph.add_node(node.op.clone(), &[table, node.inputs[1]], vec![ty], node.location.clone())[0]
+        });
+        graph.nodes.push(Node { op: Binary::Mul.into(), inputs: inputs.into(), ..node });
+    }
+}
+
+/// The table at full range, and the column of factors that restores it.
+fn factored(graph: &Graph, node: &Node) -> Option<[Tensor; 2]> {
+    let values = constant(graph, node.inputs[0]).filter(|values| values.len() >= LEAST_COMPRESSED)?;
+    let [count, width @ (16..)] = graph[node.inputs[0]].ty.fixed_shape()?[..] else { return None };
+    let reaches: Vec<f32> = values.par_chunks(width).map(|row| Range::of(row).magnitude()).collect();
+    let largest = Some(Range::of(&reaches).high).filter(|largest| largest.is_normal())?;
+    let factors: Vec<f32> = reaches.iter().map(|reach| (reach / largest * LEVELS).ceil().max(1.0) / LEVELS).collect();
+    let used = (factors.iter().map(|factor| factor * factor).sum::<f32>() / count as f32).sqrt();
+    (used < MOST_USED_SHARE).then(|| {
+        let rows = values.chunks(width).zip(&factors).flat_map(|(row, factor)| row.iter().map(move |x| x / factor));
+        [Tensor::new(&[count, width], rows.collect()), Tensor::new(&[count, 1], factors)]
+    })
+}
