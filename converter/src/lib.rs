@@ -55,3 +55,7 @@ pub use xconv_quant::{
 };
 pub use xconv_runtime as runtime;
 pub use xconv_templates::{Error as TemplateError, Opset};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -96,10 +96,10 @@ impl Chooser<'_> {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable integer {name}")));
         } else if role == Role::Layer && (varies(first_parameter) || varies(bias_position(&node.op))) {
             return Err((NoteKind::NoKernel, format!("since the weights of {name} are not constant")));
-        } else if wanted == Precision::Int16
-            && (!has_int16 || is_widened && !facts.settings.strict && self.bends_sharply(node))
-        {
+        } else if wanted == Precision::Int16 && !has_int16 {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable 16-bit {name}")));
+        } else if is_widened && !facts.settings.strict && self.bends_sharply(node) {
+            return Err((NoteKind::NoKernel, "since 16 bits are too few for a logarithm or an inverse root".into()));
         }
         if let Some(chain) = Chain::of(node)
             && facts.families.for_node(facts.graph, node, chain, Output::Int8).is_none()
@@ -183,8 +183,19 @@ impl Chooser<'_> {
             && !(self.facts.settings.is_recent && is_safe() == Some(true))
     }
 
-    /// The 16-bit kernels of these functions draw straight lines through 513 points, too few near zero.
-    fn bends_sharply(&self, node: &Node) -> bool {
+    /// The 16-bit kernels of these functions draw straight lines through 513 points, too few near zero. The variance
+    /// that leads to one needs its small values just as much.
+    fn bends_sharply<'n>(&'n self, mut node: &'n Node) -> bool {
+        for _ in 0..3 {
+            let is_variance = match node.op {
+                Op::Binary(Binary::Mul, _) => node.inputs[0] == node.inputs[1],
+                Op::Binary(Binary::Add, _) => node.inputs.iter().any(|&id| self.facts.is_constant(id)),
+                _ => matches!(node.op, Op::Reduce { .. }),
+            };
+            if let (true, &[reader]) = (is_variance, &self.facts.readers[node.outputs[0].0][..]) {
+                node = &self.facts.graph.nodes[reader];
+            }
+        }
         let range = self.ranges.get(node.inputs[0], Precision::Int8);
         matches!(node.op, Op::Unary(Unary::Rsqrt | Unary::Log))
             && range.is_some_and(|range| range.low < range.high / 16.0)

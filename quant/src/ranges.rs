@@ -100,6 +100,7 @@ fn least_span(facts: &Facts<'_>, node: &Node, needed: &[Option<Range>]) -> Optio
     let span = |position: usize| needed[node.inputs[position].0].map(Range::span);
     let is_scalar = |id: &ValueId| facts.graph[*id].constant.as_ref().is_some_and(|tensor| tensor.splat().is_some());
     let operands = match (&node.op, role(node)) {
+        (Op::Binary(Binary::Div, _), _) => return None,
         (Op::Binary(Binary::Mul, _), _) if node.inputs.iter().any(is_scalar) => return None,
         (Op::Binary(Binary::Mul | Binary::SquaredDifference, _) | Op::BatchMatMul { .. }, _) => {
             span(0)? * span(1)? / 255.0

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from jax import lax
 from jax.experimental import jax2tf
+from jax.extend.mlir.dialects import stablehlo
 from record import Input, Outputs, graph, record, register, weights
 from tensorflow.compiler.tf2xla.python import xla
 
@@ -23,6 +24,9 @@ def module(*inputs: Input) -> Callable[[Program], None]:
         specs = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in inputs]
         lowered = jax.jit(program).lower(*specs)
         path.with_suffix(".mlir").write_text(lowered.as_text())
+        if "chlo." not in lowered.as_text():
+            portable = stablehlo.serialize_portable_artifact_str(lowered.as_text(), "1.8.0")
+            path.with_suffix(".mlirbc").write_bytes(portable)
         run, named = lowered.compile(), {f"arg{index}": spec for index, spec in enumerate(inputs)}
         record(path, named, 2, lambda given: {f"output_{i}": y for i, y in enumerate(run(*given.values()))})
 

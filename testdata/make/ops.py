@@ -1,5 +1,6 @@
 """TensorFlow's operators, one graph for each family."""
 
+import numpy as np
 import tensorflow as tf
 from record import Input, Outputs, graph, weights
 
@@ -162,3 +163,40 @@ def images(x: tf.Tensor) -> Outputs:
 @graph("operators", x=Input([2, 32]))
 def signals(x: tf.Tensor) -> Outputs:
     return {"spectrogram": tf.abs(tf.signal.stft(x, 16, 8)), "filtered": tf.signal.irfft(tf.signal.rfft(x)[:, :9])}
+
+
+@graph("operators", x=Input([3, 8], low=-3.4, high=9), n=Input([6], "int32", 0, 6))
+def special_functions(x: tf.Tensor, n: tf.Tensor) -> Outputs:
+    wide = tf.cast(n, "int64") * 123456789012
+    return {
+        "gamma": tf.math.lgamma(x + 0.001),
+        "digamma": tf.math.digamma(x + 0.001),
+        "inverse_erf": tf.math.erfinv(x / 9.001),
+        "running": tf.math.cumulative_logsumexp(x, 1, reverse=True),
+        "cosines": tf.signal.dct(x),
+        "middle": tf.raw_ops.NthElement(input=x, n=3),
+        "histogram": tf.histogram_fixed_width(x, [-1.0, 7.0], 5),
+        "coordinates": tf.unravel_index(n, [2, 3]),
+        "shifted": tf.bitwise.left_shift(wide, tf.cast(n * 11, "int64")),
+    }
+
+
+@graph("operators", x=Input([1, 4, 6, 3], low=0, high=1))
+def colours_and_upsampling(x: tf.Tensor) -> Outputs:
+    pooled, places = tf.nn.max_pool_with_argmax(x, 3, 2, "SAME")
+    stored = tf.constant(np.arange(0, 240, 80), tf.quint8)
+    return {
+        "hsv": tf.image.rgb_to_hsv(x),
+        "turned": tf.image.adjust_saturation(tf.image.adjust_hue(x, -0.3), 1.4),
+        "pooled": pooled,
+        "places": places,
+        "larger": tf.repeat(tf.repeat(x, 3, 1), 2, 2),
+        "weighted": x * tf.quantization.dequantize(stored, -0.7, 1.3, "MIN_FIRST"),
+    }
+
+
+@graph("operators", x=Input([400, 1], low=-1, high=1))
+def speech_features(x: tf.Tensor) -> Outputs:
+    energies = tf.raw_ops.AudioSpectrogram(input=x, window_size=200, stride=100, magnitude_squared=True)
+    settings = {"filterbank_channel_count": 12, "dct_coefficient_count": 6}
+    return {"energies": energies, "cepstrum": tf.raw_ops.Mfcc(spectrogram=energies, sample_rate=16000, **settings)}

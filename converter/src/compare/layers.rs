@@ -1,7 +1,8 @@
 //! Pairs the layers of two models by their source names, and measures each pair.
 //!
 //! Equalisation multiplies the channels of a tensor, so where a gain for each channel explains most of a difference,
-//! the gains are divided out.
+//! the gains are divided out. Elements beyond a layer's range are counted, not measured: many are clipped on purpose,
+//! as a softmax's lowest scores are, and the harm of the others shows in the layers that follow.
 
 use std::collections::HashMap;
 
@@ -29,6 +30,8 @@ pub(super) struct Layer {
     pub range: Option<[f32; 2]>,
     /// The least and greatest that it held.
     pub used: [f32; 2],
+    /// The share of its elements that lay beyond its range.
+    pub clipped: f64,
 }
 
 impl Layer {
@@ -108,6 +111,10 @@ struct Pair {
     /// For each channel: twin², twin times own, and own².
     sums: Vec<[f64; 3]>,
     used: [f32; 2],
+    /// The values that its format holds.
+    held: [f32; 2],
+    /// The elements that lay beyond those, and all.
+    counts: [u64; 2],
     own: Distance,
 }
 
@@ -116,6 +123,11 @@ impl Pair {
         let channels = self.sums.len();
         for (index, (&a, &b)) in twin.iter().zip(own).enumerate().filter(|(_, (a, b))| a.is_finite() && b.is_finite()) {
             self.used = [self.used[0].min(b), self.used[1].max(b)];
+            let is_clipped = b <= self.held[0] && a < b || b >= self.held[1] && a > b;
+            self.counts = [self.counts[0] + u64::from(is_clipped), self.counts[1] + 1];
+            if is_clipped {
+                continue;
+            }
             let ([aa, ab, bb], a, b) = (&mut self.sums[index % channels], f64::from(a), f64::from(b));
             (*aa, *ab, *bb) = (*aa + a * a, *ab + a * b, *bb + b * b);
         }
@@ -136,7 +148,8 @@ impl Pair {
     }
 
     fn scaled(&self, twin: &Tensor) -> Result<Tensor> {
-        let values = twin.values::<f32>()?.iter().zip(self.gains().into_iter().cycle()).map(|(x, gain)| x * gain);
+        let scale = |(x, gain): (&f32, f32)| (x * gain).clamp(self.held[0], self.held[1]);
+        let values = twin.values::<f32>()?.iter().zip(self.gains().into_iter().cycle()).map(scale);
         Ok(Tensor::new(twin.shape(), values.collect()))
     }
 }
@@ -147,10 +160,9 @@ pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result
     let (twins, origins) = (keyed(sides[0].signature()), origins(graph));
     let pair = |(key, id): ((String, Option<usize>, usize), ValueId)| {
         let sums = vec![[0.0; 3]; key.1.unwrap_or(1).max(1)];
-        Some((
-            id,
-            Pair { twin: *twins.get(&key)?, sums, used: [f32::INFINITY, f32::NEG_INFINITY], own: Distance::default() },
-        ))
+        let held = held_range(&graph[id].ty).unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        let (twin, used) = (*twins.get(&key)?, [f32::INFINITY, f32::NEG_INFINITY]);
+        Some((id, Pair { twin, sums, used, held, counts: [0; 2], own: Distance::default() }))
     };
     let mut pairs: HashMap<ValueId, Pair> = keyed(sides[1].signature()).into_iter().filter_map(pair).collect();
     let real = |values: &[Option<Tensor>], graph: &Graph, id: ValueId| {
@@ -203,6 +215,7 @@ pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result
             accumulated_sqnr_db: Distance::decibels(signal, noise),
             range: held_range(&graph[id].ty),
             used: if pair.used[0] <= pair.used[1] { pair.used } else { [0.0; 2] },
+            clipped: pair.counts[0] as f64 / pair.counts[1].max(1) as f64,
         })
     };
     Ok(graph.nodes.iter().filter_map(layer).collect())
@@ -222,8 +235,6 @@ fn alone(graph: &Graph, node: &Node, tensors: &[Tensor]) -> Option<Tensor> {
 fn held_range(ty: &Type) -> Option<[f32; 2]> {
     let (quantization, levels) = (ty.quantization.as_ref()?, 2f32.powi(8 * ty.dtype.size() as i32));
     let lowest = if ty.dtype.is_unsigned() { 0.0 } else { -levels / 2.0 };
-    Some(
-        [lowest, lowest + levels - 1.0]
-            .map(|level| (level - quantization.zero_points[0] as f32) * quantization.scales[0]),
-    )
+    let real = |level: f32| (level - quantization.zero_points[0] as f32) * quantization.scales[0];
+    Some([lowest, lowest + levels - 1.0].map(real)).filter(|[low, high]| low < high)
 }

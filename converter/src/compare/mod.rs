@@ -155,11 +155,12 @@ fn choices(tensor: &Tensor) -> Option<Tensor> {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.layers.is_empty() {
-            writeln!(f, "{:>8} {:>12} {:>6}  layer", "own dB", "running dB", "used")?;
+            writeln!(f, "{:>8} {:>12} {:>6} {:>8}  layer", "own dB", "running dB", "used", "clipped")?;
         }
         for layer in &self.layers {
             let [own, used] = layer.optional_figures();
-            writeln!(f, "{own:>8} {:>12.1} {used:>6}  {} ({})", layer.accumulated_sqnr_db, layer.name, layer.operator)?;
+            let (running, clipped) = (layer.accumulated_sqnr_db, layer.clipped * 100.0);
+            writeln!(f, "{own:>8} {running:>12.1} {used:>6} {clipped:>7.1}%  {} ({})", layer.name, layer.operator)?;
         }
         write!(f, "on {} samples:", self.samples)?;
         for Output { name, sqnr_db, largest_error, agreement } in &self.outputs {

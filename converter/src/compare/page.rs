@@ -42,7 +42,8 @@ fn row((index, layer): (usize, &Layer)) -> String {
     };
     let (name, operator, accumulated) = (encode_safe(&layer.name), layer.operator, layer.accumulated_sqnr_db);
     format!(
-        "<tr><td>{index}<td>{name}<td>{operator}<td>{own}<td>{accumulated:.1}<td>{range}<td>{least:.3} to {most:.3}<td>{share} {bar}\n"
+        "<tr><td>{index}<td>{name}<td>{operator}<td>{own}<td>{accumulated:.1}<td>{range}<td>{least:.3} to {most:.3}<td>{share} {bar}<td>{:.1}%\n",
+        layer.clipped * 100.0
     )
 }
 

@@ -8,7 +8,8 @@ use xconv_ir::{Result, require};
 use super::{Action, Slot, Step, Storage};
 use crate::aligned::ALIGNMENT;
 
-const MAX_ARENA_BYTES: usize = 8 << 30;
+/// A fuzzer learns nothing more from a larger model.
+const MAX_ARENA_BYTES: usize = if cfg!(fuzzing) { 16 << 20 } else { 8 << 30 };
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Role {

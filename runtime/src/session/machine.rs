@@ -15,7 +15,7 @@ use crate::threads::Threads;
 use crate::{Options, reference};
 
 /// The turns of all loops in one run, beyond which it is taken to be endless.
-const MAX_TURNS: usize = 1 << 24;
+const MAX_TURNS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 24 };
 
 pub(super) enum Watch<'a> {
     Nothing,

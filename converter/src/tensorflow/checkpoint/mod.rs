@@ -93,7 +93,7 @@ impl Checkpoint {
             let (length, end) = (shard.len(), entry.offset.saturating_add(entry.size));
             return Err(Error::file(&path, format!("cut short: it has {length} bytes, and '{key}' ends at {end}")));
         };
-        if table::checksum(&data) != entry.crc32c {
+        if !table::is_intact(&data, entry.crc32c) {
             return Err(Error::file(&path, format!("damaged: '{key}' fails its checksum")));
         }
         Ok(Tensor::from_bytes(dtype, shape, data)?)

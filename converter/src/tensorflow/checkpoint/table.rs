@@ -15,8 +15,13 @@ const MAX_BYTES: usize = 1 << 28;
 pub(super) type Table = HashMap<Vec<u8>, Vec<u8>>;
 
 /// CRC-32C, rotated and offset as LevelDB and TensorFlow store it.
-pub(super) fn checksum(data: &[u8]) -> u32 {
+fn checksum(data: &[u8]) -> u32 {
     crc32c::crc32c(data).rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+/// A fuzzer would never get past a checksum.
+pub(super) fn is_intact(data: &[u8], stored: u32) -> bool {
+    cfg!(fuzzing) || checksum(data) == stored
 }
 
 pub(super) fn read(file: &[u8]) -> Result<Table> {
@@ -61,7 +66,8 @@ impl<'a> Reader<'a> {
     fn contents(&mut self, (offset, size): (usize, usize)) -> Result<Cow<'a, [u8]>> {
         let rest = self.file.get(offset..).ok_or_else(damaged)?;
         let (checked, rest) = rest.split_at_checked(size.saturating_add(1)).ok_or_else(damaged)?;
-        require!(rest.starts_with(&checksum(checked).to_le_bytes()), "a block of the index fails its checksum");
+        let stored = rest.first_chunk().ok_or_else(damaged)?;
+        require!(is_intact(checked, u32::from_le_bytes(*stored)), "a block of the index fails its checksum");
         self.spend(size)?;
         let stored = &checked[..size];
         match checked[size] {

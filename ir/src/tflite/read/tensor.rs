@@ -20,7 +20,8 @@ pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
         Ok(size) if open_sizes.len() != sizes.len() || open_sizes[axis] >= 0 => Dim::Fixed(size),
         _ => Dim::open(),
     };
-    let mut ty = Type::new(tensor.element().try_into()?, sizes.iter().enumerate().map(dim).collect());
+    let dtype = if tensor.element() == schema::ElementType::INT4 { DType::I8 } else { tensor.element().try_into()? };
+    let mut ty = Type::new(dtype, sizes.iter().enumerate().map(dim).collect());
     check_size(&ty)?;
     ty.quantization = tensor.quantization().and_then(|table| quantization(table, &ty));
     Ok(ty)
@@ -41,11 +42,22 @@ fn quantization(table: schema::Quantization<'_>, ty: &Type) -> Option<Quantizati
     Some(Quantization { scales, zero_points, axis })
 }
 
+/// Four-bit weights as int8. Each byte holds two, the earlier in its low bits.
+fn widened_halves(data: &[u8], shape: &[usize]) -> Result<Tensor> {
+    let count = Tensor::allowed_len(DType::I8, shape)?;
+    require!(count.div_ceil(2) == data.len(), "{} bytes do not fill an int4{shape:?} tensor", data.len());
+    let halves = data.iter().flat_map(|&byte| [(byte << 4).cast_signed() >> 4, byte.cast_signed() >> 4]);
+    Ok(Tensor::new(shape, halves.take(count).collect()))
+}
+
 impl File<'_> {
     /// The data of a tensor that no operator computes.
     pub(super) fn constant(&mut self, tensor: schema::Tensor<'_>, dtype: DType) -> Result<Tensor> {
         let shape: Result<Vec<usize>, _> = ints(tensor.shape()).into_iter().map(usize::try_from).collect();
         let shape = shape.map_err(|_| invalid!("a constant has a negative size"))?;
+        if tensor.element() == schema::ElementType::INT4 {
+            return widened_halves(&self.buffer(tensor.buffer())?, &shape);
+        }
         let key = (tensor.buffer(), dtype);
         if let Some(known) = self.data.get(&key) {
             return known.reshaped(&shape);
