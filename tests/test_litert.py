@@ -1,10 +1,10 @@
 """The real LiteRT runs the file of every golden model."""
 
-import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomllib
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 TESTDATA = Path(__file__).parent.parent / "testdata"

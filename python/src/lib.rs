@@ -97,7 +97,9 @@ impl Session {
     }
 
     fn signatures(&self) -> Vec<(String, Vec<Port>, Vec<Port>)> {
-        let ports = |own: Vec<xconv::runtime::TensorInfo>| own.into_iter().map(|port| (port.name, port.dtype, port.shape, port.quantization)).collect();
+        let ports = |own: Vec<xconv::runtime::TensorInfo>| {
+            own.into_iter().map(|port| (port.name, port.dtype, port.shape, port.quantization)).collect()
+        };
         self.model.signatures().into_iter().map(|own| (own.key, ports(own.inputs), ports(own.outputs))).collect()
     }
 
@@ -107,7 +109,12 @@ impl Session {
             let mut interpreter = self.interpreter.lock().unwrap_or_else(PoisonError::into_inner);
             let outputs = interpreter.run_signature(key, &inputs).map_err(error)?;
             let array = |(name, view): (&String, xconv::runtime::View<'_>)| {
-                (name.clone(), view.ty.dtype.name().to_owned(), view.ty.fixed_shape().unwrap_or_default(), view.bytes.to_vec())
+                (
+                    name.clone(),
+                    view.ty.dtype.name().to_owned(),
+                    view.ty.fixed_shape().unwrap_or_default(),
+                    view.bytes.to_vec(),
+                )
             };
             Ok(outputs.views().map(array).collect())
         })

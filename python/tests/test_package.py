@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 import xconv
 
 TESTDATA = Path(__file__).parents[2] / "testdata"

@@ -104,7 +104,9 @@ def convert(
     flags = [f"--{flag}={value}" for flag, value in single.items() if value is not None]
     for flag, values in repeated.items():
         flags += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
-    flags += [f"--{flag}" for flag, on in {"strict": strict, "per-tensor": per_tensor, "min-max": min_max}.items() if on]
+    flags += [
+        f"--{flag}" for flag, on in {"strict": strict, "per-tensor": per_tensor, "min-max": min_max}.items() if on
+    ]
     converted = Converted(_native.convert(model, flags, None if samples is None else map(_pack_sample, samples)))
     for warning in converted.report["warnings"]:
         warnings.warn(warning, stacklevel=2)

@@ -28,7 +28,7 @@ def draw(digit: int) -> np.ndarray:
 
 def data_set(count: int) -> tuple[np.ndarray, np.ndarray]:
     labels = np.arange(count) % 10
-    return np.stack([draw(label) for label in labels]), labels
+    return np.stack([draw(int(label)) for label in labels]), labels
 
 
 def network() -> keras.Model:

@@ -45,9 +45,9 @@ def indices_of_extremes(x: jax.Array, ties: jax.Array) -> tuple[Any, ...]:
 
 @module(Input([1, 2, 8, 8]))
 def channels_first_network(x: jax.Array) -> tuple[Any, ...]:
-    x = jax.nn.relu6(lax.conv(x, weights(4, 2, 3, 3), (1, 1), "SAME") + weights(4, 1, 1))
+    x = jax.nn.relu6(lax.conv(x, jnp.array(weights(4, 2, 3, 3)), (1, 1), "SAME") + weights(4, 1, 1))
     x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
-    x = lax.conv_general_dilated(x, weights(4, 1, 3, 3), (1, 1), "SAME", feature_group_count=4)
+    x = lax.conv_general_dilated(x, jnp.array(weights(4, 1, 3, 3)), (1, 1), "SAME", feature_group_count=4)
     x = lax.reduce_window(jax.nn.relu(x), 0.0, lax.add, (1, 1, 2, 2), (1, 1, 2, 2), "VALID") / 4
     return (jax.nn.softmax(x.mean((2, 3)) @ weights(4, 3) + weights(3)),)
 

@@ -27,7 +27,7 @@ def main() -> None:
         # JAX does not load the quant dialect, but reading an artifact does.
         stablehlo.deserialize_portable_artifact(context, stablehlo.serialize_portable_artifact_str("", VERSIONS[0]))
         module = parse("forms")
-        (HERE / "forms.generic.mlir").write_text(module.operation.get_asm(print_generic_op_form=True))
+        (HERE / "forms.generic.mlir").write_text(str(module.operation.get_asm(print_generic_op_form=True)))
         passmanager.PassManager.parse("builtin.module(stablehlo-legalize-to-hlo)").run(module.operation)
         (HERE / "forms.mhlo.mlir").write_text(str(module))
         for version in VERSIONS:

@@ -1,6 +1,6 @@
 //! Elementwise functions that TFLite has no operator for.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2};
 
 use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{Result, ValueId};
@@ -8,7 +8,8 @@ use xconv_ir::{Result, ValueId};
 use crate::builder::Builder;
 
 /// A minimax fit of `atanh(erf(x)) / x` as a polynomial in `x²`, up to `ERF_REACH`. The relative error of erf is 2e-7.
-const ERF: [f64; 7] = [1.3809236e-7, -5.5977343e-6, 8.717093e-5, -6.1845005e-4, -1.9349142e-4, 0.10276984, 1.1283792];
+const ERF: [f64; 7] =
+    [1.3809236e-7, -5.5977343e-6, 8.717093e-5, -6.1845005e-4, -1.9349142e-4, 0.10276984, FRAC_2_SQRT_PI];
 /// Past this, erf rounds to one.
 const ERF_REACH: f64 = 4.2;
 /// A minimax fit of `log(erfc(x) / t) + x²` as a polynomial in `t = 2 / (2 + x)`, for `x` from 0 to 10.

@@ -14,6 +14,7 @@ use crate::lower::{Call, Item};
 
 /// What is assumed of one of the loop's items.
 #[derive(Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a loop has few items")]
 enum Role {
     Unchanged,
     Carried { form: Form, first: ValueId, first_form: Form },

@@ -111,8 +111,10 @@ fn mitchell(x: f32) -> f32 {
     }
 }
 
-/// A kernel as a function of the distance, and how far it is sampled.
-fn kernel(name: &str) -> Result<(fn(f32) -> f32, f32)> {
+/// A function of the distance, and how far it is sampled.
+type Kernel = (fn(f32) -> f32, f32);
+
+fn kernel(name: &str) -> Result<Kernel> {
     Ok(match name.to_lowercase().as_str() {
         "lanczos1" => (|x| lanczos(1.0, x), 1.0),
         "lanczos3" => (|x| lanczos(3.0, x), 3.0),

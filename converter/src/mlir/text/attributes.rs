@@ -7,8 +7,11 @@ use super::{At, Failure, Parsed, Parser};
 use crate::mlir::elements::{Storage, unreadable};
 use crate::source::{Attribute, Attributes, ElementType};
 
-/// The letters of a convolution's three layouts, and the fields that they fill.
-const LAYOUTS: [(&str, [(&str, &str); 2], &str); 3] = [
+/// A letter of a layout, and the field that it fills.
+type Letter = (&'static str, &'static str);
+
+/// For each of a convolution's three layouts: what comes before it, its letters, and the field of its digits.
+const LAYOUTS: [(&str, [Letter; 2], &str); 3] = [
     ("", [("b", "input_batch_dimension"), ("f", "input_feature_dimension")], "input_spatial_dimensions"),
     (
         "x",

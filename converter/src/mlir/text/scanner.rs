@@ -90,7 +90,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn eat_word(&mut self, word: &str) -> bool {
-        let whole = self.sees(word) && !self.rest().bytes().nth(word.len()).is_some_and(continues_word);
+        let whole = self.sees(word) && !self.rest().as_bytes().get(word.len()).copied().is_some_and(continues_word);
         whole && self.eat(word)
     }
 
