@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 random = np.random.default_rng(0)
 
@@ -84,7 +85,9 @@ def test_every_body_agrees_with_the_fused_kernel(xconv, source, tmp_path, opset)
 def test_a_raised_model_gives_the_sources_answers(xconv, root, tmp_path, model):
     path = root / "testdata/hlo" / model
     xconv("convert", path, "-o", "raised", "--to", "saved-model")
-    assert b"Xla" not in (tmp_path / "raised/saved_model.pb").read_bytes()
+    graph = SavedModel.FromString((tmp_path / "raised/saved_model.pb").read_bytes()).meta_graphs[0].graph_def
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    assert [node.op for node in nodes if "Xla" in node.op] == []
     data = np.load(path.with_suffix(".npz"))
     for name, got in run_in_tensorflow(tmp_path / "raised", data).items():
         np.testing.assert_allclose(got, data[name][0], atol=1e-5, rtol=1e-5, err_msg=name)

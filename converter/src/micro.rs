@@ -8,7 +8,7 @@ use xconv_ir::{DType, Graph, Node, Op};
 use crate::{Error, Result};
 
 /// Operators, and the types of their data: `f` for float32, `i`, `l` and `b` for int32, int64 and bool, and `8` and `6`
-/// for quantized int8 and int16. `.ci/kernels.py` holds the rows for plain types against the real runtime.
+/// for quantized int8 and int16. `.ci/kernels.py` holds them against the real runtime.
 const KERNELS: &[(&str, &str)] = &[
     ("CEIL COS FLOOR FLOOR_DIV FLOOR_MOD LOG NEG ROUND SIN SQRT SQUARE EXP CUMSUM DIV", "f"),
     ("ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE ELU GATHER GATHER_ND HARD_SWISH L2_NORMALIZATION", "f8"),
@@ -44,10 +44,19 @@ pub(crate) fn fault(graph: &Graph, node: &Node) -> Option<String> {
     };
     let is_cast_type = |dtype| matches!(dtype, DType::F32 | DType::I8 | DType::I16 | DType::I32);
     let row = KERNELS.iter().find(|(names, _)| names.split(' ').any(|own| own == name));
+    let all = || node.inputs.iter().chain(&node.outputs).map(ty);
+    let most_axes = if matches!(name, "PRELU" | "STRIDED_SLICE") { 4 } else { 5 };
     let has_kernel = match node.op {
         _ if node.outputs.iter().any(|id| ty(id).fixed_shape().is_none()) => {
             return Some(format!("the size of {name}'s result depends on data"));
         }
+        _ if all().any(|ty| ty.element_count() == Some(0)) => return Some(format!("{name} takes no empty tensor")),
+        _ if all().any(|ty| ty.rank() > most_axes) => return Some(format!("{name} takes at most {most_axes} axes")),
+        Op::Gather { .. } | Op::GatherNd if ty(&node.inputs[1]).dtype == DType::I64 => {
+            return Some(format!("{name} has no kernel for int64 indices"));
+        }
+        // Its kernel pads with a stored zero rather than a real one.
+        Op::SpaceToBatch if code == '8' => false,
         Op::If | Op::While | Op::AssignVariable { .. } | Op::Quantize { .. } => true,
         Op::Dequantize => data.dtype != DType::F16,
         Op::Cast { to } => is_cast_type(data.dtype) && is_cast_type(to),

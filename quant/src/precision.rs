@@ -1,6 +1,6 @@
 //! Decides for each operator whether it runs on int8, on int16 or in float. The guards are here.
 
-use xconv_ir::op::{Binary, Comparison, Unary};
+use xconv_ir::op::{Binary, Comparison, Reduction, Unary};
 use xconv_ir::{Node, Op, ValueId};
 use xconv_templates::Output;
 
@@ -96,7 +96,7 @@ impl Chooser<'_> {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable integer {name}")));
         } else if role == Role::Layer && (varies(first_parameter) || varies(bias_position(&node.op))) {
             return Err((NoteKind::NoKernel, format!("since the weights of {name} are not constant")));
-        } else if wanted == Precision::Int16 && !has_int16 {
+        } else if wanted == Precision::Int16 && (!has_int16 || self.is_new_in_int16(node)) {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable 16-bit {name}")));
         } else if is_widened && !facts.settings.strict && self.bends_sharply(node) {
             return Err((NoteKind::NoKernel, "since 16 bits are too few for a logarithm or an inverse root".into()));
@@ -164,6 +164,15 @@ impl Chooser<'_> {
                 format!("since TFLite's integer {} cannot take these operands", node.op.name()),
             )),
         }
+    }
+
+    fn is_new_in_int16(&self, node: &Node) -> bool {
+        !self.facts.settings.is_recent
+            && match node.op {
+                Op::Unary(Unary::Gelu | Unary::GeluTanh) | Op::Reduce { kind: Reduction::Sum, .. } => true,
+                Op::Softmax { .. } => self.facts.graph[node.inputs[0]].ty.rank() > 4,
+                _ => false,
+            }
     }
 
     /// The integer `DIV` stops the run on a zero, and overflows if its factor is under 64. `SQRT` stops it on a negative.

@@ -61,7 +61,10 @@ pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Set
             && node.outputs.first().is_some_and(|&y| is_real(graph, y))
             && !settings.keeps_float(&node.location);
         let clamp = if is_open {
-            as_product(graph, &mut node);
+            // A product by a scalar broadcasts, which the kernels do on fewer axes.
+            if graph[node.outputs[0]].ty.rank() <= if settings.is_recent { 6 } else { 4 } {
+                as_product(graph, &mut node);
+            }
             unfuse_activation(graph, &mut node, families)
         } else {
             None

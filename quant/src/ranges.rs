@@ -11,6 +11,8 @@ use crate::role::{Role, activation, clamp_bounds, constant, is_real, real_inputs
 
 /// A result's step is at least this share of one step of its operands. Runtimes refuse a factor of 256 between them.
 const LEAST_STEP_SHARE: f32 = 1.0 / 32.0;
+/// A softmax cannot tell finer scores apart, and its kernels abort on a step under 2⁻²⁶.
+const LEAST_SCORE_SPAN: f32 = 1e-3;
 /// A range that its readers cut to under this share held a mask.
 const MASKED_SHARE: f32 = 1e-2;
 
@@ -41,12 +43,14 @@ fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Opt
         let least = least_span(facts, node, &needed).unwrap_or(0.0);
         for id in real_outputs(facts.graph, node) {
             let (Some(seen), Some(range)) = (seen[id.0], &mut needed[id.0]) else { continue };
-            let feeds_softmax = facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. }));
+            let feeds_softmax =
+                facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. } | Op::LogSoftmax));
             if feeds_softmax && range.span() < MASKED_SHARE * seen.span() {
                 notes.add(NoteKind::Mask, "kept an attention mask out of the range", &node.location);
             } else if seen.span() == 0.0 && facts.statistics(id).is_some() {
                 notes.add(NoteKind::ZeroRange, "zero in every sample, so given a safe scale", &node.location);
             }
+            let least = if feeds_softmax { least.max(LEAST_SCORE_SPAN) } else { least };
             if range.span() < least {
                 *range = if range.span() > 0.0 { range.times(least / range.span()) } else { Range::new(0.0, least) };
             }
@@ -106,6 +110,7 @@ fn least_span(facts: &Facts<'_>, node: &Node, needed: &[Option<Range>]) -> Optio
             span(0)? * span(1)? / 255.0
         }
         (Op::Binary(..), Role::Free) => span(0)?.max(span(1)?),
+        (Op::Reduce { .. }, Role::Free) => span(0)? / 512.0,
         (Op::Unary(Unary::HardSwish), _) => span(0)? / 2.0,
         (_, Role::Layer) if needed[node.outputs[0].0]?.span() < 1e-3 * span(0)? => {
             span(0)? * Range::of(constant(facts.graph, node.inputs[1])?).magnitude() / 127.0

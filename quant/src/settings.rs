@@ -76,7 +76,7 @@ pub struct Settings<'a> {
     pub per_tensor: bool,
     /// For runtimes whose dense layers take one scale.
     pub dense_per_tensor: bool,
-    /// Whether the runtime is a recent LiteRT, which has integer `DIV` and `SQRT`.
+    /// Whether the runtime is a recent LiteRT, which has more integer kernels than operator versions tell.
     pub is_recent: bool,
     pub min_max: bool,
     pub min_sqnr: Option<f64>,

@@ -83,7 +83,7 @@ pub(crate) fn quantize(
     let bias = node.inputs.get(bias_position(&node.op)).and_then(|&id| constant(facts.graph, id));
     let reaches = filter.each_channel(|_, weights| Range::of(weights).magnitude());
     let grid = facts.trained.get(&node.inputs[1]);
-    let is_per_channel = has_channel_scales(facts, node, formats.is_none());
+    let is_per_channel = has_channel_scales(facts, node, formats.map(|[x, _]| x.dtype));
     let trained = grid.and_then(|grid| trained_scales(grid, &filter, &reaches, is_per_channel));
     if grid.is_some() && trained.is_none() {
         notes.add(
@@ -130,15 +130,18 @@ pub(crate) fn quantize(
     Some((Stored { tensor, quantization: listed(&scales, filter.axis) }, bias))
 }
 
-fn has_channel_scales(facts: &Facts<'_>, node: &Node, is_hybrid: bool) -> bool {
+/// `input` is the integer type of the activations, if they have one.
+fn has_channel_scales(facts: &Facts<'_>, node: &Node, input: Option<DType>) -> bool {
     let function = facts.families.function(facts.graph, node, Output::Int8);
     let asks = function
         .and_then(|function| function.pattern())
         .is_none_or(|pattern| pattern.operands[1] == Operand::PerChannel);
     let is_dense = matches!(node.op, Op::FullyConnected { .. });
     // TFLite's hybrid depthwise kernel has no other form.
-    let needs = is_hybrid && matches!(node.op, Op::DepthwiseConv2D(_));
-    needs || asks && !facts.settings.per_tensor && !(is_dense && facts.settings.dense_per_tensor)
+    let needs = input.is_none() && matches!(node.op, Op::DepthwiseConv2D(_));
+    // TFLite 2.14 takes a 16-bit dense layer with a scale for each channel, and gives wrong results.
+    let lacks = facts.settings.dense_per_tensor || input == Some(DType::I16) && !facts.settings.is_recent;
+    needs || asks && !facts.settings.per_tensor && !(is_dense && lacks)
 }
 
 /// The scale of each channel, if the trained weights are whole steps of it that fit in 8 symmetric bits.

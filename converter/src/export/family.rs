@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xconv_ir::op::{Activation, Convolution};
+use xconv_ir::op::Convolution;
 use xconv_ir::{DType, Graph, Node, Op, Quantization, Tensor, Type, invalid};
 use xconv_templates::{Function, Instances, Library, Operand, Opset, Output, Pattern};
 
@@ -20,13 +20,15 @@ type Keys = Vec<(&'static str, String)>;
 pub(super) struct Families<'l> {
     library: &'l Library,
     opset: Opset,
+    chains: xconv_quant::Families<'l>,
     instances: Instances<'l>,
     functions: BTreeMap<String, Region>,
 }
 
 impl<'l> Families<'l> {
     pub fn new(library: &'l Library, opset: Opset) -> Self {
-        Self { library, opset, instances: Instances::new(library), functions: BTreeMap::new() }
+        let chains = xconv_quant::Families::new(library, opset);
+        Self { library, opset, chains, instances: Instances::new(library), functions: BTreeMap::new() }
     }
 
     /// The functions that were called, and those that they call.
@@ -34,22 +36,19 @@ impl<'l> Families<'l> {
         self.functions
     }
 
-    /// Calls the first function that stands for `node`, if there is one. A `real` result is float32.
+    /// Calls the function that stands for `node`, if there is one. A `real` result is float32.
     pub fn call(&mut self, scope: &mut Scope<'_>, node: &Node, real: bool) -> Result<Option<Id>> {
         let graph = scope.graph;
         let Some(result) = node.outputs.first().map(|&id| &graph[id].ty).filter(|ty| is_int8(ty, false)) else {
             return Ok(None);
         };
         let output = if real { Output::Float32 } else { Output::Int8 };
-        let mut functions = self.library.functions().iter().filter(|function| function.opset() == self.opset);
-        let Some((function, pattern)) = functions.find_map(|function| {
-            let pattern = function.pattern().filter(|pattern| pattern.output == output && fits(pattern, graph, node));
-            pattern.map(|pattern| (function, pattern))
-        }) else {
-            return Ok(None);
-        };
+        let function = self.chains.function(graph, node, output);
+        let fitting = function.and_then(Function::pattern).filter(|pattern| fits(pattern, graph, node));
+        let Some((function, pattern)) = function.zip(fitting) else { return Ok(None) };
 
-        let mut arguments: Vec<Id> = node.inputs.iter().map(|&id| scope.value(id)).collect();
+        // A bias of zeros may have been left out.
+        let mut arguments: Vec<Id> = node.inputs[..pattern.operands.len()].iter().map(|&id| scope.value(id)).collect();
         let (body, channels) = (&scope.body, result.shape.last().and_then(|size| size.fixed()));
         if let Op::Conv3D(conv) = &node.op {
             arguments[1] = undilated(body, arguments[1], conv.dilations)?;
@@ -60,7 +59,7 @@ impl<'l> Families<'l> {
                 .extend(graph[id].ty.quantization.iter().flat_map(|scales| scale_and_zero(body, scales, channels)));
         }
         arguments.extend(result.quantization.iter().flat_map(|scales| scale_and_zero(body, scales, None)));
-        let value = self.invoke(body, function, &keys(graph, node), &arguments, stored_type(result).shape)?;
+        let value = self.invoke(body, function, &keys(graph, node, pattern), &arguments, stored_type(result).shape)?;
         // A trained range may stand for an activation, so a float result keeps to it too.
         Ok(Some(real_range(result).filter(|_| real).map_or(value, |[low, high]| body.clamp(value, low, high))))
     }
@@ -123,14 +122,9 @@ fn scale_and_zero(body: &Body, quantization: &Quantization, channels: Option<usi
     [body.constant(Tensor::new(shape, scales)), body.constant(Tensor::new(shape, zeros))]
 }
 
+/// Whether the operands are quantized as the function expects.
 fn fits(pattern: &Pattern, graph: &Graph, node: &Node) -> bool {
     let result = &graph[node.outputs[0]].ty;
-    let keeps_axes = matches!(node.op, Op::FullyConnected { .. }) && result.rank() != 2;
-    let becomes = [node.op.name()].into_iter().chain(keeps_axes.then_some("keep_num_dims"));
-    let activation = node.op.clone().activation_mut().map_or(Activation::None, |activation| *activation);
-    let fused = [Activation::Relu, Activation::Relu6, Activation::ReluN1To1]
-        .into_iter()
-        .find(|activation| pattern.replaces[1..].contains(&format!("{activation:?}")));
     let operand_fits = |(&id, kind): (&xconv_ir::ValueId, &Operand)| {
         let ty = &graph[id].ty;
         let is_symmetric = ty.quantization.iter().flat_map(|scales| &scales.zero_points).all(|&zero| zero == 0);
@@ -143,13 +137,10 @@ fn fits(pattern: &Pattern, graph: &Graph, node: &Node) -> bool {
             _ => ty.quantization.is_none(),
         }
     };
-    pattern.becomes.split_whitespace().eq(becomes)
-        && fused.unwrap_or_default() == activation
-        && pattern.operands.len() == node.inputs.len()
-        && node.inputs.iter().zip(&pattern.operands).all(operand_fits)
+    node.inputs.iter().zip(&pattern.operands).all(operand_fits)
 }
 
-fn keys(graph: &Graph, node: &Node) -> Keys {
+fn keys(graph: &Graph, node: &Node, pattern: &Pattern) -> Keys {
     fn window<const N: usize>(conv: &Convolution<N>, dilations: [usize; N]) -> Keys {
         let list = |values: [usize; N]| values.map(|value| value.to_string()).join(", ");
         let padding = padding_name(conv.padding).to_owned();
@@ -159,8 +150,7 @@ fn keys(graph: &Graph, node: &Node) -> Keys {
     let depth = node.inputs.first().and_then(|&id| last_size(id));
     let weights_depth = node.inputs.get(1).and_then(|&id| last_size(id));
     let last_axis = graph[node.outputs[0]].ty.rank().checked_sub(1);
-    let mut numbers =
-        vec![("channels", last_size(node.outputs[0])), ("last_axis", last_axis), ("scale_axis", last_axis)];
+    let mut numbers = vec![("channels", last_size(node.outputs[0])), ("last_axis", last_axis)];
     let mut keys = match &node.op {
         Op::Conv2D(conv) | Op::TransposeConv2D(conv) => {
             numbers.push(("groups", depth.zip(weights_depth).and_then(|(all, each)| all.checked_div(each))));
@@ -184,6 +174,8 @@ fn keys(graph: &Graph, node: &Node) -> Keys {
         }
         _ => Keys::new(),
     };
+    let scale_axis = last_axis.filter(|_| pattern.operands.contains(&Operand::PerChannel));
+    keys.push(("scale_axis", scale_axis.map_or("-1".into(), |axis| axis.to_string())));
     keys.extend(numbers.into_iter().filter_map(|(key, number)| Some((key, number?.to_string()))));
     keys
 }

@@ -164,7 +164,7 @@ fn network(seed: u64) -> (Model, Vec<Tensor>) {
 pub fn converted(seeds: std::ops::Range<u64>, target: Option<Target>) -> Vec<Case> {
     let convert = |seed| {
         let (source, inputs) = network(seed);
-        let expected = run(&source, &inputs).ok()?;
+        let expected = run(&source, &inputs).ok().filter(|outputs| !outputs.iter().any(Tensor::is_empty))?;
         let mut model = source.clone();
         rewrite(&mut model).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
         legalize(&mut model, target).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));

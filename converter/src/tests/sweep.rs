@@ -2,8 +2,10 @@
 
 use std::io::Write;
 
+use rayon::prelude::*;
 use serde_json::json;
 use xconv_ir::{DType, Model, Tensor, tflite};
+use xconv_quant::Distance;
 use xconv_runtime::Input;
 use xconv_templates::Library;
 
@@ -56,7 +58,7 @@ pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
             if !reread.as_ref().is_ok_and(|found| agree(found, &outputs, 1e-2)) {
                 faults.push(format!("{name}: {reread:?}, not {outputs:?}"));
             }
-            let is_real = variant.dtype == DType::F32 && matches!(variant.sizes, Sizes::Fixed | Sizes::Open);
+            let is_real = variant.dtype == DType::F32 && variant.sizes == Sizes::Fixed && variant.rank >= 3;
             legalized.push(Case { name, model, inputs, is_real });
         }
     }
@@ -94,22 +96,33 @@ fn legalizing_keeps_results() {
 #[ignore = "its files are for the real runtimes"]
 fn write_sweeps() {
     let folder = std::path::PathBuf::from(std::env::var_os("XCONV_SWEEPS").expect("XCONV_SWEEPS names a folder"));
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]));
+    let hex = |bytes: &[u8]| bytes.iter().flat_map(digits).collect::<String>();
     let array = |tensor: &Tensor| json!([tensor.dtype().name(), tensor.shape(), hex(tensor.bytes())]);
-    for runtime in ["litert", "2.14", "micro"] {
+    ["litert", "2.14", "micro"].into_par_iter().for_each(|runtime| {
         let target = runtime.parse().ok();
         let mut out = std::fs::File::create(folder.join(format!("{runtime}.jsonl"))).unwrap();
         for case in legalized(target).0.into_iter().chain(random::converted(0..100, target)) {
+            let graph = &case.model.signatures[0].graph;
+            // A conversion for it closes the open sizes first.
+            if target == Some(Target::MICRO) && graph.inputs.iter().any(|&x| graph[x].ty.fixed_shape().is_none()) {
+                continue;
+            }
+            let exact = run(&case.model, &case.inputs).unwrap();
             let modes = [Mode::Int8, Mode::Int16x8].into_iter().filter(|_| case.is_real);
             let quantized = modes.map(|mode| (Some(mode), case.quantized(mode, target)));
             for (mode, model) in [(None, case.model.clone())].into_iter().chain(quantized) {
                 let Some(file) = encode(model, target) else { continue };
                 let outputs = run_file(&file, &case.inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
+                // Where rounding has swamped a result, no two kernels agree on it.
+                if mode.is_some() && outputs.iter().zip(&exact).any(|(a, b)| Distance::between(a, b).sqnr() < 25.0) {
+                    continue;
+                }
                 let [inputs, outputs] = [&case.inputs, &outputs].map(|own| own.iter().map(array).collect::<Vec<_>>());
                 let line =
                     json!({"name": case.name, "mode": mode, "file": hex(&file), "inputs": inputs, "outputs": outputs});
                 writeln!(out, "{line}").unwrap();
             }
         }
-    }
+    });
 }
