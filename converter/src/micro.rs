@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use xconv_ir::tflite::Encoded;
-use xconv_ir::{DType, Graph, Node, Op};
+use xconv_ir::{DType, Graph, Node, Op, Tensor};
 
 use crate::{Error, Result};
 
@@ -55,8 +55,9 @@ pub(crate) fn fault(graph: &Graph, node: &Node) -> Option<String> {
         Op::Gather { .. } | Op::GatherNd if ty(&node.inputs[1]).dtype == DType::I64 => {
             return Some(format!("{name} has no kernel for int64 indices"));
         }
-        // Its kernel pads with a stored zero rather than a real one.
-        Op::SpaceToBatch if code == '8' => false,
+        Op::SpaceToBatch if graph[node.inputs[2]].constant.as_ref().and_then(Tensor::splat) != Some(0.0) => {
+            return Some(format!("{name} leaves its padding undefined"));
+        }
         Op::If | Op::While | Op::AssignVariable { .. } | Op::Quantize { .. } => true,
         Op::Dequantize => data.dtype != DType::F16,
         Op::Cast { to } => is_cast_type(data.dtype) && is_cast_type(to),

@@ -2,7 +2,7 @@
 
 use xconv_ir::op::{Binary, Comparison, Extreme, Reduction, Unary};
 use xconv_ir::shape::broadcast;
-use xconv_ir::{DType, Dim, Op, Result, ValueId, unsupported};
+use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, unsupported};
 
 use super::{Site, one};
 use crate::builder::Builder;
@@ -66,6 +66,15 @@ pub(super) fn conform(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         (&Op::BatchMatMul { transpose_x: true, transpose_y, asymmetric_inputs }, &[_, y]) if site.is_old => {
             let op = Op::BatchMatMul { transpose_x: false, transpose_y, asymmetric_inputs };
             one(b.op(op, &[b.move_axis(x, b.rank(x) - 1, b.rank(x) - 2)?, y]))
+        }
+        // The kernel for microcontrollers pads with whatever its arena held.
+        (Op::SpaceToBatch, &[_, block, margins]) if site.is_old && b.splat(margins) != Some(0.0) => {
+            let Some(known) = b.tensor(margins) else { return Ok(None) };
+            let sizes: Vec<usize> = known.to_i64s().into_iter().map(|size| size as usize).collect();
+            let mut amounts = [&[[0, 0]], sizes.as_chunks().0].concat();
+            amounts.resize(b.rank(x), [0, 0]);
+            let none = b.constant(Tensor::filled(DType::I32, known.shape(), 0.0)?);
+            (!known.is_empty()).then(|| site.again(&[b.pad(x, &amounts, None)?, block, none])).transpose()
         }
         (Op::GatherNd, &[_, indices]) if b.shape(indices).last() == Some(&Dim::Fixed(0)) => {
             one(b.broadcast_to(x, &b.shape(site.again(site.inputs)?[0])))

@@ -11,6 +11,9 @@ use crate::aligned::ALIGNMENT;
 /// A fuzzer learns nothing more from a larger model.
 const MAX_ARENA_BYTES: usize = if cfg!(fuzzing) { 16 << 20 } else { 8 << 30 };
 
+/// The steps in a period of [`place`].
+const PERIOD: usize = 256;
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Role {
     Input(usize),
@@ -82,11 +85,24 @@ fn place(requests: &[(usize, Life)]) -> Result<Vec<Range<usize>>> {
     let mut order: Vec<usize> = (0..requests.len()).filter(|&index| requests[index].0 > 0).collect();
     order.sort_by_key(|&index| Reverse(requests[index].0));
     let mut ranges = vec![0..0; requests.len()];
-    let mut placed: Vec<(Range<usize>, Life)> = Vec::new();
+    // The requests that are placed, under each period that they live in, so that a long plan takes linear time.
+    let periods = |life: Life| life.first / PERIOD..=life.last / PERIOD;
+    let mut placed = vec![Vec::new(); requests.iter().map(|(_, life)| life.last / PERIOD + 1).max().unwrap_or(0)];
     for index in order {
         let (size, life) = requests[index];
+        let mut neighbours: Vec<&Range<usize>> = Vec::new();
+        for period in periods(life) {
+            // Each is met once, in the period where the two lives begin to overlap.
+            let meets = |other: Life| {
+                let first = other.first.max(life.first);
+                first <= other.last.min(life.last) && first / PERIOD == period
+            };
+            let others = placed[period].iter().filter(|&&other: &&usize| meets(requests[other].1));
+            neighbours.extend(others.map(|&other| &ranges[other]));
+        }
+        neighbours.sort_by_key(|taken| taken.start);
         let mut start = 0usize;
-        for (taken, _) in placed.iter().filter(|(_, other)| other.first <= life.last && life.first <= other.last) {
+        for taken in neighbours {
             if start.saturating_add(size) <= taken.start {
                 break;
             }
@@ -94,7 +110,7 @@ fn place(requests: &[(usize, Life)]) -> Result<Vec<Range<usize>>> {
         }
         require!(start.saturating_add(size) <= MAX_ARENA_BYTES, "the activations are over the limit of 8 GiB");
         ranges[index] = start..start + size;
-        placed.insert(placed.partition_point(|(taken, _)| taken.start <= start), (start..start + size, life));
+        placed[periods(life)].iter_mut().for_each(|period| period.push(index));
     }
     Ok(ranges)
 }
@@ -120,8 +136,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..256 {
             let draw = |random: &mut fastrand::Rng| {
-                let first = random.usize(..20);
-                (random.usize(..500), Life { first, last: first + random.usize(..6) })
+                let first = random.usize(..20) * PERIOD / 4;
+                (random.usize(..500), Life { first, last: first + random.usize(..8) * PERIOD / 4 })
             };
             let requests: Vec<_> = (0..random.usize(..40)).map(|_| draw(&mut random)).collect();
             let ranges = place(&requests).unwrap();

@@ -9,7 +9,7 @@ use bytemuck::Zeroable;
 use xconv_ir::Result;
 
 use super::layer::Layer;
-use super::rescale::{Fixed, Float, Rescale};
+use super::rescale::{Fixed, Float, Rectified, Rescale};
 use super::tail::Tail;
 use crate::Rounding;
 use crate::kernel::{Buffers, Kernel};
@@ -272,6 +272,7 @@ fn block<S: Simd>(s: S, geometry: &Geometry, layer: &Layer<'_>, first: usize, ro
     let first = first.min(geometry.channels.saturating_sub(S::BYTES));
     let channels = Channels { simd: s, layer, range: first..geometry.channels.min(first + S::BYTES) };
     match rounding {
+        Rounding::Reference if layer.is_rectified() => shaped::<S, Rectified<S>>(&channels, geometry),
         Rounding::Reference => shaped::<S, Fixed<S>>(&channels, geometry),
         Rounding::Fast => shaped::<S, Float<S>>(&channels, geometry),
     }

@@ -38,6 +38,11 @@ impl<'a> Layer<'a> {
         self.factors.len()
     }
 
+    /// Whether [`Rectified`](super::rescale::Rectified) gives the reference's bytes.
+    pub fn is_rectified(&self) -> bool {
+        self.output.low >= self.output.zero_point && self.factors.iter().all(|&factor| factor < 0.24)
+    }
+
     /// The weights of a column, if they are stored together.
     pub fn filter(&self, column: usize) -> &'a [i8] {
         let depth = self.weights.len() / self.columns();

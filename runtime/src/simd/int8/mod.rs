@@ -20,7 +20,7 @@ use self::depthwise::Depthwise;
 use self::layer::Layer;
 use self::matmul::MatMul;
 use self::pool::{Pool, RowSums};
-use self::rescale::{Double, Fixed, Float};
+use self::rescale::{Double, Fixed, Float, Rectified};
 use self::softmax::Softmax;
 pub(super) use self::tail::Table;
 use self::tail::Tail;
@@ -118,6 +118,7 @@ fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, option
     match (rounding, call.op) {
         (Rounding::Fast, _) => Convolution::<S, Float<S>>::new(s, geometry, &layer, tail).map(boxed),
         (_, Op::FullyConnected { .. }) => Convolution::<S, Double<S>>::new(s, geometry, &layer, tail).map(boxed),
+        _ if layer.is_rectified() => Convolution::<S, Rectified<S>>::new(s, geometry, &layer, tail).map(boxed),
         _ => Convolution::<S, Fixed<S>>::new(s, geometry, &layer, tail).map(boxed),
     }
 }

@@ -15,6 +15,11 @@ pub(super) fn fits(terms: usize, bias: i32, factor: f64) -> bool {
     factor >= 0.0 && largest * factor < 2f64.powi(30)
 }
 
+/// Past 31 bits nothing is left, which a multiplier of zero says as well.
+fn shiftable(multiplier: Multiplier) -> Multiplier {
+    if multiplier.shift >= -31 { multiplier } else { Multiplier::new(0.0) }
+}
+
 /// A [`Multiplier`] in each lane.
 #[derive(Clone, Copy)]
 pub(super) struct Fixed<S: Simd> {
@@ -26,8 +31,7 @@ pub(super) struct Fixed<S: Simd> {
 
 impl<S: Simd> Fixed<S> {
     pub fn of(each: impl Fn(usize) -> Multiplier) -> Self {
-        // Past 31 bits nothing is left, which a multiplier of zero says as well.
-        let each = |lane| Some(each(lane)).filter(|own| own.shift >= -31).unwrap_or(Multiplier::new(0.0));
+        let each = |lane| shiftable(each(lane));
         let right = |lane| -each(lane).shift.min(0);
         Self {
             left: build(|lane| each(lane).shift.max(0) % 32),
@@ -52,6 +56,33 @@ impl<S: Simd> Rescale<S> for Fixed<S> {
     #[inline(always)]
     fn apply(&self, s: S, sums: S::Vector) -> S::Vector {
         s.shift_right_rounding(s.mul_high(s.shift_left(sums, self.left), self.multiplier), self.right, self.half)
+    }
+}
+
+/// [`Fixed`] in half the instructions, for a layer that clamps its negative results away. How those round is then
+/// of no account, so the second rounding is a sum and a shift.
+#[derive(Clone, Copy)]
+pub(super) struct Rectified<S: Simd> {
+    multiplier: S::Vector,
+    right: S::Vector,
+    half: S::Vector,
+}
+
+impl<S: Simd> Rescale<S> for Rectified<S> {
+    fn new(factor: &dyn Fn(usize) -> f64) -> Self {
+        let multipliers: Vec<Multiplier> = (0..S::LANES).map(|lane| shiftable(Multiplier::new(factor(lane)))).collect();
+        // `mul_upper` shifts by one bit. A factor under 1/4 has at least one more to go, unless it is zero.
+        let right = |lane: usize| (-multipliers[lane].shift - 1).max(1);
+        Self {
+            multiplier: build(|lane| multipliers[lane].multiplier),
+            right: build(right),
+            half: build(|lane| 1 << (right(lane) - 1)),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(&self, s: S, sums: S::Vector) -> S::Vector {
+        s.shift_right(s.add(s.mul_upper(sums, self.multiplier), self.half), self.right)
     }
 }
 

@@ -7,6 +7,9 @@ use bytemuck::{Pod, cast, pod_read_unaligned};
 use super::{Quad, SATURATING, Simd, UNDER_HALF, quad};
 use crate::options::{Isa, IsaKind};
 
+/// The shuffle that copies each odd 32-bit lane over the even one before it.
+pub(super) const ODD_LANES: i32 = 0b11_11_01_01;
+
 /// The operations that 256-bit vectors do differently when the CPU has AVX-512.
 ///
 /// # Safety
@@ -145,6 +148,7 @@ impl<E: Extension> Simd for Avx2<E> {
         fn sub(a: __m256i, b: __m256i) -> __m256i { _mm256_sub_epi32(a, b) }
         fn mul(a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
         fn shift_left(a: __m256i, bits: __m256i) -> __m256i { _mm256_sllv_epi32(a, bits) }
+        fn shift_right(a: __m256i, bits: __m256i) -> __m256i { _mm256_srav_epi32(a, bits) }
         fn shift_right_rounding(a: __m256i, bits: __m256i, half: __m256i) -> __m256i {
             _mm256_sign_epi32(_mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(a), half), bits), a)
         }
@@ -153,6 +157,12 @@ impl<E: Extension> Simd for Avx2<E> {
             let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
             let odd = _mm256_add_epi64(_mm256_mul_epi32(_mm256_srli_epi64::<32>(a), _mm256_srli_epi64::<32>(b)), half);
             _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd))
+        }
+        fn mul_upper(a: __m256i, b: __m256i) -> __m256i {
+            let half = _mm256_set1_epi64x(1 << 30);
+            let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
+            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<ODD_LANES>(a), _mm256_shuffle_epi32::<ODD_LANES>(b));
+            _mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<ODD_LANES>(even), _mm256_add_epi64(odd, half))
         }
 
         fn to_floats(a: __m256i) -> __m256 { _mm256_cvtepi32_ps(a) }

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use super::avx2::{Avx2, Extension};
+use super::avx2::{Avx2, Extension, ODD_LANES};
 use super::{Quad, SATURATING, Simd, UNDER_HALF, quad};
 use crate::options::{Isa, IsaKind};
 
@@ -145,6 +145,7 @@ impl Simd for Avx512 {
         fn mul(a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn sum(a: __m512i) -> i32 { _mm512_reduce_add_epi32(a) }
         fn shift_left(a: __m512i, bits: __m512i) -> __m512i { _mm512_sllv_epi32(a, bits) }
+        fn shift_right(a: __m512i, bits: __m512i) -> __m512i { _mm512_srav_epi32(a, bits) }
         fn shift_right_rounding(a: __m512i, bits: __m512i, half: __m512i) -> __m512i {
             let magnitude = _mm512_srlv_epi32(_mm512_add_epi32(_mm512_abs_epi32(a), half), bits);
             _mm512_mask_sub_epi32(magnitude, _mm512_movepi32_mask(a), _mm512_setzero_si512(), magnitude)
@@ -154,6 +155,12 @@ impl Simd for Avx512 {
             let even = _mm512_add_epi64(_mm512_mul_epi32(a, b), half);
             let odd = _mm512_add_epi64(_mm512_mul_epi32(_mm512_srli_epi64::<32>(a), _mm512_srli_epi64::<32>(b)), half);
             _mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64::<31>(even), _mm512_add_epi64(odd, odd))
+        }
+        fn mul_upper(a: __m512i, b: __m512i) -> __m512i {
+            let half = _mm512_set1_epi64(1 << 30);
+            let even = _mm512_add_epi64(_mm512_mul_epi32(a, b), half);
+            let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<ODD_LANES>(a), _mm512_shuffle_epi32::<ODD_LANES>(b));
+            _mm512_mask_shuffle_epi32::<ODD_LANES>(_mm512_add_epi64(odd, half), 0x5555, even)
         }
 
         fn to_floats(a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }

@@ -173,10 +173,13 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sum(self, a: Self::Vector) -> i32;
     fn shift_left(self, a: Self::Vector, bits: Self::Vector) -> Self::Vector;
+    fn shift_right(self, a: Self::Vector, bits: Self::Vector) -> Self::Vector;
     /// Divides by `2^bits` with halves away from zero. `half` is half that power, rounded down.
     fn shift_right_rounding(self, a: Self::Vector, bits: Self::Vector, half: Self::Vector) -> Self::Vector;
     /// `(a * b + 2^30) >> 31`, for `b` that is not negative.
     fn mul_high(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Half of [`Simd::mul_high`], rounded down. On x86 it is the cheaper, since it is a product's upper word.
+    fn mul_upper(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
     fn to_floats(self, a: Self::Vector) -> Self::Floats;
     fn add_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;

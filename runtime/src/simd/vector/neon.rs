@@ -95,12 +95,14 @@ impl Simd for Neon {
         fn mul(a: int32x4_t, b: int32x4_t) -> int32x4_t { vmulq_s32(a, b) }
         fn sum(a: int32x4_t) -> i32 { vaddvq_s32(a) }
         fn shift_left(a: int32x4_t, bits: int32x4_t) -> int32x4_t { vshlq_s32(a, bits) }
+        fn shift_right(a: int32x4_t, bits: int32x4_t) -> int32x4_t { vshlq_s32(a, vnegq_s32(bits)) }
         fn shift_right_rounding(a: int32x4_t, bits: int32x4_t, _half: int32x4_t) -> int32x4_t {
             // `srshl` rounds halves up, so a negative number loses one first, unless nothing is shifted.
             let left = vnegq_s32(bits);
             vrshlq_s32(vqaddq_s32(a, vshrq_n_s32::<31>(vandq_s32(a, left))), left)
         }
         fn mul_high(a: int32x4_t, b: int32x4_t) -> int32x4_t { vqrdmulhq_s32(a, b) }
+        fn mul_upper(a: int32x4_t, b: int32x4_t) -> int32x4_t { vshrq_n_s32::<1>(vqrdmulhq_s32(a, b)) }
 
         fn to_floats(a: int32x4_t) -> float32x4_t { vcvtq_f32_s32(a) }
         fn add_floats(a: float32x4_t, b: float32x4_t) -> float32x4_t { vaddq_f32(a, b) }

@@ -59,6 +59,7 @@ impl Simd for Portable {
         fn mul(a: Vector, b: Vector) -> Vector { zip(a, b, i32::wrapping_mul) }
         fn sum(a: Vector) -> i32 { a.into_iter().fold(0, i32::wrapping_add) }
         fn shift_left(a: Vector, bits: Vector) -> Vector { zip(a, bits, |a, bits| a << bits) }
+        fn shift_right(a: Vector, bits: Vector) -> Vector { zip(a, bits, |a, bits| a >> bits) }
         fn shift_right_rounding(a: Vector, bits: Vector, half: Vector) -> Vector {
             from_fn(|lane| {
                 let magnitude = (a[lane].unsigned_abs() + half[lane] as u32) >> bits[lane];
@@ -68,6 +69,7 @@ impl Simd for Portable {
         fn mul_high(a: Vector, b: Vector) -> Vector {
             zip(a, b, |a, b| ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32)
         }
+        fn mul_upper(a: Vector, b: Vector) -> Vector { Portable.mul_high(a, b).map(|high| high >> 1) }
 
         fn to_floats(a: Vector) -> Floats { a.map(|a| a as f32) }
         fn add_floats(a: Floats, b: Floats) -> Floats { zip(a, b, |a, b| a + b) }
