@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use xconv_ir::{Graph, Model, tflite};
+use rayon::prelude::*;
+use xconv_ir::{Bytes, Graph, Model, Tensor, tflite};
+use xconv_templates::Library;
 
 use crate::export::Program;
 use crate::legalize::{legalize, separate_outputs};
@@ -35,7 +37,6 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
     };
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
-
         closes_sizes: options.target == Some(crate::Target::MICRO),
         is_integer: options.quantize.mode.is_some_and(crate::Mode::is_integer),
     };
@@ -43,7 +44,18 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<Strin
     if !options.skip_rewrites {
         rewrite(&mut model)?;
     }
+    model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
     Ok((model, warnings))
+}
+
+/// Does the folding that was deferred, in parallel.
+fn compute_weights(graph: &Graph) {
+    let constants = graph.values.iter().filter_map(|value| value.constant.as_ref().map(Tensor::bytes));
+    let pending: Vec<&Bytes> = constants.filter(|bytes| bytes.is_pending()).collect();
+    if !pending.is_empty() {
+        pending.par_iter().with_max_len(1).for_each(|bytes| _ = bytes.first());
+    }
+    graph.nodes.iter().flat_map(|node| &node.regions).for_each(compute_weights);
 }
 
 /// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
@@ -86,7 +98,9 @@ pub fn convert_with_samples(
 }
 
 fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = Sample>>) -> Result<Converted> {
-    let library = options.quantize.library()?;
+    let custom = options.quantize.custom_library()?;
+    // Expanding the built-in templates takes as long as converting a small model, so it waits until they are needed.
+    let library = || custom.as_ref().unwrap_or_else(|| Library::builtin());
     if options.format != Format::Tflite && options.target.is_some() {
         return Err(Error::Options("--target names a TFLite runtime, so it needs --to tflite".into()));
     }
@@ -94,7 +108,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format == Format::Tflite && !is_quantized(&model) {
         legalize(&mut model, options.target)?;
     }
-    let (mut model, quantization) = quantize(model, options, &library, samples)?;
+    let (mut model, quantization) = quantize(model, options, library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
     let (output, bytes) = match options.format {
         Format::Tflite => {
@@ -104,9 +118,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
             let bytes = encoded.size();
             (Output::Tflite(encoded), Some(bytes))
         }
-        Format::SavedModel => (Output::SavedModel(Program::new(&model, &library, options.opset)?), None),
+        Format::SavedModel => (Output::SavedModel(Program::new(&model, library(), options.opset)?), None),
         Format::Mlir => {
-            let text = Program::new(&model, &library, options.opset)?.text();
+            let text = Program::new(&model, library(), options.opset)?.text();
             let bytes = text.len() as u64;
             (Output::Text(text), Some(bytes))
         }

@@ -2,11 +2,30 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::Path;
 
-use xconv_ir::Bytes;
+use xconv_ir::{Bytes, Mapping};
 
 use crate::{Error, Result};
+
+struct Map(memmap2::Mmap);
+
+impl AsRef<[u8]> for Map {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Mapping for Map {
+    #[allow(unsafe_code)]
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    fn release(&self, range: Range<usize>) {
+        // SAFETY: the map is shared and read-only, so a page that is dropped comes back from the file as it was.
+        #[cfg(unix)]
+        let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
+    }
+}
 
 #[allow(unsafe_code)]
 pub(crate) fn map(path: &Path) -> Result<Bytes> {
@@ -14,7 +33,7 @@ pub(crate) fn map(path: &Path) -> Result<Bytes> {
     // SAFETY: the map is only read. It is sound while no one rewrites the file in place, which xconv never does: it
     // replaces files by renaming, and the map keeps the old contents.
     let map = unsafe { memmap2::Mmap::map(&file) };
-    map.map(Bytes::new).map_err(|cause| Error::io(path, cause))
+    map.map(Map).map(Bytes::mapped).map_err(|cause| Error::io(path, cause))
 }
 
 /// Fills a temporary file beside `path` and renames it, so that a failed run leaves `path` as it was.

@@ -40,14 +40,8 @@ pub struct QuantizeOptions {
 }
 
 impl QuantizeOptions {
-    pub(crate) fn library(&self) -> Result<std::borrow::Cow<'static, Library>> {
-        use std::borrow::Cow;
-        Ok(self
-            .templates
-            .as_deref()
-            .map(Library::with_folder)
-            .transpose()?
-            .map_or(Cow::Borrowed(Library::builtin()), Cow::Owned))
+    pub(crate) fn custom_library(&self) -> Result<Option<Library>> {
+        Ok(self.templates.as_deref().map(Library::with_folder).transpose()?)
     }
 
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
@@ -85,10 +79,10 @@ impl QuantizeOptions {
 }
 
 /// Quantizes if the options or the graph ask for it.
-pub(crate) fn quantize(
+pub(crate) fn quantize<'l>(
     model: Model,
     options: &Options,
-    library: &Library,
+    library: impl FnOnce() -> &'l Library,
     samples: Option<&mut dyn Iterator<Item = Sample>>,
 ) -> Result<(Model, Option<QuantizationReport>)> {
     let (own, is_trained) = (&options.quantize, has_trained_ranges(&model));
@@ -113,7 +107,7 @@ pub(crate) fn quantize(
         min_max: own.min_max,
         min_sqnr: own.min_sqnr,
         keep_float: own.keep_float.clone(),
-        library,
+        library: library(),
         opset: (options.format != Format::Tflite).then_some(options.opset),
     };
     let signatures = model.signatures.clone();

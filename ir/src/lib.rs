@@ -1,5 +1,6 @@
 //! Tensors, the core graph and the `.tflite` format of xconv.
 
+mod bytes;
 mod dim;
 mod dtype;
 mod error;
@@ -12,12 +13,13 @@ pub mod tflite;
 mod types;
 mod verify;
 
+pub use bytes::{Bytes, Mapping};
 pub use dim::{Dim, OpenDim, PartialInt};
 pub use dtype::{Bool, Complex, DType, Element};
 pub use error::{Error, Result};
 pub use graph::{Graph, Location, Model, Node, Signature, Value, ValueId, Variable};
 pub use op::Op;
-pub use tensor::{Bytes, Tensor};
+pub use tensor::Tensor;
 pub use types::{Quantization, Type};
 pub use verify::{MAX_NESTING, verify, verify_model};
 

@@ -1,51 +1,14 @@
 //! Constant data: a type-tagged, shared, aligned buffer.
 
 use std::fmt;
-use std::ops::{Deref, Range};
-use std::sync::Arc;
 
-use crate::{DType, Element, Result, Type, invalid, require, with_element};
-
-/// A cheaply cloned window on memory that something else owns, such as a mapped file.
-#[derive(Clone)]
-pub struct Bytes {
-    owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
-    range: Range<usize>,
-}
+use crate::{Bytes, DType, Element, Result, Type, invalid, require, with_element};
 
 struct Elements<T>(Vec<T>);
 
 impl<T: Element> AsRef<[u8]> for Elements<T> {
     fn as_ref(&self) -> &[u8] {
         bytemuck::cast_slice(&self.0)
-    }
-}
-
-impl Bytes {
-    pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        let range = 0..owner.as_ref().len();
-        Self { owner: Arc::new(owner), range }
-    }
-
-    /// `length` bytes from `offset`, or `None` if they reach past the end.
-    pub fn window(&self, offset: usize, length: usize) -> Option<Self> {
-        let start = self.range.start.checked_add(offset)?;
-        let end = start.checked_add(length).filter(|&end| end <= self.range.end)?;
-        Some(Self { owner: Arc::clone(&self.owner), range: start..end })
-    }
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &(*self.owner).as_ref()[self.range.clone()]
-    }
-}
-
-impl fmt::Debug for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes", self.range.len())
     }
 }
 
@@ -154,7 +117,16 @@ impl Tensor {
 
     /// The same data in another shape.
     pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {
-        Self::from_bytes(self.dtype, shape, self.data.clone())
+        require!(element_count(shape) == Some(self.len()), "{} cannot take the shape {shape:?}", self.ty());
+        Ok(Self { shape: shape.to_vec(), ..self.clone() })
+    }
+
+    /// What `step` makes of this tensor: new data of the same type and size, in `shape`. It runs when that is first
+    /// read, so weights that are transposed and then scaled are kept only once.
+    pub fn deferred(&self, shape: &[usize], step: impl Fn(Self) -> Self + Send + Sync + 'static) -> Result<Self> {
+        let (dtype, own) = (self.dtype, self.shape.clone());
+        let data = self.data.then(move |data| step(Self { dtype, shape: own.clone(), data }).data);
+        Self { data, ..self.clone() }.reshaped(shape)
     }
 
     /// Converts each element as [`Element`] does.

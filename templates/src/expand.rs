@@ -24,7 +24,8 @@ pub(crate) struct Expanded {
 
 pub(crate) fn expand(file: &str, text: &str) -> Result<Vec<Expanded>> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut parser = Parser { file: file.into(), lines: text.lines().collect(), next: 0 };
+    let mut parser =
+        Parser { file: file.into(), lines: text.lines().flat_map(|line| line.split('\r')).collect(), next: 0 };
     let items = parser.block(None, 0)?;
     let mut expander = Expander::default();
     expander.block(&items)?;

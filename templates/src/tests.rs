@@ -40,8 +40,10 @@ fn loops_and_tables_multiply() {
 
 #[test]
 fn line_endings_and_a_byte_order_mark_change_nothing() {
-    let saved = format!("\u{feff}{}", FAMILY.replace('\n', "\r\n"));
-    assert_eq!(load(&saved).functions()[3].text(), load(FAMILY).functions()[3].text());
+    for ending in ["\r\n", "\r"] {
+        let saved = format!("\u{feff}{}", FAMILY.replace('\n', ending));
+        assert_eq!(load(&saved).functions()[3].text(), load(FAMILY).functions()[3].text());
+    }
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use xconv_ir::{Op, Result, Tensor, Type, ValueId};
+use xconv_ir::op::Binary;
+use xconv_ir::{DType, Op, Result, Tensor, Type, ValueId};
 use xconv_runtime::reference::evaluate;
 
 use super::{Builder, Producer};
@@ -11,6 +12,8 @@ use super::{Builder, Producer};
 const GROWTH_BYTES: usize = 64 << 10;
 /// The most that [`Builder::evaluated`] computes for one value.
 const FORCED_BYTES: usize = 256 << 20;
+/// The least size of weights whose folding waits until they are read.
+const DEFERRED_BYTES: usize = 32 << 10;
 
 impl Builder {
     pub(super) fn fold(&self, op: &Op, inputs: &[ValueId], types: &[Type]) -> Result<Option<Vec<ValueId>>> {
@@ -32,6 +35,13 @@ impl Builder {
         };
         let results = match (op, &types[0].fixed_shape()) {
             (Op::Reshape, Some(shape)) => vec![constants[0].reshaped(shape)?],
+            (_, Some(shape)) if is_deferred(op, &constants, &types[0]) => {
+                let (op, others, types) = (op.clone(), constants[1..].to_vec(), types.to_vec());
+                vec![constants[0].deferred(shape, move |weights| {
+                    let results = run(&op, &[&[weights], &others[..]].concat(), &types);
+                    results.expect("these kernels take any float operands that infer accepts").remove(0)
+                })?]
+            }
             _ => run(op, &constants, types)?,
         };
         Ok(Some(results.into_iter().map(|tensor| self.constant(tensor)).collect()))
@@ -113,6 +123,16 @@ impl Builder {
             };
         }
     }
+}
+
+/// Whether this is one of the steps that a layer's weights take on their way: they are large, and often take several.
+fn is_deferred(op: &Op, constants: &[Tensor], result: &Type) -> bool {
+    let (weights, size) = (&constants[0], constants[0].bytes().len());
+    matches!(op, Op::Transpose { .. } | Op::Binary(Binary::Mul, _))
+        && weights.dtype() == DType::F32
+        && (DEFERRED_BYTES..=Tensor::MAX_BYTES).contains(&size)
+        && result.byte_size() == Some(size)
+        && constants[1..].iter().all(|other| other.bytes().len() < DEFERRED_BYTES)
 }
 
 pub(super) fn run(op: &Op, constants: &[Tensor], outputs: &[Type]) -> Result<Vec<Tensor>> {

@@ -24,8 +24,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let (library, opset) =
-        (QuantizeOptions { templates: args.templates, ..Default::default() }.library()?, args.opset.into());
+    let custom = QuantizeOptions { templates: args.templates, ..Default::default() }.custom_library()?;
+    let (library, opset) = (custom.as_ref().unwrap_or_else(|| xconv_templates::Library::builtin()), args.opset.into());
     if let Some(name) = args.name {
         let function = library.find(name.trim_start_matches('@'), opset);
         let function = function

@@ -80,7 +80,7 @@ impl Case {
         options.quantize.mode = Some(mode);
         let inputs = self.inputs.iter().map(|tensor| Input::from_parts(String::new(), tensor.clone()));
         let mut samples = [inputs.collect::<Vec<_>>().into()].into_iter();
-        let quantized = quantize(self.model.clone(), &options, Library::builtin(), Some(&mut samples));
+        let quantized = quantize(self.model.clone(), &options, Library::builtin, Some(&mut samples));
         quantized.unwrap_or_else(|error| panic!("{} {mode}: {error}", self.name)).0
     }
 }
