@@ -19,8 +19,11 @@ impl AsRef<[u8]> for Map {
 
 impl Mapping for Map {
     #[allow(unsafe_code)]
-    #[cfg_attr(not(unix), allow(unused_variables))]
     fn release(&self, range: Range<usize>) {
+        // Each call interrupts the other threads, which a few pages are not worth.
+        if range.len() < 1 << 20 {
+            return;
+        }
         // SAFETY: the map is shared and read-only, so a page that is dropped comes back from the file as it was.
         #[cfg(unix)]
         let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };

@@ -72,8 +72,9 @@ fn check_text(path: PathBuf, text: &str, update: bool) -> Result<Option<String>>
             let [stored, text] =
                 [lines, text.lines()].map(|lines| lines.flat_map(|line| [line.trim_end(), "\n"]).collect::<String>());
             let [stored, text] = [&stored, &text].map(|text| format!("{}\n", text.trim_end()));
-            let diff = similar::TextDiff::from_lines(&stored, &text);
-            (stored != text).then(|| diff.unified_diff().header(&path.display().to_string(), "now").to_string())
+            let mut diff = diffy::DiffOptions::new();
+            diff.set_original_filename(path.display().to_string()).set_modified_filename("now");
+            (stored != text).then(|| diff.create_patch(&stored, &text).to_string())
         }
     };
     if update && difference.is_some() {

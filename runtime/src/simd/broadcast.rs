@@ -102,7 +102,11 @@ struct Expanded<'a, T> {
 
 impl<T: Pod + Send + Sync> Kernel for Broadcast<T> {
     fn name(&self) -> &'static str {
-        if size_of::<T>() == 1 { "int8 arithmetic" } else { "f32 arithmetic" }
+        match size_of::<T>() {
+            1 => "int8 arithmetic",
+            2 => "int16 arithmetic",
+            _ => "f32 arithmetic",
+        }
     }
 
     fn thread_scratch_bytes(&self) -> usize {

@@ -10,16 +10,16 @@ use crate::simd::broadcast::Combine;
 use crate::simd::vector::{Clamp, Simd, build, compiled, quad};
 
 /// From the operands to the result, each in steps from its zero.
-trait Formula<S: Simd>: Copy + Send + Sync + 'static {
+pub(super) trait Formula<S: Simd>: Copy + Send + Sync + 'static {
     fn apply(&self, s: S, x: S::Vector, y: S::Vector) -> S::Vector;
 }
 
 /// An [`Addition`].
 #[derive(Clone, Copy)]
-struct Aligned<S: Simd, const SUBTRACTS: bool, const SQUARES: bool>([Fixed<S>; 3]);
+pub(super) struct Aligned<S: Simd, const SUBTRACTS: bool, const SQUARES: bool>([Fixed<S>; 3]);
 
 impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Aligned<S, SUBTRACTS, SQUARES> {
-    fn new(Addition { left_shift, inputs: [x, y], output }: Addition) -> Self {
+    pub fn new(Addition { left_shift, inputs: [x, y], output }: Addition) -> Self {
         Self([
             Fixed::of(|_| x).after_shift(left_shift),
             Fixed::of(|_| y).after_shift(left_shift),
@@ -50,7 +50,7 @@ impl<S: Simd, const SQUARES: bool> Formula<S> for Weighted<S, SQUARES> {
 }
 
 #[derive(Clone, Copy)]
-struct Product<R>(R);
+pub(super) struct Product<R>(pub R);
 
 impl<S: Simd, R: Rescale<S>> Formula<S> for Product<R> {
     #[inline(always)]

@@ -62,7 +62,8 @@ trait Block: Send + Sync {
     fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>);
 }
 
-/// The constants of a layer for one vector of channels, in [`spread`] order.
+/// The constants of a layer for one vector of channels, in [`spread`] order. Its methods stay out of line, since every
+/// kernel's copy of them would double the time that this file takes to compile.
 struct Channels<'a, S> {
     simd: S,
     layer: &'a Layer<'a>,
@@ -79,17 +80,20 @@ impl<S: Simd> Channels<'_, S> {
         self.layer.weights[tap * self.layer.columns() + channel]
     }
 
+    #[inline(never)]
     fn taps(&self, taps: [Option<usize>; 4]) -> Taps<S> {
         let four = |channel| taps.map(|tap| tap.map_or(0, |tap| self.weight(tap, channel)));
         std::array::from_fn(|part| self.simd.weights(build(|lane| four(self.at(part, lane)))))
     }
 
     /// The values that sums start from if `taps` are to be added.
+    #[inline(never)]
     fn starts(&self, taps: &[usize]) -> Quad<S> {
         let start = |channel| self.layer.start::<S>(channel, taps.iter().map(|&tap| self.weight(tap, channel)));
         std::array::from_fn(|part| build(|lane| start(self.at(part, lane))))
     }
 
+    #[inline(never)]
     fn finish<R: Rescale<S>>(&self) -> Finish<S, R> {
         let scales = std::array::from_fn(|part| R::new(&|lane| self.layer.factors[self.at(part, lane)]));
         Finish { scales, clamp: super::clamp(self.layer.output), first: self.range.start, count: self.range.len() }

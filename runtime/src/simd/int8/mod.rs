@@ -11,6 +11,7 @@ mod rescale;
 mod softmax;
 mod tail;
 mod tiles;
+mod wide;
 
 use xconv_ir::op::Reduction;
 use xconv_ir::{DType, Op, Type};
@@ -56,6 +57,7 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options:
 fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
     let (from, to) = (call.inputs[0].ty, &call.outputs[0]);
     match call.op {
+        _ if [from.dtype, to.dtype].contains(&DType::I16) => return wide::choose(s, call, shapes),
         Op::Quantize { .. } if from.dtype == DType::F32 => return Some(convert::quantize(s, affine(to)?)),
         Op::Dequantize => return Some(convert::dequantize(s, affine(from)?)),
         _ => {}

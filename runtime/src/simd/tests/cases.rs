@@ -172,3 +172,38 @@ pub(super) fn conversion(case: &mut Case) -> ValueId {
         case.node(Op::Dequantize, &[x], None)
     }
 }
+
+/// The int16 steps of a layer norm.
+pub(super) fn wide(case: &mut Case) -> ValueId {
+    let shape = [4, 9, 600].map(|most| case.size(most));
+    let scale = |case: &mut Case| Some(Quantization::per_tensor(2f32.powf(-12.0 + 6.0 * case.random.f32()), 0));
+    let input = |case: &mut Case, shape: &[usize]| {
+        let is_extreme = case.random.u8(..4) == 0;
+        let level = |_| if is_extreme { case.pick(&[i16::MIN, i16::MAX]) } else { case.random.i16(..) };
+        let tensor = Tensor::new(shape, (0..shape.iter().product()).map(level).collect());
+        let ty = xconv_ir::Type { quantization: scale(case), ..tensor.ty() };
+        case.values.push(tensor);
+        case.graph.add_input(ty)
+    };
+    case.is_float = false;
+    let (op, operands) = match case.random.u8(..8) {
+        0 => (Op::Quantize { to: DType::I16 }, vec![case.input(&shape)]),
+        1 => (Op::Quantize { to: DType::I16 }, vec![input(case, &shape)]),
+        2 => {
+            let x = input(case, &shape);
+            return case.scaled(Op::Quantize { to: DType::I8 }, &[x], 0.5);
+        }
+        3 => {
+            let kind = case.pick(&[Reduction::Mean, Reduction::Sum]);
+            (Op::Reduce { kind, axes: vec![2], keep_dims: true }, vec![input(case, &shape)])
+        }
+        _ => {
+            let other = shape.map(|size| case.pick(&[size, size, 1]));
+            let op = Op::Binary(case.pick(&[Binary::Add, Binary::Sub, Binary::Mul]), case.activation());
+            (op, vec![input(case, &shape), input(case, &other)])
+        }
+    };
+    let is_product = matches!(op, Op::Binary(Binary::Mul, _));
+    let quantization = if is_product { Some(Quantization::per_tensor(0.01, 0)) } else { scale(case) };
+    case.node(op, &operands, quantization)
+}

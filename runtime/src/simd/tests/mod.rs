@@ -144,5 +144,6 @@ kernels!(
     reduction,
     softmax,
     map,
-    conversion
+    conversion,
+    wide
 );

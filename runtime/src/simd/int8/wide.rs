@@ -1,0 +1,186 @@
+//! The int16 steps that lie between int8 layers, as in a transformer's layer norms. Both roundings are the reference's.
+//!
+//! Plain loops, which the compiler vectorizes, widen a run of values to 32 bits and narrow the results.
+
+use std::iter::zip;
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use xconv_ir::op::{Binary, Reduction};
+use xconv_ir::{DType, Op, Result, Type};
+
+use super::arithmetic::{Aligned, Formula, Product};
+use super::rescale::{Fixed, Rescale};
+use crate::kernel::{Buffers, Call, Kernel};
+use crate::reference::quantized::binary::{Addition, product_multiplier};
+use crate::reference::quantized::{Affine, Multiplier, reduce};
+use crate::simd::broadcast::{Broadcast, Combine};
+use crate::simd::geometry::Geometry;
+use crate::simd::vector::{Simd, compiled};
+use crate::simd::{Choice, Shapes, boxed};
+
+const RUN: usize = 256;
+
+pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
+    let affine = |ty: &Type| Affine::of(ty).ok().filter(|affine| affine.scale.is_normal() && affine.scale > 0.0);
+    let (from, to) = (call.inputs[0].ty, &call.outputs[0]);
+    let (x, out) = (affine(from)?, affine(to)?);
+    match (call.op, from.dtype, to.dtype) {
+        (Op::Quantize { .. }, DType::I8, DType::I16) => Some(requantize::<S, i8, i16>(s, x, out)),
+        (Op::Quantize { .. }, DType::I16, DType::I8) => Some(requantize::<S, i16, i8>(s, x, out)),
+        (Op::Quantize { .. }, DType::I16, DType::I16) => Some(requantize::<S, i16, i16>(s, x, out)),
+        (&Op::Binary(kind, activation), DType::I16, DType::I16) => {
+            let scales = [x, affine(call.inputs[1].ty)?, out.within(activation.bounds())];
+            let addition = Addition::new(kind, scales);
+            let operator = match kind {
+                Binary::Add => pairwise(s, scales, Aligned::<S, false, false>::new(addition)),
+                Binary::Sub => pairwise(s, scales, Aligned::<S, true, false>::new(addition)),
+                Binary::Mul => pairwise(s, scales, Product(Fixed::<S>::of(|_| product_multiplier(scales)))),
+                _ => return None,
+            };
+            Some(boxed(Broadcast::new(operator, shapes.operands(), &shapes.out)))
+        }
+        (Op::Reduce { kind: kind @ (Reduction::Sum | Reduction::Mean), axes, .. }, DType::I16, DType::I16) => {
+            let length = Geometry::of_reduction(shapes.x(), axes).filter(|geometry| geometry.channels == 1)?.taps();
+            let rescale = reduce::multiplier(x, out, if *kind == Reduction::Mean { length } else { 1 });
+            Some(boxed(RowSums { simd: s, length, x, rescale, out }))
+        }
+        _ => None,
+    }
+}
+
+/// A run of values, in steps from their zero.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Steps([i32; RUN]);
+
+impl Steps {
+    #[inline(always)]
+    fn read<T: Copy + Into<i32>>(&mut self, stored: &[T], affine: Affine) {
+        zip(&mut self.0, stored).for_each(|(steps, &stored)| *steps = affine.centred(stored.into()));
+    }
+
+    /// Enough vectors to hold the first `count`.
+    #[inline(always)]
+    fn vectors<S: Simd>(&mut self, count: usize) -> &mut [S::Vector] {
+        &mut cast_slice_mut(&mut self.0)[..count.div_ceil(S::LANES)]
+    }
+
+    #[inline(always)]
+    fn write<T: Stored>(&self, stored: &mut [T], affine: Affine) {
+        // Clamping first leaves the sum in range.
+        let [low, high] = [affine.low, affine.high].map(|bound| bound.saturating_sub(affine.zero_point));
+        for (stored, &steps) in zip(stored, &self.0) {
+            *stored = T::narrowed(steps.max(low).min(high).wrapping_add(affine.zero_point));
+        }
+    }
+}
+
+trait Stored: Pod + Into<i32> + Send + Sync {
+    fn narrowed(value: i32) -> Self;
+}
+
+impl Stored for i8 {
+    #[inline(always)]
+    fn narrowed(value: i32) -> Self {
+        value as Self
+    }
+}
+
+impl Stored for i16 {
+    #[inline(always)]
+    fn narrowed(value: i32) -> Self {
+        value as Self
+    }
+}
+
+struct Pairwise<S, F> {
+    simd: S,
+    formula: F,
+    /// Of the operands and the result.
+    scales: [Affine; 3],
+}
+
+fn pairwise<S: Simd>(simd: S, scales: [Affine; 3], formula: impl Formula<S>) -> Box<dyn Combine<i16>> {
+    Box::new(Pairwise { simd, formula, scales })
+}
+
+impl<S: Simd, F: Formula<S>> Combine<i16> for Pairwise<S, F> {
+    fn combine(&self, first: Option<&[i16]>, second: &[i16], output: &mut [i16]) {
+        compiled!(self.simd, {
+            let [mut x, mut y] = [Steps([0; RUN]); 2];
+            for (at, output) in zip((0..).step_by(RUN), output.chunks_mut(RUN)) {
+                x.read(first.map_or(&*output, |first| &first[at..]), self.scales[0]);
+                y.read(&second[at..], self.scales[1]);
+                for (x, y) in zip(x.vectors::<S>(output.len()), y.vectors::<S>(output.len())) {
+                    *x = self.formula.apply(self.simd, *x, *y);
+                }
+                x.write(output, self.scales[2]);
+            }
+        });
+    }
+}
+
+struct Requantize<S: Simd, X, O> {
+    simd: S,
+    x: Affine,
+    rescale: Fixed<S>,
+    out: Affine,
+    types: PhantomData<(X, O)>,
+}
+
+fn requantize<S: Simd, X: Stored, O: Stored>(simd: S, x: Affine, out: Affine) -> Box<dyn Kernel> {
+    let rescale = Fixed::of(|_| Multiplier::new(x.steps_of(1.0, out)));
+    boxed(Requantize::<S, X, O> { simd, x, rescale, out, types: PhantomData })
+}
+
+impl<S: Simd, X: Stored, O: Stored> Kernel for Requantize<S, X, O> {
+    fn name(&self) -> &'static str {
+        "int16 requantize"
+    }
+
+    fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
+        let input: &[X] = cast_slice(inputs[0]);
+        threads.bands(cast_slice_mut::<u8, O>(outputs[0]), 1, input.len(), |range, band, _| {
+            compiled!(self.simd, {
+                let mut steps = Steps([0; RUN]);
+                for (input, output) in zip(input[range].chunks(RUN), band.chunks_mut(RUN)) {
+                    steps.read(input, self.x);
+                    for vector in steps.vectors::<S>(input.len()) {
+                        *vector = self.rescale.apply(self.simd, *vector);
+                    }
+                    steps.write(output, self.out);
+                }
+            });
+        });
+        Ok(())
+    }
+}
+
+struct RowSums<S> {
+    simd: S,
+    length: usize,
+    x: Affine,
+    rescale: Multiplier,
+    out: Affine,
+}
+
+impl<S: Simd> Kernel for RowSums<S> {
+    fn name(&self) -> &'static str {
+        "int16 reduction"
+    }
+
+    fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
+        let input: &[i16] = cast_slice(inputs[0]);
+        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), 1, input.len() / 8, |rows, band, _| {
+            compiled!(
+                self.simd,
+                for (result, row) in zip(band, input[rows.start * self.length..].chunks(self.length)) {
+                    let sum = row.iter().fold(0i32, |sum, &stored| sum.wrapping_add(self.x.centred(stored.into())));
+                    *result = self.out.store(self.rescale.apply(sum)) as i16;
+                }
+            );
+        });
+        Ok(())
+    }
+}
