@@ -8,18 +8,20 @@ use xconv_ir::{Bytes, Graph, Model, Tensor, tflite};
 use xconv_templates::Library;
 
 use crate::export::Program;
+use crate::files::Sources;
 use crate::legalize::{legalize, separate_outputs};
 use crate::load::{Loaded, load};
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
 use crate::rewrite::rewrite;
-use crate::{Error, Format, Options, Report, Result, Sample, files, micro};
+use crate::{Error, Format, Opset, Options, Report, Result, Sample, files, micro};
 
 /// A converted model, ready to be saved.
 pub struct Converted {
     pub(crate) model: Model,
     output: Output,
     report: Report,
+    pub(crate) sources: Sources,
 }
 
 enum Output {
@@ -104,6 +106,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format != Format::Tflite && options.target.is_some() {
         return Err(Error::Options("--target names a TFLite runtime, so it needs --to tflite".into()));
     }
+    if options.format == Format::Tflite && options.opset != Opset::Tf {
+        return Err(Error::Options("--opset needs --to saved-model or --to mlir".into()));
+    }
     let (mut model, mut warnings) = import(path, options)?;
     if options.format == Format::Tflite && !is_quantized(&model) {
         legalize(&mut model, options.target)?;
@@ -127,7 +132,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     };
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
     let report = Report { operators, bytes, quantization, warnings };
-    Ok(Converted { model, output, report })
+    Ok(Converted { model, output, report, sources: Sources::new([path], options.quantize.calibration.as_ref()) })
 }
 
 /// Only a `.tflite` file arrives so. It has been within TFLite's kernels before.
@@ -144,8 +149,9 @@ impl Converted {
         &self.report
     }
 
-    /// Writes the file or folder whole, or leaves `path` as it was.
+    /// Writes the file or folder whole, or leaves `path` as it was. It never replaces the source model or the samples.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.sources.protect_from(path.as_ref())?;
         match &self.output {
             Output::Tflite(encoded) => files::replace(path.as_ref(), |file| encoded.write_to(file)),
             Output::Text(text) => files::replace(path.as_ref(), |file| file.write_all(text.as_bytes())),

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: std::io::Error },
     /// A file is damaged, or is not what it should be.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     File { path: PathBuf, cause: String },
     /// A text file does not parse. The message shows `file:line:column` and the line.
     #[error("{0}")]
@@ -36,6 +38,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause }
+    }
+
+    /// Names the file that a faulty graph came from.
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        if let Self::Graph(cause) = self { Self::file(path, cause) } else { self }
     }
 
     pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use xconv_ir::{Bytes, Graph, Model, Op, Type, ValueId, tflite};
 use xconv_runtime::Program;
 
-use crate::load::map_model;
+use crate::load::{read_tflite, tflite_file};
 use crate::{Error, Options, Result};
 
 #[derive(Serialize)]
@@ -57,17 +57,17 @@ struct Port {
 }
 
 pub(crate) fn inspect(path: &Path, options: &Options) -> Result<Inspection> {
-    let file = path.is_file().then(|| map_model(path)).transpose()?.filter(|bytes| tflite::is_tflite(bytes));
+    let file = tflite_file(path)?;
     let converted = file.is_none();
     let (bytes, model) = match file {
-        Some(bytes) => (bytes.clone(), tflite::read(bytes)),
+        Some(bytes) => (bytes.clone(), read_tflite(bytes, options)),
         None => crate::convert(path, options).and_then(|own| Ok((Bytes::new(own.to_bytes()?), Ok(own.model))))?,
     };
     let operators = tflite::operators(&bytes).map_err(|cause| Error::file(path, cause))?;
     let (model, unreadable) = match model {
         Ok(model) => (model, None),
-        Err(xconv_ir::Error::Unsupported(cause)) => (Model::default(), Some(cause)),
-        Err(cause) => return Err(Error::file(path, cause)),
+        Err(Error::Graph(xconv_ir::Error::Unsupported(cause))) => (Model::default(), Some(cause)),
+        Err(error) => return Err(error.in_file(path)),
     };
     let program = Program::new(model.clone(), Default::default()).ok();
     let mut constants = BTreeMap::new();

@@ -49,12 +49,13 @@ pub use options::{Format, Options};
 pub use quantize::QuantizeOptions;
 pub use report::Report;
 pub use target::Target;
+pub use xconv_ir::Error as GraphError;
 pub use xconv_quant::{
     Error as QuantizationError, IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality,
     Report as QuantizationReport,
 };
 pub use xconv_runtime as runtime;
-pub use xconv_templates::{Error as TemplateError, Opset};
+pub use xconv_templates::{Error as TemplateError, Opset, Origin as TemplateLine};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]

@@ -39,6 +39,11 @@ pub(crate) fn map_model(path: &Path) -> Result<Bytes> {
     mistake.map_or(Ok(bytes), |mistake| Err(Error::file(path, mistake)))
 }
 
+/// The contents of `path`, if it is a `.tflite` file.
+pub(crate) fn tflite_file(path: &Path) -> Result<Option<Bytes>> {
+    Ok(path.is_file().then(|| map_model(path)).transpose()?.filter(|bytes| tflite::is_tflite(bytes)))
+}
+
 pub(crate) fn load(path: &Path, options: &Options) -> Result<Loaded> {
     let selection = Selection {
         signatures: options.signatures.clone(),
@@ -56,7 +61,7 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Loaded> {
     let bytes = map_model(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if tflite::is_tflite(&bytes) {
-        return read_tflite(path, bytes, options).map(Loaded::Tflite);
+        return read_tflite(bytes, options).map(Loaded::Tflite).map_err(|error| error.in_file(path));
     }
     let module = match name.rsplit('.').next().unwrap_or_default() {
         _ if mlir::is_bytecode(&bytes) => {
@@ -95,7 +100,11 @@ fn chosen<T: Clone>(items: Vec<T>, key: fn(&T) -> &str, options: &Options) -> Re
             Error::Options(format!("the model has no signature {wanted}; it has: {}", keys.join(", ")))
         })
     };
-    if options.signatures.is_empty() { Ok(items) } else { options.signatures.iter().map(find).collect() }
+    if options.signatures.is_empty() || options.signatures == [Options::ALL_SIGNATURES] {
+        Ok(items)
+    } else {
+        options.signatures.iter().map(find).collect()
+    }
 }
 
 fn bare_module(path: &Path, mut module: Module, options: &Options) -> Result<Module> {
@@ -107,12 +116,12 @@ fn bare_module(path: &Path, mut module: Module, options: &Options) -> Result<Mod
     Ok(module)
 }
 
-fn read_tflite(path: &Path, bytes: Bytes, options: &Options) -> Result<Model> {
+pub(crate) fn read_tflite(bytes: Bytes, options: &Options) -> Result<Model> {
     require_whole(options, "a .tflite file")?;
     if !options.input_shapes.is_empty() {
         return Err(Error::Options("--input-shape cannot reshape a .tflite file; convert its source instead".into()));
     }
-    let mut model = tflite::read(bytes).map_err(|cause| Error::file(path, cause))?;
+    let mut model = tflite::read(bytes)?;
     model.signatures = chosen(model.signatures, |signature| &signature.key, options)?;
     Ok(model)
 }

@@ -58,6 +58,10 @@ pub(crate) fn fault(graph: &Graph, node: &Node) -> Option<String> {
         Op::SpaceToBatch if graph[node.inputs[2]].constant.as_ref().and_then(Tensor::splat) != Some(0.0) => {
             return Some(format!("{name} leaves its padding undefined"));
         }
+        Op::Quantize { to } if [to, data.dtype].contains(&DType::U8) => {
+            let is_shift = [to, data.dtype].contains(&DType::I8);
+            return (!is_shift).then(|| format!("{name} has no kernel from {} to {to}", data.dtype));
+        }
         Op::If | Op::While | Op::AssignVariable { .. } | Op::Quantize { .. } => true,
         Op::Dequantize => data.dtype != DType::F16,
         Op::Cast { to } => is_cast_type(data.dtype) && is_cast_type(to),

@@ -8,7 +8,7 @@ use crate::{Opset, QuantizeOptions, Target};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The signatures to put into the file. None means `serving_default`, or the only one.
+    /// The signatures to put into the file. None means `serving_default` or the only one, and `*` means all.
     pub signatures: Vec<String>,
     /// The tags of the SavedModel's graph. None means `serve`, or the only graph.
     pub tags: Vec<String>,
@@ -43,4 +43,8 @@ pub enum Format {
     SavedModel,
     /// The graph as `tf.*` operators, in MLIR text.
     Mlir,
+}
+
+impl Options {
+    pub(crate) const ALL_SIGNATURES: &str = "*";
 }

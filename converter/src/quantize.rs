@@ -8,7 +8,7 @@ use xconv_quant::{IoType, Mode, Quantizer, Settings, has_trained_ranges};
 use xconv_templates::Library;
 
 use crate::data::{Data, Purpose};
-use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample};
+use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample, Target};
 
 /// How to quantize. The default applies only the ranges that the graph itself carries.
 #[derive(Debug, Clone, Default)]
@@ -69,6 +69,14 @@ impl QuantizeOptions {
                 "--calibration, --per-tensor, --min-max and --keep-float need --quantize",
             ),
             (
+                self.mode == Some(Mode::Float16) && (self.per_tensor || self.min_max),
+                "--per-tensor and --min-max choose scales, and float16 has none",
+            ),
+            (
+                format != Format::Tflite && self.strict,
+                "--strict needs --to tflite: a SavedModel or MLIR text keeps all but its layers in float",
+            ),
+            (
                 format != Format::Tflite
                     && (self.mode.is_some_and(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
                 "a SavedModel or MLIR text can only be quantized to int8, with float inputs and outputs",
@@ -104,6 +112,7 @@ pub(crate) fn quantize<'l>(
         per_tensor: own.per_tensor,
         dense_per_tensor: options.target.is_some_and(|target| !target.has_dense_channel_scales(is_hybrid)),
         is_recent: options.target.is_none(),
+        widens_int8: options.target.is_none_or(Target::widens_int8),
         min_max: own.min_max,
         min_sqnr: own.min_sqnr,
         keep_float: own.keep_float.clone(),
@@ -114,9 +123,7 @@ pub(crate) fn quantize<'l>(
     let mut quantizer = Quantizer::new(model, &settings)?;
     let mut fed = vec![0; signatures.len()];
     for (number, sample) in samples.into_iter().flatten().enumerate() {
-        for (index, inputs) in
-            sample.arrange(&signatures).map_err(|cause| QuantizationError::Sample { sample: number, cause })?
-        {
+        for (index, inputs) in sample.arrange(&signatures).map_err(|cause| QuantizationError::sample(number, cause))? {
             fed[index] += 1;
             quantizer.push(index, inputs)?;
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use xconv_ir::tflite::{OperatorUse, Release};
-use xconv_ir::{Graph, Model};
+use xconv_ir::{DType, Graph, Model, Node, Op, Signature, ValueId};
 
 use crate::{Error, Result, micro};
 
@@ -21,8 +21,8 @@ enum Runtime {
 /// The oldest release that was seen to run dense layers with a scale for each channel.
 const FIRST_WITH_CHANNEL_SCALES: Release = Release { major: 2, minor: 14 };
 const FIRST_WITH_HYBRID_CHANNEL_SCALES: Release = Release { major: 2, minor: 17 };
-/// Older releases broadcast and slice fewer axes.
-const FIRST_WITH_HIGH_RANKS: Release = Release { major: 2, minor: 22 };
+/// Older releases broadcast and slice fewer axes, and are not known to requantize from 8 to 16 bits.
+const FIRST_RECENT: Release = Release { major: 2, minor: 22 };
 
 impl Target {
     /// TensorFlow Lite for Microcontrollers.
@@ -33,7 +33,7 @@ impl Target {
     }
 
     pub(crate) fn has_low_ranks(self) -> bool {
-        self == Self::MICRO || self.precedes(FIRST_WITH_HIGH_RANKS)
+        self == Self::MICRO || self.precedes(FIRST_RECENT)
     }
 
     /// Whether a dense layer's weights may have a scale for each channel, beside float activations or integer ones.
@@ -41,33 +41,54 @@ impl Target {
         !self.precedes(if is_hybrid { FIRST_WITH_HYBRID_CHANNEL_SCALES } else { FIRST_WITH_CHANNEL_SCALES })
     }
 
+    pub(crate) fn widens_int8(self) -> bool {
+        !self.precedes(FIRST_RECENT)
+    }
+
     /// Refuses a model that the runtime would not load.
     pub(crate) fn check(self, model: &Model, operators: &[OperatorUse]) -> Result<()> {
         let mut faults = Vec::new();
-        match self.0 {
-            Runtime::Release(release) => {
-                for operator @ OperatorUse { name, version, .. } in operators {
-                    let first = operator.release().filter(|first| *first > release);
-                    faults.extend(first.map(|first| format!("{name} version {version} needs TFLite {first}")));
-                }
+        for operator @ OperatorUse { name, version, .. } in operators {
+            let first = operator.release().filter(|&first| self.precedes(first));
+            faults.extend(first.map(|first| format!("{name} version {version} needs TFLite {first}")));
+        }
+        for Signature { graph, input_names, .. } in &model.signatures {
+            let is_open = |&(_, &id): &(_, &ValueId)| self == Self::MICRO && graph[id].ty.fixed_shape().is_none();
+            match input_names.iter().zip(&graph.inputs).find(is_open) {
+                Some((name, _)) => faults.push(format!("input `{name}` has an open size; convert the file's source")),
+                None => self.gather_faults(graph, &mut faults),
             }
-            Runtime::Micro => model.signatures.iter().for_each(|signature| micro_faults(&signature.graph, &mut faults)),
         }
         match faults.is_empty() {
             true => Ok(()),
             false => Err(Error::Options(format!("--target {self} cannot run this model:\n  {}", faults.join("\n  ")))),
         }
     }
-}
 
-/// One line for each kind of fault, with the first node that has it.
-fn micro_faults(graph: &Graph, faults: &mut Vec<String>) {
-    for node in &graph.nodes {
-        node.regions.iter().for_each(|region| micro_faults(region, faults));
-        if let Some(fault) =
-            micro::fault(graph, node).filter(|fault| !faults.iter().any(|seen| seen.starts_with(fault)))
-        {
-            faults.push(format!("{fault} (at {})", node.location));
+    /// One line for each kind of fault, with the first node that has it.
+    fn gather_faults(self, graph: &Graph, faults: &mut Vec<String>) {
+        for node in &graph.nodes {
+            node.regions.iter().for_each(|region| self.gather_faults(region, faults));
+            let is_new = |fault: &String| !faults.iter().any(|seen| seen.starts_with(fault));
+            if let Some(fault) = self.fault(graph, node).filter(is_new) {
+                faults.push(format!("{fault} (at {})", node.location));
+            }
+        }
+    }
+
+    /// What the runtime lacks that no operator version tells. A file from elsewhere may have it.
+    fn fault(self, graph: &Graph, node: &Node) -> Option<String> {
+        let operand = |position: usize| &graph[node.inputs[position]].ty;
+        match node.op {
+            _ if self == Self::MICRO => micro::fault(graph, node),
+            Op::Quantize { to: DType::I16 } if operand(0).dtype.size() == 1 && !self.widens_int8() => {
+                Some("QUANTIZE has no kernel from 8 to 16 bits".into())
+            }
+            Op::FullyConnected { .. } if !self.has_dense_channel_scales(operand(0).dtype.is_float()) => {
+                let is_per_axis = operand(1).quantization.as_ref()?.is_per_axis();
+                is_per_axis.then(|| "FULLY_CONNECTED takes no scale for each channel".into())
+            }
+            _ => None,
         }
     }
 }

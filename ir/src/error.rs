@@ -15,6 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// Says where the error happened, ahead of its cause.
+    #[doc(hidden)]
     #[must_use]
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         match self {

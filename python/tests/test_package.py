@@ -26,7 +26,7 @@ def test_float_model_gives_tensorflows_answers():
 def test_samples_calibrate_as_a_file_does():
     from_file = xconv.convert(MODEL, quantize="int8", calibration=CALIBRATION)
     assert from_file.report["quantization"]["calibration_samples"] == 100
-    for shaped in (lambda x: x, lambda x: x[0], lambda x: {"image": x[0]}, lambda x: ("serving_default", x)):
+    for shaped in (lambda x: x, lambda x: x[0], lambda x: x[0][0], lambda x: {"image": x[0]}, lambda x: ("serving_default", x)):
         assert bytes(xconv.convert(MODEL, quantize="int8", calibration=map(shaped, images()))) == bytes(from_file)
 
 
@@ -98,3 +98,8 @@ def test_the_command_is_included(tmp_path):
     command = [Path(sys.executable).parent / "xconv", "convert", MODEL, "-o", tmp_path / "model.tflite"]
     subprocess.run(command, check=True)
     assert (tmp_path / "model.tflite").read_bytes() == bytes(xconv.convert(MODEL))
+
+
+def test_a_saved_model_keeps_every_signature():
+    content = xconv.TFLiteConverter.from_saved_model(MODEL, tags="serve").convert()
+    assert list(xconv.Interpreter(content).signatures) == ["serving_default", "serve"]

@@ -78,6 +78,10 @@ def convert(
     """
     if isinstance(calibration, Mapping):
         raise TypeError("calibration takes a path or samples, one after another, not a mapping")
+    if not isinstance(target, str | None):
+        raise TypeError('target takes a string, such as "2.10"')
+    if str(to) == "c":
+        raise _native.Error("call to_c_source() on the converted .tflite model")
     path, samples = (calibration, None) if isinstance(calibration, str | os.PathLike) else (None, calibration)
     single = {
         "quantize": quantize,
@@ -88,7 +92,7 @@ def convert(
         "io-type": io_type,
         "input-type": input_type,
         "output-type": output_type,
-        "default-range": default_range and _listed(default_range),
+        "default-range": None if default_range is None else _listed(default_range),
         "min-sqnr": min_sqnr,
         "templates": templates and os.fspath(templates),
     }

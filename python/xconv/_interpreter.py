@@ -14,7 +14,7 @@ from xconv._arrays import pack, unpack
 from xconv._convert import Converted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TensorInfo:
     name: str
     dtype: str
@@ -24,7 +24,7 @@ class TensorInfo:
     """The scale and the zero point: `real = scale * (stored - zero_point)`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Signature:
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
@@ -43,7 +43,7 @@ class Interpreter:
         content = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
         self._session = _native.Session(content, rounding, threads)
         self.signatures: dict[str, Signature] = {
-            key: Signature([TensorInfo(*port) for port in inputs], [TensorInfo(*port) for port in outputs])
+            key: Signature(inputs=[_info(*port) for port in inputs], outputs=[_info(*port) for port in outputs])
             for key, inputs, outputs in self._session.signatures()
         }
 
@@ -56,6 +56,10 @@ class Interpreter:
 
     def reset_variables(self) -> None:
         self._session.reset_variables()
+
+
+def _info(name: str, dtype: str, shape: list[int | None], quantization: tuple[float, int] | None) -> TensorInfo:
+    return TensorInfo(name=name, dtype=dtype, shape=shape, quantization=quantization)
 
 
 def _as_type(array: NDArray[Any], dtype: str | None) -> NDArray[Any]:

@@ -61,7 +61,8 @@ class TFLiteConverter:
     def from_saved_model(
         cls, saved_model_dir: Path, signature_keys: Sequence[str] | None = None, tags: Iterable[str] | None = None
     ) -> "TFLiteConverter":
-        return cls(saved_model_dir, {"signatures": signature_keys or (), "tags": sorted(tags or ())})
+        names = [tags] if isinstance(tags, str) else sorted(tags or ())
+        return cls(saved_model_dir, {"signatures": signature_keys or "*", "tags": names})
 
     @classmethod
     def from_keras_model(cls, model: Any) -> "TFLiteConverter":
@@ -105,6 +106,8 @@ class TFLiteConverter:
             return options | {"quantize": "float16"}
         if self.representative_dataset is not None:
             return options | {"quantize": "int16x8" if wants_int16 else "int8", "calibration": self._samples()}
+        if wants_int16:
+            raise Error("int16 activations need a representative_dataset")
         # Without samples, integer types can only come from the ranges that the model was trained with.
         needs_ranges = is_strict or {options["input_type"], options["output_type"]} != {"float32"}
         return options if needs_ranges else options | {"quantize": "dynamic"}

@@ -66,8 +66,14 @@ impl Emitter<'_> {
     fn boundary(&self, id: ValueId, io: IoType, what: &str) -> Result<Form> {
         let Some(dtype) = io.storage().filter(|_| is_real(self.facts.graph, id)) else { return Ok(None) };
         let format = self.groups.format(id, if dtype == DType::I16 { Precision::Int16 } else { Precision::Int8 });
-        let missing =
-            || Error::Settings(format!("{what} has no range to become {dtype}: give --calibration, or keep float32"));
+        let missing = || {
+            let cause = if self.facts.statistics(id).is_some() {
+                "it is NaN or infinite in a sample"
+            } else {
+                "give --calibration"
+            };
+            Error::Settings(format!("{what} has no range to become {dtype}: {cause}. It can stay float32"))
+        };
         Ok(Some(format.ok_or_else(missing)?.stored_as(dtype)))
     }
 
@@ -96,10 +102,19 @@ impl Emitter<'_> {
         let float = self.facts.graph;
         let Some(tensor) = &float[id].constant else {
             let (had, mut source) = self.forms[id.0][0];
-            if let Some((had, format)) = had.zip(form)
-                && (had.dtype, format.dtype) == (DType::I16, DType::U8)
-            {
-                source = self.fetch(id, Some(format.stored_as(DType::I8)), location);
+            match had.zip(form).map(|(had, format)| (had.dtype, format.dtype, had, format)) {
+                Some((DType::I8 | DType::U8, DType::I16, ..)) if !self.facts.settings.widens_int8 => {
+                    self.notes.add(
+                        NoteKind::NoKernel,
+                        "the target goes from 8 to 16 bits only through float",
+                        location,
+                    );
+                    source = self.fetch(id, None, location);
+                }
+                Some((DType::I16, DType::U8, _, bytes) | (DType::U8, DType::I16, bytes, _)) => {
+                    source = self.fetch(id, Some(bytes.stored_as(DType::I8)), location);
+                }
+                _ => {}
             }
             let (op, new) =
                 (form.map_or(Op::Dequantize, |format| Op::Quantize { to: format.dtype }), self.define(id, form));
@@ -108,7 +123,7 @@ impl Emitter<'_> {
         };
         let new = match (form, constant(float, id)) {
             (Some(format), Some(values)) => self.store_values(format, tensor.shape(), values),
-            (None, Some(values)) if self.is_halved(values) => {
+            (None, Some(values)) if self.is_halved(values) && !self.facts.settings.keeps_float(location) => {
                 let half = self.graph.add_constant(tensor.cast(DType::F16));
                 self.graph.add_node(Op::Dequantize, &[half], vec![tensor.ty()], location.clone())[0]
             }

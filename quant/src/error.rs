@@ -10,6 +10,7 @@ pub enum Error {
     Settings(String),
     /// A calibration sample cannot be used. `sample` counts from zero, within its signature.
     #[error("calibration sample {sample}: {cause}")]
+    #[non_exhaustive]
     Sample { sample: usize, cause: String },
     /// Strict quantization would leave operators in float.
     #[error("--strict allows only integer operators, but:{}", listed(.0))]
@@ -19,9 +20,17 @@ pub enum Error {
         "--min-sqnr {asked} is out of reach: with 16-bit activations everywhere, output `{output}` reaches \
          {best:.1} dB. Ask for less, keep layers in float with --keep-float, or use --quantize float16"
     )]
+    #[non_exhaustive]
     OutOfReach { asked: f64, best: f64, output: String },
     #[error(transparent)]
     Graph(#[from] xconv_ir::Error),
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn sample(sample: usize, cause: String) -> Self {
+        Self::Sample { sample, cause }
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -23,6 +23,7 @@ mod role;
 mod scope;
 mod settings;
 mod tables;
+mod warnings;
 mod weights;
 mod widen;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use xconv_ir::{DType, Graph, Model, Op, Tensor, ValueId};
+use xconv_ir::{DType, Graph, Model, Op, Signature, Tensor, ValueId};
 use xconv_templates::Opset;
 
 use crate::calibrate::{Calibrated, Calibrator, Feed};
@@ -20,6 +20,7 @@ use crate::role::{Role, is_real, real_outputs, role};
 use crate::scope::{Scopes, each_graph_mut, graphs, nodes};
 use crate::settings::matches_name;
 use crate::tables::scale_rows;
+use crate::warnings::warnings;
 use crate::widen::{self, Rounded};
 use crate::{Error, IoType, Mode, OperatorCounts, OutputQuality, Report, Result, Settings, precision};
 
@@ -123,7 +124,7 @@ impl<'a> Quantizer<'a> {
             float_weight_bytes,
             weight_bytes: weight_bytes(&outcome.model),
             operators: count_operators(&outcome.model),
-            warnings: job.warnings(&outcome.outputs, &worst_layers),
+            warnings: warnings(&job, &outcome.outputs, &worst_layers),
             outputs: outcome.outputs,
             worst_layers,
             notes,
@@ -209,41 +210,6 @@ impl Job<'_> {
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         ranked.iter().take(NAMED_LAYERS).map(|(_, name)| name.to_string()).collect()
     }
-
-    fn warnings(&self, outputs: &[OutputQuality], worst_layers: &[String]) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for (index, signature) in self.model.signatures.iter().enumerate() {
-            let facts = &self.facts[self.scopes.place(index, &[])];
-            for (name, &id) in signature.input_names.iter().zip(&signature.graph.inputs) {
-                if let Some(range) =
-                    facts.statistics(id).and_then(|own| own.range()).filter(|range| range.low == range.high)
-                {
-                    warnings.push(format!(
-                        "input `{name}` is {} in all the calibration data, so the ranges will not fit real samples",
-                        range.low
-                    ));
-                }
-            }
-        }
-        let poor: Vec<String> =
-            outputs.iter().filter(|output| output.is_poor()).map(|output| format!("`{}`", output.name)).collect();
-        if !poor.is_empty() {
-            let layers = if worst_layers.is_empty() {
-                String::new()
-            } else {
-                format!(" The coarsest layers are {}.", worst_layers.join(", "))
-            };
-            let advice = match self.facts[0].settings.mode {
-                Some(Mode::Int8) => "--min-sqnr 20 widens the layers that need it",
-                _ => "--keep-float PATTERN leaves layers in float",
-            };
-            warnings.push(format!(
-                "the quantized model is far from the float one in {}.{layers} {advice}",
-                poor.join(", ")
-            ));
-        }
-        warnings
-    }
 }
 
 fn check_settings(model: &Model, settings: &Settings<'_>) -> Result<()> {
@@ -260,9 +226,12 @@ fn check_settings(model: &Model, settings: &Settings<'_>) -> Result<()> {
             ));
         }
     }
+    let inputs = model.signatures.iter().flat_map(|Signature { input_names, graph, .. }| {
+        input_names.iter().zip(&graph.inputs).filter(|&(_, &id)| is_real(graph, id)).map(|(name, _)| name)
+    });
     for name in settings.input_ranges.keys() {
-        if !model.signatures.iter().any(|signature| signature.input_names.contains(name)) {
-            return refuse(format!("a range is given for `{name}`, but the model has no such input"));
+        if !inputs.clone().any(|input| input == name) {
+            return refuse(format!("a range is given for `{name}`, but the model has no such float input"));
         }
     }
     let mut ranges = settings.input_ranges.values().chain(&settings.default_range);

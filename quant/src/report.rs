@@ -77,6 +77,7 @@ pub struct Note {
     pub nodes: Vec<String>,
 }
 
+/// Why a [`Note`] was made. A later release may order the kinds differently.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

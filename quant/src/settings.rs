@@ -78,33 +78,14 @@ pub struct Settings<'a> {
     pub dense_per_tensor: bool,
     /// Whether the runtime is a recent LiteRT, which has more integer kernels than operator versions tell.
     pub is_recent: bool,
+    /// Whether the runtime requantizes from int8 to int16.
+    pub widens_int8: bool,
     pub min_max: bool,
     pub min_sqnr: Option<f64>,
     pub keep_float: Vec<String>,
     pub library: &'a Library,
     /// The opset of the SavedModel that the result is for, or `None` for a `.tflite` file.
     pub opset: Option<Opset>,
-}
-
-impl Default for Settings<'_> {
-    fn default() -> Self {
-        Self {
-            mode: None,
-            input_type: IoType::Float32,
-            output_type: IoType::Float32,
-            input_ranges: BTreeMap::new(),
-            default_range: None,
-            strict: false,
-            per_tensor: false,
-            dense_per_tensor: false,
-            is_recent: true,
-            min_max: false,
-            min_sqnr: None,
-            keep_float: Vec::new(),
-            library: Library::builtin(),
-            opset: None,
-        }
-    }
 }
 
 impl Settings<'_> {

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use xconv_ir::{Result, unsupported};
+
 /// The size of a cache line, and of the widest vector.
 pub(crate) const ALIGNMENT: usize = 64;
 
@@ -20,16 +22,18 @@ impl Aligned {
     }
 
     /// [`Self::zeroed`], unless the system would refuse so much memory.
-    pub fn try_zeroed(len: usize) -> Option<Self> {
-        Vec::<u8>::new().try_reserve_exact(len.checked_add(ALIGNMENT)?).ok()?;
-        Some(Self::zeroed(len))
+    pub fn try_zeroed(len: usize) -> Result<Self> {
+        let refusal = |_| unsupported!("there is not enough memory for {} MiB of tensors", len >> 20);
+        Vec::<u8>::new().try_reserve_exact(len.saturating_add(ALIGNMENT)).map_err(refusal)?;
+        Ok(Self::zeroed(len))
     }
 
     /// Grows to at least `len` bytes. The contents are lost if it does.
-    pub fn reserve(&mut self, len: usize) {
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len > self.len {
-            *self = Self::zeroed(len);
+            *self = Self::try_zeroed(len)?;
         }
+        Ok(())
     }
 }
 

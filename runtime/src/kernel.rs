@@ -53,12 +53,12 @@ pub(crate) fn run_once(
     let mut memory = Vec::new();
     for ty in outputs {
         let shape = ty.fixed_shape().ok_or_else(|| invalid!("the size of a {ty} result is not known"))?;
-        memory.push(Aligned::zeroed(Tensor::allowed_len(ty.dtype, &shape)? * ty.dtype.size()));
+        memory.push(Aligned::try_zeroed(Tensor::allowed_len(ty.dtype, &shape)? * ty.dtype.size())?);
         shapes.push(shape);
     }
-    threads.reserve(kernel.thread_scratch_bytes());
+    threads.reserve(kernel.thread_scratch_bytes())?;
     let mut slices: Vec<&mut [u8]> = memory.iter_mut().map(|bytes| &mut **bytes).collect();
-    let scratch = &mut Aligned::zeroed(kernel.scratch_bytes());
+    let scratch = &mut Aligned::try_zeroed(kernel.scratch_bytes())?;
     kernel.run(Buffers { inputs, outputs: &mut slices, scratch, threads })?;
     let results = outputs.iter().zip(&shapes).zip(memory);
     results.map(|((ty, shape), bytes)| Tensor::from_bytes(ty.dtype, shape, Bytes::new(bytes))).collect()

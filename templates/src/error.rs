@@ -8,8 +8,10 @@ use std::sync::Arc;
 #[non_exhaustive]
 pub enum Error {
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: std::io::Error },
     #[error("{origin}: {cause}")]
+    #[non_exhaustive]
     Template { origin: Origin, cause: String },
 }
 
@@ -17,12 +19,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A line of a template file, counted from one.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     pub file: Arc<str>,
     pub line: usize,
 }
 
 impl Origin {
+    #[doc(hidden)]
     pub fn error(&self, cause: impl Into<String>) -> Error {
         Error::Template { origin: self.clone(), cause: cause.into() }
     }

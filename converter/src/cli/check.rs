@@ -26,19 +26,19 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     let outcome = args.flags.into_options(Path::new("")).and_then(|options| crate::convert(&args.model, &options));
+    // A closed pipe must not turn a failure into a success.
+    let mut printed = Ok(());
     if args.json {
         let (obstacles, error) = match &outcome {
             Err(Error::Obstacles(obstacles)) => (obstacles.list(), None),
             other => (&[][..], other.as_ref().err().map(Error::to_string)),
         };
         let report = outcome.as_ref().ok().map(|converted| converted.report());
-        print_json(
-            console,
-            &json!({"converts": outcome.is_ok(), "obstacles": obstacles, "error": error, "report": report}),
-        )?;
+        let json = json!({"converts": outcome.is_ok(), "obstacles": obstacles, "error": error, "report": report});
+        printed = print_json(console, &json);
     }
     match outcome {
-        Ok(_) if args.json => Ok(()),
+        Ok(_) if args.json => printed,
         Ok(converted) => {
             converted.report().warnings.iter().for_each(|warning| console.warn(warning));
             Ok(writeln!(console, "{} converts to {} operators", args.model.display(), converted.report().operators)?)

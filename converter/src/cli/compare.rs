@@ -41,8 +41,10 @@ const EXAMPLES: &str = "Examples:
   xconv compare float.tflite int8.tflite --input data.npz --min-sqnr 20";
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let comparison = compare([&args.a, &args.b], &Data::open(&args.input)?, &args.selection.into_options())?;
+    let (models, data) = ([&*args.a, &*args.b], Data::open(&args.input)?);
+    let comparison = compare(models, &data, &args.selection.into_options())?;
     if let Some(path) = &args.report {
+        files::Sources::new(models, Some(&data)).protect_from(path)?;
         files::replace(path, |file| file.write_all(page(&comparison).as_bytes()))?;
     }
     let printed = if args.json {
@@ -50,6 +52,10 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     } else {
         writeln!(console, "{comparison}").map_err(Into::into)
     };
+    ensure!(
+        args.min_agreement.is_none() || comparison.outputs.iter().any(|output| output.agreement.is_some()),
+        "--min-agreement needs an output of integers, or one with several values on its last axis"
+    );
     for Output { name, sqnr_db, agreement, .. } in &comparison.outputs {
         if let Some(least) = args.min_sqnr {
             ensure!(*sqnr_db >= least, "output `{name}` has an SQNR of {sqnr_db:.1} dB, under --min-sqnr {least}");

@@ -4,7 +4,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::ensure;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::flags::{Flags, To};
@@ -46,14 +45,6 @@ fn show_progress(done: usize, count: usize) {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let (source, output) = (args.model.canonicalize().ok(), args.output.canonicalize().ok());
-    let holds_source = source.zip(output).is_some_and(|(source, output)| {
-        source == output
-            || [(&source, &output), (&output, &source)]
-                .iter()
-                .any(|(folder, file)| folder.join("saved_model.pb") == **file)
-    });
-    ensure!(!holds_source, "{}: the output would replace the model that it is made from", args.output.display());
     let (to, mut options) = (args.flags.to, args.flags.into_options(Path::new(""))?);
     options.progress = (!console.quiet).then_some(show_progress);
     let converted = crate::convert(&args.model, &options);
@@ -61,6 +52,7 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     let converted = converted?;
     if to == To::C {
         let source = converted.to_c_source(&array_name(&args.output))?;
+        converted.sources.protect_from(&args.output)?;
         files::replace(&args.output, |file| file.write_all(source.as_bytes()))?;
     } else {
         converted.save(&args.output)?;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::execution::Execution;
-use crate::Error;
 use crate::data::{Data, write_npz};
+use crate::files::Sources;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -25,9 +25,8 @@ const EXAMPLES: &str = "Examples:
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let (program, signature) = args.execution.load()?;
-    let results = Data::open(&args.input)?.run(&program, signature).map_err(|error| match error {
-        Error::Graph(cause) => Error::file(&args.execution.model, cause),
-        other => other,
-    })?;
+    let data = Data::open(&args.input)?;
+    Sources::new([&*args.execution.model], Some(&data)).protect_from(&args.output)?;
+    let results = data.run(&program, signature).map_err(|error| error.in_file(&args.execution.model))?;
     Ok(write_npz(&args.output, &results)?)
 }

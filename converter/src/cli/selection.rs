@@ -5,7 +5,7 @@ use crate::Options;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing the graph")]
 pub(super) struct Selection {
-    /// A signature to convert; repeat it to put several into one file [default: serving_default, or the only one]
+    /// A signature to convert; repeat it, or give `*`, to put several into one file [default: serving_default, or the only one]
     #[arg(long = "signature", value_name = "KEY")]
     signatures: Vec<String>,
     /// The tags of the SavedModel's graph [default: serve]
@@ -45,7 +45,10 @@ fn named_shape(text: &str) -> Result<(String, Vec<Option<usize>>), String> {
 pub(super) fn shape(text: &str) -> Result<Vec<Option<usize>>, String> {
     let size = |word: &str| match word {
         "-1" | "?" | "None" => Ok(None),
-        _ => word.parse().map(Some).map_err(|_| format!("`{word}` is not a size")),
+        _ => match word.parse::<i32>() {
+            Ok(size @ 0..) => Ok(Some(size as usize)),
+            _ => Err(format!("`{word}` is not a size from 0 to {}", i32::MAX)),
+        },
     };
     text.trim_matches(['[', ']', '(', ')', ' ']).split_terminator(',').map(str::trim).map(size).collect()
 }

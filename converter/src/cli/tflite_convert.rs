@@ -59,11 +59,11 @@ pub(super) fn restate(arguments: Vec<OsString>) -> Result<Vec<OsString>, String>
         if let Some((_, advice)) = ADVICE.iter().find(|(names, _)| names.split(' ').any(|own| own == name)) {
             return Err(format!("xconv has no --{name}: {advice}"));
         } else if SWITCHES.contains(&name) {
-            given.extend(
-                attached
-                    .is_none_or(|value| !["false", "0"].contains(&&*value.to_lowercase()))
-                    .then(|| (name.into(), String::new())),
-            );
+            match &*attached.unwrap_or("true").to_lowercase() {
+                "true" | "1" => drop(given.insert(name.into(), String::new())),
+                "false" | "0" => {}
+                other => return Err(format!("--{name} takes true or false, not {other}")),
+            }
         } else if twin.is_some() || COMBINED.contains(&name) {
             let value =
                 attached.map(OsString::from).or_else(|| arguments.next()).ok_or(format!("--{name} needs a value"))?;

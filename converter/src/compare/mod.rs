@@ -14,6 +14,7 @@ use xconv_runtime::{Program, Session};
 
 use crate::convert::import;
 use crate::data::{Data, Purpose};
+use crate::load::tflite_file;
 use crate::{Error, Options, Result};
 
 /// Layers are compared on the first few samples, since both models' activations must be held at once.
@@ -44,8 +45,7 @@ struct Side {
 
 impl Side {
     fn load(path: &Path, options: &Options, key: Option<&str>) -> Result<Self> {
-        let is_tflite = path.is_file() && xconv_ir::tflite::is_tflite(&crate::load::map_model(path)?);
-        let model = import(path, &if is_tflite { Options::default() } else { options.clone() })?.0;
+        let model = import(path, options)?.0;
         let program = Program::observable(model, Default::default()).map_err(|cause| Error::file(path, cause))?;
         let index = program.find_signature(key).map_err(|cause| Error::file(path, cause))?;
         Ok(Self { program, index })
@@ -88,13 +88,22 @@ fn partners(names: &[String], others: &[String], role: &str) -> Result<Vec<usize
 
 /// `paths[0]` is the reference.
 pub(crate) fn compare(paths: [&Path; 2], data: &Data, options: &Options) -> Result<Comparison> {
+    if options.signatures.len() > 1 {
+        return Err(Error::Options("a comparison takes one --signature at a time".into()));
+    }
     let key = options.signatures.first().map(String::as_str);
-    let sides = [Side::load(paths[0], options, key)?, Side::load(paths[1], options, key)?];
+    // Beside a source model, the options are that model's.
+    let (is_file, plain) = ([tflite_file(paths[0])?.is_some(), tflite_file(paths[1])?.is_some()], Options::default());
+    let load =
+        |side: usize| Side::load(paths[side], if is_file[side] && !is_file[1 - side] { &plain } else { options }, key);
+    let sides = [load(0)?, load(1)?];
     let takes_reals = |side: &&Side| side.types(|graph| &graph.inputs).all(|ty| ty.quantization.is_none());
     let reader = sides.iter().find(takes_reals).unwrap_or(&sides[0]);
     let names = &sides[0].signature().output_names;
     let places = partners(names, &sides[1].signature().output_names, "output")?;
 
+    // Calibration's small batches take less memory, but it would leave out a last partial one.
+    data.count(reader.signature(), Purpose::Inference)?;
     let mut sessions = [sides[0].program.session()?, sides[1].program.session()?];
     let (mut totals, mut kept, mut samples) = (vec![[Distance::default(); 2]; names.len()], Vec::new(), 0);
     for sample in data.samples(reader.signature(), Purpose::Calibration) {
@@ -155,7 +164,7 @@ fn choices(tensor: &Tensor) -> Option<Tensor> {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.layers.is_empty() {
-            writeln!(f, "{:>8} {:>12} {:>6} {:>8}  layer", "own dB", "running dB", "used", "clipped")?;
+            writeln!(f, "{:>8} {:>12} {:>6} {:>8}  layer", "own dB", "whole run dB", "used", "clipped")?;
         }
         for layer in &self.layers {
             let [own, used] = layer.optional_figures();

@@ -9,8 +9,7 @@ use crate::{Error, Result};
 impl Data {
     /// Each output of the signature at `index` by name, for all the samples. Variables carry over from one sample to the next.
     pub(crate) fn run(&self, program: &Program, index: usize) -> Result<Vec<(String, Tensor)>> {
-        let signature = program.model().signatures.get(index);
-        let signature = signature.ok_or_else(|| Error::Options(format!("the model has no signature {index}")))?;
+        let signature = &program.model().signatures[index];
         let stacked = self.is_stacked(signature)?;
         let mut session = program.session()?;
         let mut results = vec![Vec::new(); signature.output_names.len()];

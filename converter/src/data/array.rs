@@ -120,7 +120,9 @@ impl Array {
 
     /// The next `count` rows, row-major and little-endian. Every call must ask for as many.
     pub fn read(&mut self, count: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; count * self.row_bytes()];
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(count * self.row_bytes())?;
+        bytes.resize(count * self.row_bytes(), 0);
         if self.fortran && !bytes.is_empty() {
             if self.block.position() == self.block.get_ref().len() as u64 {
                 let rows = (FORTRAN_BLOCK_BYTES / bytes.len()).max(1) * count;

@@ -95,6 +95,10 @@ impl Data {
         Ok(Self { files })
     }
 
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
     /// The number of samples. It checks the names, shapes and types in every file.
     pub(crate) fn count(&self, signature: &Signature, purpose: Purpose) -> Result<usize> {
         self.parts(signature, purpose).map(|part| Ok(part?.count)).sum()
@@ -123,8 +127,10 @@ impl Data {
         purpose: Purpose,
     ) -> impl Iterator<Item = Result<Part<'a>>> + Send {
         let names = &signature.input_names;
-        // Several inputs can also come as a folder with an `.npy` named after each.
-        let together = names.len() > 1 && self.files.iter().all(|file| has_extension(file, "npy"));
+        // The inputs can also come as a folder with an `.npy` named after each.
+        let is_named = |file: &PathBuf| names.iter().any(|name| file.file_stem().is_some_and(|stem| stem == &**name));
+        let together = (names.len() > 1 || self.files.iter().any(is_named))
+            && self.files.iter().all(|file| has_extension(file, "npy"));
         let groups = self.files.chunks(if together { self.files.len() } else { 1 });
         groups.map(move |files| Part::open(&entries(files, names)?, signature, purpose))
     }

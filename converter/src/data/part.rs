@@ -48,6 +48,12 @@ impl<'a> Part<'a> {
                 return Err(input.error(format!("it has {own} samples, but input `{other}` has {count}")));
             }
         }
+        // Such a file is tiny however many samples it claims.
+        if let Some(input) =
+            inputs.first().filter(|_| count > 1 && inputs.iter().all(|own| own.array.shape.contains(&0)))
+        {
+            return Err(input.error(format!("its {count} samples have no elements")));
+        }
         Ok(Self { inputs, count, next: 0 })
     }
 
@@ -135,7 +141,13 @@ impl<'a> Input<'a> {
             Tensor::allowed_len(dtype, &shape)?;
             Ok(convert(&Tensor::from_bytes(dtype, &shape, Bytes::new(self.array.read(rows)?))?, self.ty.dtype)?)
         };
-        read().map_err(|cause| self.error(format!("sample {index}: {cause}")))
+        read().map_err(|cause| {
+            let advice = self.ty.quantization.as_ref().filter(|_| dtype.is_float()).map(|quantization| {
+                let (scale, zero_point) = (quantization.scales[0], quantization.zero_points[0]);
+                format!("; the model takes round(real / {scale}) + {zero_point}")
+            });
+            self.error(format!("sample {index}: {cause}{}", advice.unwrap_or_default()))
+        })
     }
 
     fn error(&self, cause: String) -> Error {

@@ -1,6 +1,6 @@
 //! Samples that a program hands over in memory.
 
-use xconv_ir::{Signature, Tensor};
+use xconv_ir::{Signature, Tensor, Type};
 use xconv_runtime::Input;
 
 use super::listed;
@@ -33,7 +33,8 @@ impl Sample {
             let is_meant = given.len() == input_names.len() && self.signature.as_ref().is_none_or(|own| own == key);
             if let Some(found) = found.filter(|_| is_meant) {
                 let typed = found.iter().zip(input_names).zip(&graph.inputs).map(|(((_, tensor), name), &id)| {
-                    convert(tensor, graph[id].ty.dtype).map_err(|cause| format!("input `{name}`: {cause}"))
+                    convert(&batched(tensor, &graph[id].ty), graph[id].ty.dtype)
+                        .map_err(|cause| format!("input `{name}`: {cause}"))
                 });
                 arranged.push((index, typed.collect::<Result<_, _>>()?));
             }
@@ -50,6 +51,13 @@ impl Sample {
         }
         Ok(arranged)
     }
+}
+
+/// A sample may leave out its batch axis.
+fn batched(tensor: &Tensor, ty: &Type) -> Tensor {
+    let is_bare = tensor.shape().len() + 1 == ty.rank() && ty.shape[0].may_equal(1.into());
+    let whole = is_bare.then(|| tensor.reshaped(&[&[1], tensor.shape()].concat()).ok());
+    whole.flatten().unwrap_or_else(|| tensor.clone())
 }
 
 impl From<Vec<Input>> for Sample {

@@ -43,6 +43,14 @@ fn default_tolerance() -> f64 {
     1e-5
 }
 
+pub(super) fn require_format(path: &Path, found: Option<u32>) -> Result<()> {
+    match found {
+        Some(FORMAT) => Ok(()),
+        Some(other) => Err(Error::file(path, format_args!("its format is {other}, and this xconv reads {FORMAT}"))),
+        None => Err(Error::file(path, "xconv did not write this file; move it away")),
+    }
+}
+
 pub(crate) fn read(folder: &Path) -> Result<Vec<Entry>> {
     #[derive(Deserialize)]
     struct Version {
@@ -51,9 +59,7 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<Entry>> {
     let path = &folder.join("golden.toml");
     let text = std::fs::read_to_string(path).map_err(|cause| Error::io(path, cause))?;
     let Version { format } = toml::from_str(&text).map_err(|cause| Error::file(path, cause))?;
-    if format != FORMAT {
-        return Err(Error::file(path, format_args!("its format is {format}, and this xconv reads {FORMAT}")));
-    }
+    require_format(path, Some(format))?;
     let entries = toml::from_str::<Manifest>(&text).map_err(|cause| Error::file(path, cause))?.model;
     for (index, Entry { name, input, answers, .. }) in entries.iter().enumerate() {
         let is_inside =

@@ -10,7 +10,7 @@ use xconv_ir::{Bytes, Tensor, tflite};
 use xconv_quant::Distance;
 use xconv_runtime::Program;
 
-use self::manifest::{Entry, FORMAT};
+use self::manifest::{Entry, FORMAT, require_format};
 use crate::data::{Data, read_npz, write_npz};
 use crate::{Error, Format, Options, Result, files};
 
@@ -50,14 +50,6 @@ pub(crate) fn test(folder: &Path, entry: &Entry, options: &Options, update: bool
         differences.extend(found);
     }
     Ok(differences)
-}
-
-fn require_format(path: &Path, found: Option<u32>) -> Result<()> {
-    match found {
-        Some(FORMAT) => Ok(()),
-        Some(other) => Err(Error::file(path, format_args!("its format is {other}, and this xconv reads {FORMAT}"))),
-        None => Err(Error::file(path, "xconv did not write this file; move it away")),
-    }
 }
 
 fn check_text(path: PathBuf, text: &str, update: bool) -> Result<Option<String>> {
@@ -106,5 +98,9 @@ fn check_outputs(entry: &Entry, outputs: &[(String, Tensor)], path: &Path) -> Re
             format!("output `{name}` is off by up to {error:.3e}, on values up to {value:.3e}: SQNR {sqnr:.1} dB")
         })
     };
-    Ok(outputs.iter().filter_map(difference).collect())
+    // A file of answers may hold the inputs too.
+    let is_gone =
+        |name: &&String| entry.answers.is_none() && *name != MARK && outputs.iter().all(|(own, _)| own != *name);
+    let gone = stored.iter().map(|(name, _)| name).filter(is_gone).map(|name| format!("output `{name}` has gone"));
+    Ok(outputs.iter().filter_map(difference).chain(gone).collect())
 }

@@ -8,7 +8,7 @@ use super::graph::{Cut, Graph, Port};
 use super::proto::{NodeDef, SignatureDef, TensorInfo};
 use super::{Selection, names, ops, types};
 use crate::source::{Entry, Type};
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 const DEFAULT_KEY: &str = "serving_default";
 
@@ -45,7 +45,13 @@ impl Entries<'_> {
         // TensorFlow keeps its initializers under keys that start with two underscores.
         let known: Vec<&str> = self.signatures.keys().map(String::as_str).filter(|k| !k.starts_with("__")).collect();
         let mut keys = Vec::new();
-        for key in self.selection.signatures.iter().map(String::as_str) {
+        let mut asked: Vec<&str> = self.selection.signatures.iter().map(String::as_str).collect();
+        if asked == [Options::ALL_SIGNATURES] {
+            asked.clone_from(&known);
+            // A runtime that ignores signatures runs the first.
+            asked.sort_by_key(|&key| key != DEFAULT_KEY);
+        }
+        for key in asked {
             if !(known.contains(&key) || (known.is_empty() && key == DEFAULT_KEY)) {
                 let known = names::list(&known);
                 return Err(Error::Options(format!("the model has no signature '{key}'; it has {known}")));

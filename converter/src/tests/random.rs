@@ -185,7 +185,9 @@ fn quantizing_stays_close() {
     let cases = converted(0..200, None);
     for (mode, least) in [(Mode::Int8, 15.0), (Mode::Int16x8, 25.0)] {
         let is_far = |case: &&Case| {
-            let found = run_file(&encode(case.quantized(mode, None), None).unwrap(), &case.inputs).unwrap();
+            let found =
+                run_file(&encode(case.quantized((mode, Default::default()), None), None).unwrap(), &case.inputs)
+                    .unwrap();
             let expected = run(&case.model, &case.inputs).unwrap();
             found.iter().zip(&expected).any(|(found, expected)| Distance::between(found, expected).sqnr() < least)
         };

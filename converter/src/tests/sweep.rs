@@ -1,10 +1,11 @@
 //! Legalizing keeps each case's results, and real runtimes get the same ones.
 
 use std::io::Write;
+use std::iter::repeat;
 
 use rayon::prelude::*;
 use serde_json::json;
-use xconv_ir::{DType, Model, Tensor, tflite};
+use xconv_ir::{DType, Model, Tensor, ValueId, tflite};
 use xconv_quant::Distance;
 use xconv_runtime::Input;
 use xconv_templates::Library;
@@ -14,7 +15,7 @@ use super::sample::{Sample, Sizes, Variant};
 use super::{agree, random, run, run_file};
 use crate::legalize::{legalize, separate_outputs};
 use crate::quantize::quantize;
-use crate::{Mode, Options, Target};
+use crate::{IoType, Mode, Options, Target};
 
 pub const DTYPES: [DType; 13] = {
     use DType::*;
@@ -75,9 +76,9 @@ pub fn encode(mut model: Model, target: Option<Target>) -> Option<Vec<u8>> {
 
 impl Case {
     /// The model, calibrated on its own inputs.
-    pub fn quantized(&self, mode: Mode, target: Option<Target>) -> Model {
+    pub fn quantized(&self, (mode, input_type): (Mode, IoType), target: Option<Target>) -> Model {
         let mut options = Options { target, ..Options::default() };
-        options.quantize.mode = Some(mode);
+        (options.quantize.mode, options.quantize.input_type) = (Some(mode), input_type);
         let inputs = self.inputs.iter().map(|tensor| Input::from_parts(String::new(), tensor.clone()));
         let mut samples = [inputs.collect::<Vec<_>>().into()].into_iter();
         let quantized = quantize(self.model.clone(), &options, Library::builtin, Some(&mut samples));
@@ -102,7 +103,11 @@ fn write_sweeps() {
     ["litert", "2.14", "micro"].into_par_iter().for_each(|runtime| {
         let target = runtime.parse().ok();
         let mut out = std::fs::File::create(folder.join(format!("{runtime}.jsonl"))).unwrap();
-        for case in legalized(target).0.into_iter().chain(random::converted(0..100, target)) {
+        // The networks meet every conversion between integer types too, at their inputs.
+        let operators = legalized(target).0.into_iter().zip(repeat(IoType::Float32));
+        let input_types = [IoType::Float32, IoType::Int8, IoType::Uint8, IoType::Int16];
+        let networks = random::converted(0..100, target).into_iter().zip(input_types.into_iter().cycle());
+        for (case, input_type) in operators.chain(networks) {
             let graph = &case.model.signatures[0].graph;
             // A conversion for it closes the open sizes first.
             if target == Some(Target::MICRO) && graph.inputs.iter().any(|&x| graph[x].ty.fixed_shape().is_none()) {
@@ -110,15 +115,18 @@ fn write_sweeps() {
             }
             let exact = run(&case.model, &case.inputs).unwrap();
             let modes = [Mode::Int8, Mode::Int16x8].into_iter().filter(|_| case.is_real);
-            let quantized = modes.map(|mode| (Some(mode), case.quantized(mode, target)));
+            let quantized = modes.map(|mode| (Some(mode), case.quantized((mode, input_type), target)));
             for (mode, model) in [(None, case.model.clone())].into_iter().chain(quantized) {
+                let graph = &model.signatures[0].graph;
+                let stored = |(tensor, &id): (_, &ValueId)| Distance::stored(tensor, &graph[id].ty).unwrap();
+                let inputs: Vec<Tensor> = case.inputs.iter().zip(&graph.inputs).map(stored).collect();
                 let Some(file) = encode(model, target) else { continue };
-                let outputs = run_file(&file, &case.inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
+                let outputs = run_file(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
                 // Where rounding has swamped a result, no two kernels agree on it.
                 if mode.is_some() && outputs.iter().zip(&exact).any(|(a, b)| Distance::between(a, b).sqnr() < 25.0) {
                     continue;
                 }
-                let [inputs, outputs] = [&case.inputs, &outputs].map(|own| own.iter().map(array).collect::<Vec<_>>());
+                let [inputs, outputs] = [&inputs, &outputs].map(|own| own.iter().map(array).collect::<Vec<_>>());
                 let line =
                     json!({"name": case.name, "mode": mode, "file": hex(&file), "inputs": inputs, "outputs": outputs});
                 writeln!(out, "{line}").unwrap();

@@ -36,7 +36,9 @@ fn written_operators() -> String {
     for case in legalized(None).0 {
         note(&case.model);
         if case.is_real && case.name.ends_with("3 Fixed") {
-            [Mode::Int8, Mode::Int16x8].into_iter().for_each(|mode| note(&case.quantized(mode, None)));
+            [Mode::Int8, Mode::Int16x8]
+                .into_iter()
+                .for_each(|mode| note(&case.quantized((mode, Default::default()), None)));
         }
     }
     let row = |(name, types): (&&str, &BTreeSet<(bool, DType)>)| {

@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use crate::support::{Folder, module};
+use crate::support::{Folder, module, testdata};
 
 const INT8: &str = "convert @digits/saved_model --quantize int8 --calibration @digits/calibration.npz";
 
@@ -96,6 +96,8 @@ fn a_target_gets_a_file_or_the_name_of_what_it_lacks() {
     assert!(source.contains("resolver.AddDepthwiseConv2D();") && source.contains("g_my_model[]"));
     folder.refuses("convert @operators/indexing.pb -o out.tflite --target micro", "there is no");
     folder.refuses("convert @fusions/feed_forward.pb -o out.tflite --target 2.4", "GELU");
+    folder.succeeds(&format!("{INT8} -o wide.tflite --output-type int16"));
+    folder.refuses("convert wide.tflite -o out.tflite --target 2.14", "from 8 to 16 bits");
 }
 
 #[test]
@@ -107,6 +109,38 @@ fn a_failed_run_leaves_what_was_there() {
     folder.refuses("convert @digits/saved_model -o notes --to saved-model", "notes");
     assert_eq!([folder.text("out.tflite"), folder.text("notes/todo.txt")], ["mine"; 2]);
     assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 2);
+}
+
+#[test]
+fn no_output_replaces_an_input() {
+    let folder = Folder::new();
+    folder.copy(&testdata("digits"), ".");
+    folder.succeeds("convert saved_model -o saved_model/own.tflite");
+    for line in [
+        "convert saved_model/saved_model.pb -o saved_model/ --to saved-model",
+        "convert saved_model -o saved_model/variables/variables.index --to c",
+        "convert saved_model -o calibration.npz --quantize int8 --calibration calibration.npz",
+        "run saved_model/own.tflite -i test.npz -o ./test.npz",
+        "compare saved_model saved_model/own.tflite -i test.npz --report saved_model/own.tflite",
+    ] {
+        folder.refuses(line, "would replace");
+    }
+    folder.refuses("convert saved_model -o -", "regular file");
+}
+
+#[test]
+fn no_flag_is_quietly_ignored() {
+    let folder = Folder::new();
+    let whole = folder.json("convert @digits/saved_model -o a.tflite --json")["bytes"].clone();
+    let kept = folder.json("convert @digits/saved_model -o b.tflite --json --quantize float16 --keep-float *");
+    assert_eq!(kept["bytes"], whole);
+    folder.refuses("convert @digits/saved_model -o c.tflite --opset uniform", "--opset needs");
+    folder.refuses(&format!("{INT8} -o c --to saved-model --strict"), "--strict needs");
+    folder.refuses("inspect a.tflite --signature other", "serving_default");
+    folder.refuses("compare a.tflite b.tflite -i @digits/test.npz --outputs other", "--outputs is for");
+    let guessed = folder.succeeds("convert a.tflite -o c.tflite --quantize int8 --default-range 0,6 --quiet");
+    assert!(guessed.messages.contains("is a guess"));
+    assert!(folder.succeeds(&format!("{INT8} -o c.tflite --input-range image=0,1")).messages.contains("far past"));
 }
 
 #[cfg(unix)]

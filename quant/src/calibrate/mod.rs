@@ -30,6 +30,8 @@ pub(crate) struct Feed {
     pub count: usize,
     /// Every `1 << halvings`th sample, so that they spread evenly over data of any length.
     pub examples: Vec<Example>,
+    /// Whether any sample differs from the first.
+    pub varies: bool,
     halvings: u32,
 }
 
@@ -150,6 +152,7 @@ impl Worker {
 
 impl Feed {
     fn add(&mut self, example: Example, most: usize) {
+        self.varies = self.varies || self.examples.first().is_some_and(|first| first.inputs != example.inputs);
         if self.count.is_multiple_of(1 << self.halvings) {
             self.examples.push(example);
             let tensors = self.examples.iter().flat_map(|example| example.inputs.iter().chain(&example.outputs));

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 pub enum Error {
     /// A file could not be read.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
     /// The bytes are not a valid `.tflite` model.
     #[error("{0}")]

@@ -69,10 +69,10 @@ impl Machine {
 
     pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: &'a [Tensor], mut watch: Watch<'_>) -> Result<Frame<'a>> {
         if self.plan.as_ptr() != Arc::as_ptr(plan) {
-            self.plan = Arc::downgrade(plan);
+            self.threads.reserve(plan.thread_scratch_bytes)?;
+            self.memory.fit(plan)?;
             self.kernels.clear();
-            self.memory.fit(plan);
-            self.threads.reserve(plan.thread_scratch_bytes);
+            self.plan = Arc::downgrade(plan);
         }
         if let Watch::Times(times) = &mut watch {
             times.resize(plan.steps.len(), (0, Duration::ZERO));

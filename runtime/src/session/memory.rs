@@ -60,10 +60,11 @@ impl Memory {
         Self { arena: Aligned::zeroed(0), registers: Vec::new(), spare: Default::default() }
     }
 
-    pub fn fit(&mut self, plan: &Plan) {
-        self.arena.reserve(plan.arena_bytes);
+    pub fn fit(&mut self, plan: &Plan) -> Result<()> {
+        self.arena.reserve(plan.arena_bytes)?;
         self.registers.clear();
         self.registers.resize(plan.cells.len(), None);
+        Ok(())
     }
 
     pub fn release(&mut self, registers: &[usize]) {

@@ -103,8 +103,8 @@ impl Threads {
     }
 
     /// Gives each thread at least `bytes` of scratch memory.
-    pub fn reserve(&mut self, bytes: usize) {
-        self.scratch.iter_mut().for_each(|scratch| scratch.reserve(bytes));
+    pub fn reserve(&mut self, bytes: usize) -> xconv_ir::Result<()> {
+        self.scratch.iter_mut().try_for_each(|scratch| scratch.reserve(bytes))
     }
 
     /// How many threads share a job that would take one core about `cycles`.
@@ -182,7 +182,7 @@ mod tests {
     fn tiles_cover_the_output_once() {
         for count in [1, 2, 5] {
             let mut threads = Threads::new(count).unwrap();
-            threads.reserve(8);
+            threads.reserve(8).unwrap();
             for (rows, columns) in (1..12).flat_map(|rows| (1..12).map(move |columns| (rows, columns))) {
                 let mut output = vec![0; rows * columns];
                 threads.tiles(&mut output, columns, [3, 4], usize::MAX, |mut tile, scratch| {

@@ -40,7 +40,7 @@ fn lanes<S: Simd>(_: S) -> usize {
 impl Depthwise {
     pub fn new(Layer { isa, geometry, weights, bias, bounds, tail, .. }: Layer<'_>) -> Option<Self> {
         let (channels, rows, lanes) = (geometry.channels, geometry.taps() + 1, with_simd!(isa, s => lanes(s)));
-        let mut packed = Aligned::try_zeroed(channels.next_multiple_of(lanes) * rows * size_of::<f32>())?;
+        let mut packed = Aligned::try_zeroed(channels.next_multiple_of(lanes) * rows * size_of::<f32>()).ok()?;
         let slots: &mut [f32] = cast_slice_mut(&mut packed);
         for (row, values) in std::iter::once(bias).chain(weights.chunks(channels)).enumerate() {
             for (vector, values) in values.chunks(lanes).enumerate() {

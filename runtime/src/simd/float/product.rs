@@ -53,7 +53,7 @@ pub(super) struct Product {
 impl Product {
     /// `pack` fills the weights, which start as zeros.
     pub fn new(panels: Panels, reader: Reader, bounds: (f32, f32), pack: impl FnOnce(&mut [f32])) -> Option<Self> {
-        let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?)?;
+        let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?).ok()?;
         pack(cast_slice_mut(&mut packed));
         Some(Self { panels, packed, reader, bounds })
     }

@@ -49,7 +49,7 @@ pub(super) fn run_between_guard_pages(case: &Case, options: &Options) {
         let mut scratch = Guarded::new(&vec![0; kernel.scratch_bytes().next_multiple_of(64)], at_end);
         let (inputs, mut threads): (Vec<&[u8]>, _) =
             (inputs.iter_mut().map(|input| &*input.bytes()).collect(), Threads::single());
-        threads.reserve(kernel.thread_scratch_bytes());
+        threads.reserve(kernel.thread_scratch_bytes()).unwrap();
         kernel
             .run(Buffers {
                 inputs: &inputs,
