@@ -111,7 +111,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     }
     let (mut model, mut warnings) = import(path, options)?;
     if options.format == Format::Tflite && !is_quantized(&model) {
-        legalize(&mut model, options.target)?;
+        legalize(&mut model, options.target, !options.quantize.mode.is_some_and(crate::Mode::is_integer))?;
     }
     let (mut model, quantization) = quantize(model, options, library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));

@@ -71,6 +71,27 @@ def control(x: jax.Array, choice: jax.Array) -> tuple[Any, ...]:
     return doubled, lax.switch(choice, [jnp.sin, jnp.exp, jnp.negative], x)
 
 
+@module(Input([1, 9, 9, 2]), Input([6], "int32", 0, 3))
+def edge_values(x: jax.Array, ids: jax.Array) -> tuple[Any, ...]:
+    mask, zeros = (x > 0).astype("float32"), jnp.maximum(x[0, 0] - 9, 0)
+    counts = [lax.reduce_window(mask, 0.0, lax.add, (1, 5, 5, 1), (1, 1, 1, 1), way) for way in ("VALID", "SAME")]
+    masked = jnp.where(ids == 1, jnp.finfo("float32").min, x[0, 0, :6, 0])
+    return (
+        *(count.astype("int32") for count in counts),
+        jnp.minimum(3.0, 2 / jnp.sqrt(zeros)),
+        jnp.isinf(jax.ops.segment_max(masked, ids, 4)),
+    )
+
+
+@graph("hlo", x=Input([1, None, None, 2]))
+def open_windows(x: tf.Tensor) -> Outputs:
+    def program(x: jax.Array) -> tuple[Any, ...]:
+        return x.cumsum(2), lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    running, pooled = jax2tf.convert(program, polymorphic_shapes=["(1, h, w, 2)"], with_gradient=False)(x)
+    return {"running": running, "pooled": pooled}
+
+
 @graph("hlo", x=Input([None, 6]))
 def open_batch(x: tf.Tensor) -> Outputs:
     kernel, bias = weights(6, 4), weights(4)

@@ -200,3 +200,33 @@ def speech_features(x: tf.Tensor) -> Outputs:
     energies = tf.raw_ops.AudioSpectrogram(input=x, window_size=200, stride=100, magnitude_squared=True)
     settings = {"filterbank_channel_count": 12, "dct_coefficient_count": 6}
     return {"energies": energies, "cepstrum": tf.raw_ops.Mfcc(spectrogram=energies, sample_rate=16000, **settings)}
+
+
+@graph("operators", x=Input([None, 3]), y=Input([None, 3]), n=Input([], "int64", 0, 3))
+def run_time_arguments(x: tf.Tensor, y: tf.Tensor, n: tf.Tensor) -> Outputs:
+    left, right = tf.split(x, [n, -1], 1)
+    return {
+        "swapped": tf.concat([right, left], 1),
+        "rolled": tf.roll(x, [n, 1], [1, 0]),
+        "band": tf.linalg.band_part(x, n - 1, tf.constant(0, "int64")),
+        "to_the_end": tf.reduce_sum(x[: n + 1, 1 : tf.constant(2**63 - 1)], 0),
+        "spread": tf.zeros_like(y) - tf.boolean_mask(x, [True, False]),
+    }
+
+
+@graph("operators", x=Input([4, 3], "int32", 0, 6))
+def edge_values(x: tf.Tensor) -> Outputs:
+    real = tf.cast(x, "float32")
+    # Overlaps of 0, 1/2 and 3/4.
+    boxes = tf.constant([[0, 0, 1, 4], [0, 0, 1, 2], [0, 0, 1, 3], [5, 5, 6, 6]], "float32")
+    scores = real[:, 0] + [9, 8.1, 7.2, 6.3]
+    soft = tf.image.non_max_suppression_with_scores(boxes, scores, 4, soft_nms_sigma=0.5)
+    return {
+        "tenths": real // 0.1,
+        "whole": tf.floor(tf.reverse(real * 41 / 41, [0]) + tf.pad((real * 41)[:3] / 41, [[0, 1], [0, 0]])),
+        "epsilon": tf.math.log((tf.cast(x % 2 - 1, "float32") + 1) / 2 + 1e-8),
+        "apart": tf.reduce_sum(tf.image.non_max_suppression(boxes, scores, 4, 0.0) + 1),
+        "half_apart": tf.reduce_sum(tf.image.non_max_suppression(boxes, scores, 4, 0.5) + 1),
+        "softened": tf.reduce_sum(soft[1]),
+        "dark": tf.image.adjust_hue(-real[None] / 6, 0.2),
+    }

@@ -33,6 +33,8 @@ struct Site<'a> {
     inputs: &'a [ValueId],
     /// Whether the runtime may be older than LiteRT, and so take fewer axes.
     is_old: bool,
+    /// Whether the graph will run in float.
+    stays_float: bool,
 }
 
 impl std::ops::Deref for Site<'_> {
@@ -60,22 +62,22 @@ fn one(value: Result<ValueId>) -> Result<Option<Vec<ValueId>>> {
 }
 
 /// The graphs must not be quantized yet.
-pub(crate) fn legalize(model: &mut Model, target: Option<Target>) -> crate::Result<()> {
+pub(crate) fn legalize(model: &mut Model, target: Option<Target>, stays_float: bool) -> crate::Result<()> {
     let (is_old, mut obstacles) = (target.is_some_and(Target::has_low_ranks), Vec::new());
     model
         .signatures
         .iter_mut()
-        .try_for_each(|signature| legalize_graph(&mut signature.graph, is_old, &mut obstacles))?;
+        .try_for_each(|signature| legalize_graph(&mut signature.graph, [is_old, stays_float], &mut obstacles))?;
     if obstacles.is_empty() { Ok(()) } else { Err(Error::Obstacles(Obstacles::new(obstacles, ADVICE))) }
 }
 
-fn legalize_graph(graph: &mut Graph, is_old: bool, obstacles: &mut Vec<Obstacle>) -> Result<()> {
+fn legalize_graph(graph: &mut Graph, [is_old, stays_float]: [bool; 2], obstacles: &mut Vec<Obstacle>) -> Result<()> {
     let mut regions = graph.nodes.iter_mut().flat_map(|node| &mut node.regions);
-    regions.try_for_each(|region| legalize_graph(region, is_old, obstacles))?;
+    regions.try_for_each(|region| legalize_graph(region, [is_old, stays_float], obstacles))?;
     for round in 1.. {
         let mut changed = None;
         *graph = rebuild(graph, |builder, Node { op, regions, location, .. }, inputs| {
-            let site = Site { builder, op, inputs, is_old };
+            let site = Site { builder, op, inputs, is_old, stays_float };
             let is_plain = regions.is_empty() && !matches!(op, Op::ReadVariable { .. } | Op::AssignVariable { .. });
             let steps = if is_plain { STEPS } else { &[] };
             match steps.iter().find_map(|step| step(&site).transpose()) {

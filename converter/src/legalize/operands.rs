@@ -56,6 +56,10 @@ pub(super) fn conform(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         (&Op::ArgReduce { extreme, .. }, _) if !site.is_old => {
             without_nan(b, x, extreme)?.map(|x| site.again(&[x])).transpose()
         }
+        // XNNPACK's reciprocal root of zero is NaN.
+        (Op::Unary(Unary::Rsqrt), _) if site.stays_float && b.dtype(x) == DType::F32 && !has_epsilon(b, x) => {
+            one(b.div(1.0, b.op(Unary::Sqrt, &[x])?))
+        }
         (Op::StridedSlice { .. }, _) if b.rank(x) == 0 => one(Ok(x)),
         (Op::DynamicUpdateSlice, &[_, update, _]) if b.rank(x) == 0 => one(Ok(update)),
         (Op::Where, _) if b.rank(x) == 0 => Err(unsupported!("TFLite's WHERE takes no scalar")),
@@ -89,6 +93,12 @@ pub(super) fn conform(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         }
         _ => Ok(None),
     }
+}
+
+fn has_epsilon(b: &Builder, x: ValueId) -> bool {
+    let is_positive = |&term: &ValueId| b.splat(term).is_some_and(|number| number >= f32::MIN_POSITIVE.into());
+    let producer = b.producer_if(x, |op| matches!(op, Op::Binary(Binary::Add | Binary::Maximum, _)));
+    producer.is_some_and(|producer| producer.inputs.iter().any(is_positive))
 }
 
 /// Whether both operands have been broadcast to one shape already, which open sizes may not show.

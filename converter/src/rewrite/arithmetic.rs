@@ -22,13 +22,13 @@ pub(super) fn neutral_operand(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     if site.dtype(x) == DType::C64 {
         return None;
     }
-    let other = |x, y| (site.splat(y) == Some(neutral) && site.shape(x) == site.shape(root.value)).then_some(x);
+    let other = |x, y| (site.builder.splat(y) == Some(neutral) && site.shape(x) == site.shape(root.value)).then_some(x);
     other(x, y).or_else(|| other(y, x).filter(|_| commutes))
 }
 
 pub(super) fn logic(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     match (&root.op, &root.inputs[..]) {
-        (Op::Select, &[condition, x, y]) => match site.splat(condition) {
+        (Op::Select, &[condition, x, y]) => match site.builder.splat(condition) {
             Some(flag) => Some(if flag == 0.0 { y } else { x }).filter(|&x| site.shape(x) == site.shape(root.value)),
             None => site.select(site.unary(condition, Unary::LogicalNot)?, y, x).ok(),
         },
@@ -92,7 +92,7 @@ pub(super) fn square_as_product(site: &Site<'_>, root: &Root) -> Option<ValueId>
     site.unary(root.value, Unary::Square).filter(|&x| site.is_float(x)).and_then(|x| site.mul(x, x).ok())
 }
 
-/// Moves a negation outward until a constant or a sum absorbs it. All of this is exact.
+/// Moves a negation outward until a constant or a sum absorbs it. All of this is exact but for the sign of a zero.
 pub(super) fn negation(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (negated, negate) = (|x| site.unary(x, Unary::Neg), |x| site.op(Unary::Neg, &[x]).ok());
     if !site.is_float(root.value) {
@@ -142,11 +142,14 @@ pub(super) fn merge_constants(site: &Site<'_>, root: &Root) -> Option<ValueId> {
         let is_tame = count(value) <= count(a).max(count(b)) && site.magnitude(value)?.is_finite();
         is_tame.then_some(value)
     };
+    // An epsilon is there for when the rest comes to zero, and would be lost in a larger shift.
+    let takes_outer =
+        |shift: &ValueId| is_small(shift) && site.magnitude(outer) >= site.magnitude(*shift).map(|size| 1e-3 * size);
     match (kind, step(inner, Binary::Add), step(inner, Binary::Mul)) {
-        (Binary::Add, Some((x, shift)), _) if is_small(&shift) => site.add(x, merged(kind, shift, outer)?).ok(),
+        (Binary::Add, Some((x, shift)), _) if takes_outer(&shift) => site.add(x, merged(kind, shift, outer)?).ok(),
         (Binary::Add, _, Some((shifted, scale))) => {
             let (x, shift) = step(shifted, Binary::Add)?;
-            let shift = merged(Binary::Mul, shift, scale).filter(is_small)?;
+            let shift = merged(Binary::Mul, shift, scale).filter(takes_outer)?;
             site.add(site.mul(x, scale).ok()?, merged(kind, shift, outer)?).ok()
         }
         (Binary::Mul, _, Some((x, scale))) => {

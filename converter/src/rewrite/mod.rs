@@ -51,6 +51,7 @@ const GENERAL: &[Rule] = &[
     layer::product_of_transposed,
     layer::step_before_reshape,
     window::same_padding,
+    window::exact_window_sum,
     window::merge_pads,
     window::dilated_convolution,
     trained::rearrange_inside,

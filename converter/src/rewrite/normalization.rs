@@ -18,7 +18,7 @@ fn along_one_axis(site: &Site<'_>, value: ValueId, wanted: Reduction) -> Option<
 }
 
 pub(super) fn mean(site: &Site<'_>, root: &Root) -> Option<ValueId> {
-    let (sum, factor) = match root.binary().filter(|_| site.is_float(root.value))? {
+    let (sum, factor) = match root.binary().filter(|_| site.is_float(root.value) && !root.is_exact)? {
         (Binary::Div, [sum, count]) => (sum, 1.0 / site.splat(count)?),
         _ => site.with_number(root.value, Binary::Mul)?,
     };

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use xconv_ir::op::{Binary, Unary};
+use xconv_ir::op::{Binary, PoolKind, Reduction, Unary};
 use xconv_ir::{Graph, Op, Result, ValueId};
 
 use super::site::{Root, Site, Usage, is_elementwise};
@@ -85,6 +85,11 @@ fn exact_values(graph: &Graph) -> Vec<bool> {
             op => (is_elementwise(op) || moves_data(op)) && node.outputs.iter().any(|output| exact[output.0]),
         };
         node.inputs.iter().for_each(|input| exact[input.0] |= is_exact);
+        for region in &node.regions {
+            let inner = exact_values(region);
+            let operands = node.inputs.iter().rev().zip(region.inputs.iter().rev());
+            operands.for_each(|(operand, argument)| exact[operand.0] |= inner[argument.0]);
+        }
     }
     exact
 }
@@ -93,4 +98,7 @@ fn moves_data(op: &Op) -> bool {
     use Op::*;
     matches!(op, Reshape | Transpose { .. } | BroadcastTo | Tile | Slice | StridedSlice { .. } | Gather { .. })
         || matches!(op, Concat { .. } | Pack { .. } | Unpack { .. } | Split { .. } | SplitSizes { .. })
+        || matches!(op, Pad | MirrorPad { .. } | Reverse { .. } | GatherNd | DynamicUpdateSlice | TopK)
+        || matches!(op, Reduce { kind: Reduction::Max | Reduction::Min, .. })
+        || matches!(op, Pool2D(pooling) if pooling.kind == PoolKind::Max)
 }

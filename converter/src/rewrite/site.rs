@@ -70,6 +70,11 @@ impl Site<'_> {
         new.may_equal(&old) && new.shape.iter().zip(&old.shape).all(|(new, old)| new.fixed() == old.fixed())
     }
 
+    /// The builder's, but not for a value of open size, whose broadcasting a rule would drop with it.
+    pub fn splat(&self, value: ValueId) -> Option<f64> {
+        self.builder.splat(value).filter(|_| self.ty(value).fixed_shape().is_some())
+    }
+
     pub fn is_float(&self, value: ValueId) -> bool {
         self.dtype(value) == DType::F32
     }

@@ -16,11 +16,14 @@ const LONGEST_TAIL: usize = 2;
 /// The two GELUs differ by 4e-4, and two float32 spellings of one by about 1e-6.
 const TOLERANCE: f32 = 4e-6;
 
-/// `1 / (1 + exp(-x))`.
+/// `1 / (1 + exp(-x))` and `exp(x) / (1 + exp(x))`.
 pub(super) fn logistic(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (Binary::Div, [above, below]) = root.binary()? else { return None };
     let (power, _) = site.with_number(below, Binary::Add).filter(|&(_, one)| one == 1.0)?;
     let exponent = site.unary(power, Unary::Exp)?;
+    if above == power {
+        return site.op(Unary::Logistic, &[exponent]).ok();
+    }
     let x = site.unary(exponent, Unary::Neg).or_else(|| site.op(Unary::Neg, &[exponent]).ok())?;
     site.mul(above, site.op(Unary::Logistic, &[x]).ok()?).ok()
 }

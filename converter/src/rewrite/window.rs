@@ -1,8 +1,8 @@
-//! Padding and dilation that were spelt as operators of their own, back inside the convolution.
+//! Padding, dilation and sums that were spelt as operators of their own, back inside the convolution.
 
-use xconv_ir::op::{Convolution, Padding};
+use xconv_ir::op::{Activation, Binary, Convolution, Padding, PoolKind, Pooling};
 use xconv_ir::shape::window_span;
-use xconv_ir::{Op, ValueId};
+use xconv_ir::{DType, Dim, Op, ValueId};
 
 use super::site::{Root, Site};
 
@@ -42,6 +42,29 @@ pub(super) fn same_padding(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     (amounts == [&[[0, 0]], &spatial[..], &[[0, 0]]].concat()).then_some(())?;
     *window.padding = Padding::Same;
     site.op(op, &[&[x], &root.inputs[1..]].concat()).ok()
+}
+
+/// An average times the number of its elements is their sum, which a filter of ones gives without the rounding.
+pub(super) fn exact_window_sum(site: &Site<'_>, root: &Root) -> Option<ValueId> {
+    let (mean, counts) = site.with_constant(root.value, Binary::Mul).filter(|_| root.is_exact)?;
+    let producer = site.producer(mean)?;
+    let Op::Pool2D(Pooling { kind: PoolKind::Average, padding, window, strides, activation: Activation::None }) =
+        producer.op
+    else {
+        return None;
+    };
+    let ones = |shape: &[Dim]| site.filled(DType::F32, shape, 1.0).ok().map(|ones| site.materialized(ones));
+    let summed = |x: ValueId| {
+        let filter = ones(&[1.into(), window[0].into(), window[1].into(), site.shape(x)[3].fixed()?.into()])?;
+        let layer = Convolution { padding, strides, dilations: [1, 1], activation: Activation::None };
+        site.op(Op::DepthwiseConv2D(layer), &[x, filter]).ok()
+    };
+    let x = producer.inputs[0];
+    let expected = match padding {
+        Padding::Valid => site.scalar(DType::F32, (window[0] * window[1]) as f64),
+        Padding::Same => summed(ones(&[1.into(), site.shape(x)[1], site.shape(x)[2], 1.into()])?)?,
+    };
+    (site.splat(site.materialized(site.sub(counts, expected).ok()?))? == 0.0).then(|| summed(x))?
 }
 
 pub(super) fn merge_pads(site: &Site<'_>, root: &Root) -> Option<ValueId> {

@@ -51,7 +51,7 @@ pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
             let (mut model, inputs) = sample.finish(outputs);
             let Ok(outputs) = run(&model, &inputs) else { continue };
             let name = format!("{name} {} {} {:?}", variant.dtype, variant.rank, variant.sizes);
-            if legalize(&mut model, target).is_err() {
+            if legalize(&mut model, target, false).is_err() {
                 refused += 1;
                 continue;
             }

@@ -40,7 +40,7 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Id {
         // TensorFlow has no unsigned kernels for these three.
         Unary::Abs if dtype.is_unsigned() => x,
         Unary::Sign if dtype.is_unsigned() => body.with_number("Minimum", x, 1.0),
-        Unary::Neg if dtype.is_unsigned() => site.give("Sub", &[body.number(dtype, 0.0), x], &[]),
+        Unary::Neg if dtype.is_unsigned() => site.in_type(DType::I64, |site| site.direct("Neg", &[])),
         _ => site.direct(&format!("{kind:?}"), &[]),
     }
 }

@@ -4,6 +4,7 @@ use xconv_ir::op::{Binary, Comparison, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, Tensor, ValueId, require, unsupported};
 
 use crate::builder::Builder;
+use crate::lower::compose::ROWS_OF;
 
 /// Applies a function of each bit alone to int32 words.
 fn in_words(
@@ -88,7 +89,7 @@ pub fn shift_left(b: &Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
     }
     let bits = width(b.dtype(x))?.0;
     let powers = b.constant(Tensor::vector((0..=bits).map(|bit| (1u64 << bit) as i32).collect()));
-    let factor = b.op(Op::Gather { axis: 0, batch_dims: 0 }, &[powers, amount(b, by, bits)?])?;
+    let factor = b.op(ROWS_OF, &[powers, amount(b, by, bits)?])?;
     b.cast(b.mul(b.cast(x, DType::I32)?, factor)?, b.dtype(x))
 }
 

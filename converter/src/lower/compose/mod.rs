@@ -7,3 +7,6 @@ pub(super) mod convolution;
 pub(super) mod math;
 pub(super) mod scatter;
 pub(super) mod special;
+
+/// Picks rows of its first operand by the numbers in its second.
+pub const ROWS_OF: xconv_ir::Op = xconv_ir::Op::Gather { axis: 0, batch_dims: 0 };

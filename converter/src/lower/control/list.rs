@@ -4,6 +4,7 @@ use xconv_ir::op::Comparison;
 use xconv_ir::{DType, Dim, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
 use crate::builder::{Builder, Span};
+use crate::lower::compose::ROWS_OF;
 
 /// A longer list is always stacked.
 const MOST_SEPARATE: usize = 1024;
@@ -153,7 +154,8 @@ impl List {
         if counts_up_to(b, indices) == Some(b.shape(stacked)[0]) {
             return Ok(stacked);
         }
-        b.op(Op::Gather { axis: 0, batch_dims: 0 }, &[stacked, indices])
+        self.require_even()?;
+        b.op(ROWS_OF, &[stacked, indices])
     }
 
     /// The elements joined along their first axis, and the size of each along it.
@@ -272,7 +274,7 @@ impl List {
                 let lacking = b.sub(length, b.size(b.shape(stacked)[0])?)?;
                 let longer = extended(b, stacked, b.select(b.binary(Comparison::Less, lacking, 0.0)?, 0.0, lacking)?)?;
                 let rows = b.iota(b.dim_of(length)?)?;
-                blank = Contents::Stacked(b.op(Op::Gather { axis: 0, batch_dims: 0 }, &[longer, rows])?);
+                blank = Contents::Stacked(b.op(ROWS_OF, &[longer, rows])?);
             }
         }
         Ok(self.with(blank))

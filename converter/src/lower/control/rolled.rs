@@ -172,7 +172,13 @@ impl Rolled {
                 Item::Value(value) => *leaders.entry((slot.leader, *value)).or_insert(index),
                 _ => index,
             };
-            has_parted |= std::mem::replace(&mut slot.leader, leader) != leader;
+            if std::mem::replace(&mut slot.leader, leader) != leader {
+                has_parted = true;
+                // Its open sizes were its twin's, and need no longer be.
+                if let Role::Carried { .. } = slot.role {
+                    slot.role = Role::Unchanged;
+                }
+            }
         }
         has_parted
     }

@@ -2,6 +2,8 @@
 
 use xconv_ir::{Result, ValueId, invalid, require, unsupported};
 
+use super::pad::pad_at_run_time;
+use super::shapes::all_of;
 use super::{sort, window};
 use crate::lower::control::{branch, case, repeat};
 use crate::lower::{Call, Item, Row, Rule, rules};
@@ -125,6 +127,12 @@ fn open_window(c: &Call<'_>) -> Result<Vec<Item>> {
     let known = |(name, value): (&str, ValueId)| Some((name.to_owned(), Attribute::of_integers(&c.evaluated(value)?)));
     if let Some(attributes) = named.into_iter().map(known).collect() {
         return c.stand_in("hlo.reduce_window", attributes, c.node.regions.clone(), &c.items[..reduced.len()]);
+    }
+    // The `SAME` padding of a strided pool depends on the size of the image.
+    if let (Some(attributes), Some(1.0)) = (named.into_iter().take(4).map(known).collect(), c.splat(gaps)) {
+        let (inputs, starts) = reduced.split_at(reduced.len() / 2);
+        let padded = all_of(inputs.iter().zip(starts), |(&x, &start)| pad_at_run_time(c, x, start, padding))?;
+        return c.stand_in("hlo.reduce_window", attributes, c.node.regions.clone(), &items([&padded, starts].concat()));
     }
     let are_plain = [strides, gaps, dilations].iter().all(|&steps| c.splat(steps) == Some(1.0));
     require!(are_plain, "its window depends on an open size, and has strides or dilations; pass --input-shape");

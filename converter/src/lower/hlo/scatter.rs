@@ -14,6 +14,8 @@ use super::shapes::{all_of, along, check_axes, other_axes, pick};
 use super::{axes_attribute, declared_dtype};
 use crate::builder::{Builder, inverse_permutation};
 use crate::lower::Call;
+use crate::lower::compose::ROWS_OF;
+use crate::lower::compose::scatter::{Combine, scatter_rows};
 
 /// Where the updates go.
 struct Layout {
@@ -172,10 +174,9 @@ fn update_rows(
     let has_segment_kernel =
         |&kind: &Reduction| c.dtype(inputs[0]).size() <= 4 && (kind == Reduction::Sum || known_unique != Some(true));
     if let Some(kind) = plain_reduction(body).filter(has_segment_kernel) {
-        return Ok(vec![by_segments(c, kind, inputs[0], numbers, updates[0])?]);
+        return Ok(vec![scatter_rows(c, Combine::With(kind), inputs[0], numbers, updates[0])?]);
     }
-    let rows_of =
-        |b: &Builder, x: ValueId, numbers: ValueId| b.op(Op::Gather { axis: 0, batch_dims: 0 }, &[x, numbers]);
+    let rows_of = |b: &Builder, x: ValueId, numbers: ValueId| b.op(ROWS_OF, &[x, numbers]);
     let (row_count, update_count) = (c.shape(inputs[0])[0], c.shape(numbers)[0]);
     if body.replaces() || known_unique.unwrap_or(is_unique) {
         // Each row is taken from the inputs, or from the last update that names it, which lies after them.
@@ -193,25 +194,4 @@ fn update_rows(
         start[0] = b.maximum(number, 0.0)?;
         update_window(b, body, inputs, &updates, &start, b.binary(Comparison::GreaterEqual, number, 0.0)?)
     })
-}
-
-fn by_segments(b: &Builder, kind: Reduction, x: ValueId, numbers: ValueId, update: ValueId) -> Result<ValueId> {
-    if let Reduction::Any | Reduction::All = kind {
-        let kind = if kind == Reduction::Any { Reduction::Max } else { Reduction::Min };
-        return b
-            .cast(by_segments(b, kind, b.cast(x, DType::I32)?, numbers, b.cast(update, DType::I32)?)?, DType::Bool);
-    }
-    let total = b.op(Op::SegmentReduce(kind), &[update, numbers, b.size(b.shape(x)[0])?])?;
-    let (combined, empty) = match kind {
-        Reduction::Max => (b.maximum(x, total)?, f32::MIN),
-        Reduction::Min => (b.minimum(x, total)?, f32::MAX),
-        Reduction::Prod => return b.mul(x, total),
-        _ if b.splat(x) == Some(0.0) => return Ok(total),
-        _ => return b.add(x, total),
-    };
-    if b.dtype(x) != DType::F32 {
-        return Ok(combined);
-    }
-    // A row without updates holds the last finite number, which must not replace an infinity.
-    b.select(b.binary(Comparison::Equal, total, f64::from(empty))?, x, combined)
 }

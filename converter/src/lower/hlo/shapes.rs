@@ -1,8 +1,10 @@
 //! Axes, shapes that are operands, and index ranges.
 
-use xconv_ir::{Dim, Op, Result, ValueId, require};
+use xconv_ir::{DType, Dim, Op, Result, ValueId, require};
 
-use crate::builder::Builder;
+use crate::builder::{Builder, Producer};
+
+const MOST_NESTED_JOINS: usize = 8;
 
 /// Maps every item, or fails with the first error.
 pub(super) fn all_of<T, U>(items: impl IntoIterator<Item = T>, map: impl FnMut(T) -> Result<U>) -> Result<Vec<U>> {
@@ -34,14 +36,23 @@ pub(super) fn scalars_of(b: &Builder, vector: ValueId) -> Result<Vec<ValueId>> {
     let ty = b.ty(vector);
     let count = ty.element_count().filter(|&count| count <= 32 && ty.rank() == 1 && ty.dtype.is_integer());
     require!(count.is_some(), "{ty} cannot hold one number for each axis");
-    let vector = b.cast(vector, xconv_ir::DType::I32)?;
-    // Reading the vector's parts spares building it, and gives equal sizes the same value.
-    let parts = b.producer(vector).filter(|producer| matches!(producer.op, Op::Concat { .. }));
-    match parts.filter(|concat| Some(concat.inputs.len()) == count) {
-        Some(concat) if concat.inputs.iter().all(|&part| b.shape(part) == [Dim::Fixed(1)]) => {
-            all_of(concat.inputs, |part| b.reshape(part, &[]))
+    elements_of(b, b.cast(vector, DType::I32)?, MOST_NESTED_JOINS)
+}
+
+/// Reading a tensor's parts spares building it, and gives equal sizes the same value.
+fn elements_of(b: &Builder, x: ValueId, depth: usize) -> Result<Vec<ValueId>> {
+    let count = b.ty(x).element_count().unwrap_or(0);
+    let keeps_order = |op: &Op| match *op {
+        Op::Concat { axis, .. } | Op::Pack { axis } => b.shape(x)[..axis].iter().all(|&size| size == Dim::Fixed(1)),
+        _ => *op == Op::Reshape,
+    };
+    match b.producer(x).filter(|producer| keeps_order(&producer.op) && count > 1 && depth > 0) {
+        Some(Producer { op, inputs, .. }) => {
+            let parts = if op == Op::Reshape { &inputs[..1] } else { &inputs };
+            Ok(all_of(parts, |&part| elements_of(b, part, depth - 1))?.concat())
         }
-        _ => all_of(0..count.unwrap_or(0), |position| b.index(vector, 0, position as i64)),
+        None if count == 1 => Ok(vec![b.reshape(x, &[])?]),
+        None => all_of(0..count, |position| b.index(b.reshape_fixed(x, &[count])?, 0, position as i64)),
     }
 }
 

@@ -8,9 +8,9 @@ use crate::lower::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("AdjustContrastv2", Rule::One(adjust_contrast)),
-    ("RGBToHSV", Rule::Formula(|b, x| b.concat(&to_hsv(b, x)?, b.rank(x) - 1))),
-    ("HSVToRGB", Rule::Formula(|b, x| to_rgb(b, channels(b, x)?))),
-    ("AdjustHue", Rule::Formula2(|b, x, turn| to_hsv(b, x).and_then(|[h, s, v]| to_rgb(b, [b.add(h, turn)?, s, v])))),
+    ("RGBToHSV", Rule::Formula(rgb_to_hsv)),
+    ("HSVToRGB", Rule::Formula(|b, x| channels(b, x).and_then(|[h, s, v]| to_rgb(b, [h, b.mul(s, v)?, v])))),
+    ("AdjustHue", Rule::Formula2(|b, x, turn| parts(b, x).and_then(|[h, r, v]| to_rgb(b, [b.add(h, turn)?, r, v])))),
     ("AdjustSaturation", Rule::Formula2(adjust_saturation)),
 ];
 
@@ -22,8 +22,18 @@ fn adjust_contrast(c: &Call<'_>) -> Result<ValueId> {
 }
 
 fn adjust_saturation(b: &Builder, x: ValueId, factor: ValueId) -> Result<ValueId> {
-    let [hue, saturation, value] = to_hsv(b, x)?;
-    to_rgb(b, [hue, b.minimum(b.maximum(b.mul(saturation, factor)?, 0.0)?, 1.0)?, value])
+    let [hue, range, value] = parts(b, x)?;
+    let saturation = b.minimum(b.maximum(b.mul(ratio(b, range, value)?, factor)?, 0.0)?, 1.0)?;
+    to_rgb(b, [hue, b.mul(saturation, value)?, value])
+}
+
+fn rgb_to_hsv(b: &Builder, x: ValueId) -> Result<ValueId> {
+    let [hue, range, value] = parts(b, x)?;
+    b.concat(&[hue, ratio(b, range, value)?, value], b.rank(x) - 1)
+}
+
+fn ratio(b: &Builder, above: ValueId, below: ValueId) -> Result<ValueId> {
+    b.select(b.binary(Comparison::Greater, below, 0.0)?, b.div(above, below)?, 0.0)
 }
 
 fn channels(b: &Builder, x: ValueId) -> Result<[ValueId; 3]> {
@@ -32,23 +42,23 @@ fn channels(b: &Builder, x: ValueId) -> Result<[ValueId; 3]> {
     Ok([channel(0)?, channel(1)?, channel(2)?])
 }
 
-fn to_hsv(b: &Builder, x: ValueId) -> Result<[ValueId; 3]> {
+/// The hue, the distance from the least channel to the greatest, and the greatest.
+fn parts(b: &Builder, x: ValueId) -> Result<[ValueId; 3]> {
     let [red, green, blue] = channels(b, x)?;
     let extreme = |kind| b.reduce(kind, x, &[b.rank(x) - 1], true);
     let value = extreme(Reduction::Max)?;
     let range = b.sub(value, extreme(Reduction::Min)?)?;
-    let ratio = |above, below| b.select(b.binary(Comparison::Greater, below, 0.0)?, b.div(above, below)?, 0.0);
     let sector = |rising, falling, centre: f64| b.add(b.sub(rising, falling)?, b.mul(range, centre)?);
     let is_top = |channel| b.binary(Comparison::Equal, channel, value);
     let others = b.select(is_top(green)?, sector(blue, red, 2.0)?, sector(red, green, 4.0)?)?;
-    let hue = ratio(b.select(is_top(red)?, b.sub(green, blue)?, others)?, b.mul(range, 6.0)?)?;
-    Ok([b.binary(Binary::FloorMod, hue, 1.0)?, ratio(range, value)?, value])
+    let hue = ratio(b, b.select(is_top(red)?, b.sub(green, blue)?, others)?, b.mul(range, 6.0)?)?;
+    Ok([b.binary(Binary::FloorMod, hue, 1.0)?, range, value])
 }
 
 /// Each channel dips along a trapezoid of the hue, which has a period of one.
-fn to_rgb(b: &Builder, [hue, saturation, value]: [ValueId; 3]) -> Result<ValueId> {
+fn to_rgb(b: &Builder, [hue, range, value]: [ValueId; 3]) -> Result<ValueId> {
     let phases = b.constant(Tensor::vector(vec![5.0f32, 3.0, 1.0]));
     let place = b.binary(Binary::FloorMod, b.add(b.mul(hue, 6.0)?, phases)?, 6.0)?;
     let dip = b.maximum(b.minimum(b.minimum(place, b.sub(4.0, place)?)?, 1.0)?, 0.0)?;
-    b.mul(value, b.sub(1.0, b.mul(saturation, dip)?)?)
+    b.sub(value, b.mul(range, dip)?)
 }

@@ -4,6 +4,7 @@ use xconv_ir::op::{Comparison, Reduction, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
 use crate::builder::Span;
+use crate::lower::compose::ROWS_OF;
 use crate::lower::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
@@ -15,7 +16,6 @@ pub(super) const ROWS: &[Row] = &[
 
 /// Each image and class takes a handful of operators.
 const MOST_SUPPRESSIONS: usize = 4096;
-const ROWS_OF: Op = Op::Gather { axis: 0, batch_dims: 0 };
 
 fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
     let mut operands = c.inputs()?;
@@ -25,6 +25,11 @@ fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
     if operands.len() == 4 {
         operands.push(c.scalar(DType::F32, f64::NEG_INFINITY));
     }
+    operands[3] = just_above(c, operands[3])?;
+    if let Some(&sigma) = operands.get(5) {
+        // Soft suppression has no threshold in TensorFlow, and keeps it in TFLite.
+        operands[3] = c.select(c.binary(Comparison::Greater, sigma, 0.0)?, 1.0, operands[3])?;
+    }
     let mut results = c.node(Op::NonMaxSuppression { soft: operands.len() == 6 }, &operands, Vec::new())?;
     if let (false, Some((&mut count, lists))) = (c.flag("pad_to_max_output_size")?, results.split_last_mut()) {
         let bounds = [c.ints(&[0])?, c.reshape_fixed(count, &[1])?];
@@ -33,6 +38,11 @@ fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
         }
     }
     Ok(results)
+}
+
+/// TensorFlow suppresses past the threshold of overlap, and TFLite from it on.
+fn just_above(c: &Call<'_>, threshold: ValueId) -> Result<ValueId> {
+    c.minimum(c.maximum(c.mul(threshold, 1.0 + f64::from(f32::EPSILON))?, f64::from(f32::MIN_POSITIVE))?, 1.0)
 }
 
 /// Suppresses within each class of each image, and keeps the best of all classes.
@@ -60,7 +70,8 @@ fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId;
     let columns = |x, count| c.node(Op::Unpack { axis: 1, count }, &[x], Vec::new());
     let (class_boxes, mut picks, mut counts) = (columns(boxes, shapes)?, Vec::new(), Vec::new());
     for (class, class_scores) in columns(scores, classes)?.into_iter().enumerate() {
-        let operands = [class_boxes[class % shapes], class_scores, c.int(each)?, c.input(4)?, c.input(5)?];
+        let operands =
+            [class_boxes[class % shapes], class_scores, c.int(each)?, just_above(c, c.input(4)?)?, c.input(5)?];
         let found = c.node(Op::NonMaxSuppression { soft: false }, &operands, Vec::new())?;
         picks.push(found[0]);
         counts.push(found[1]);

@@ -64,7 +64,7 @@ pub(super) const ROWS: &[Row] = &[
     ("LeftShift", Rule::Formula2(shift_left)),
     ("PopulationCount", Rule::Formula(|b, x| b.cast(bits::count_ones(b, x)?, DType::U8))),
     ("Div RealDiv", Rule::Formula2(|b, x, y| complex::binary(b, Binary::Div, x, y))),
-    ("FloorDiv", Rule::Binary(Binary::FloorDiv)),
+    ("FloorDiv", Rule::Formula2(flooring_division)),
     ("FloorMod", Rule::Binary(Binary::FloorMod)),
     ("LogicalAnd", Rule::Binary(Binary::LogicalAnd)),
     ("LogicalOr", Rule::Binary(Binary::LogicalOr)),
@@ -104,6 +104,11 @@ fn selu(b: &Builder, x: ValueId) -> Result<ValueId> {
 /// TensorFlow clamps the amount to the width.
 fn shift_left(b: &Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
     bits::shift_left(b, x, b.minimum(b.maximum(by, 0.0)?, (8 * b.dtype(x).size() - 1) as f64)?)
+}
+
+/// TFLite's own operator divides floats as doubles, so that `1 // 0.1` is 9.
+fn flooring_division(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {
+    if b.dtype(x).is_integer() { b.binary(Binary::FloorDiv, x, y) } else { b.op(Unary::Floor, &[b.div(x, y)?]) }
 }
 
 fn truncating_division(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {

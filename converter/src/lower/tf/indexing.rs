@@ -4,6 +4,7 @@ use xconv_ir::op::{Binary, Comparison, Reduction};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::call::resolve_axis;
+use crate::lower::compose::ROWS_OF;
 use crate::lower::compose::contraction::matmul;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
 use crate::lower::{Call, Row, Rule};
@@ -15,8 +16,8 @@ pub(super) const ROWS: &[Row] = &[
     ("TensorScatterUpdate", Rule::One(|c| scatter_into(c, Combine::Replace))),
     ("TensorScatterAdd", Rule::One(|c| scatter_sums(c, Binary::Add))),
     ("TensorScatterSub", Rule::One(|c| scatter_sums(c, Binary::Sub))),
-    ("TensorScatterMax", Rule::One(|c| scatter_into(c, Combine::With(Reduction::Max, Binary::Maximum)))),
-    ("TensorScatterMin", Rule::One(|c| scatter_into(c, Combine::With(Reduction::Min, Binary::Minimum)))),
+    ("TensorScatterMax", Rule::One(|c| scatter_into(c, Combine::With(Reduction::Max)))),
+    ("TensorScatterMin", Rule::One(|c| scatter_into(c, Combine::With(Reduction::Min)))),
     ("SparseToDense", Rule::One(sparse_to_dense)),
     ("DynamicPartition", Rule::Many(partition)),
     ("DynamicStitch ParallelDynamicStitch", Rule::One(stitch)),
@@ -34,8 +35,6 @@ pub(super) const ROWS: &[Row] = &[
     ("UnravelIndex", Rule::One(unravel)),
     ("SparseTensorDenseMatMul", Rule::One(sparse_product)),
 ];
-
-const ROWS_OF: Op = Op::Gather { axis: 0, batch_dims: 0 };
 
 /// TFLite fails on an index that is out of range, as TensorFlow does unless it is told to ignore one.
 fn require_strict_indices(c: &Call<'_>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Operators that rearrange, join, pad or repeat elements.
 
+use xconv_ir::op::Binary;
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::builder::Span;
@@ -92,11 +93,17 @@ fn reverse_sequence(c: &Call<'_>) -> Result<ValueId> {
 
 fn roll(c: &Call<'_>) -> Result<ValueId> {
     let mut x = c.input(0)?;
-    let (shifts, axes) = (c.known_ints(c.input(1)?, "shift")?, c.axes_input(2, c.rank(x))?);
-    require!(shifts.len() == axes.len(), "it has {} shifts for {} axes", shifts.len(), axes.len());
-    for (shift, axis) in shifts.into_iter().zip(axes) {
-        let size = c.fixed_size(x, axis)?;
-        let cut = size - shift.checked_rem_euclid(size as i64).unwrap_or(0) as usize;
+    let axes = c.axes_input(2, c.rank(x))?;
+    let shifts = c.reshape_fixed(c.input(1)?, &[axes.len()])?;
+    for (position, axis) in (0..).zip(axes) {
+        let (shift, length) = (c.index(shifts, 0, position)?, c.shape(x)[axis]);
+        let (Some(known), Some(size)) = (c.evaluated(shift), length.fixed()) else {
+            let moved = c.sub(c.cast(c.iota(length)?, c.dtype(shift))?, shift)?;
+            let sources = c.binary(Binary::FloorMod, moved, c.cast(c.size(length)?, c.dtype(shift))?)?;
+            x = c.op(Op::Gather { axis, batch_dims: 0 }, &[x, sources])?;
+            continue;
+        };
+        let cut = size - known.to_i64s()[0].checked_rem_euclid(size as i64).unwrap_or(0) as usize;
         if cut < size {
             let parts = [c.slice_axis(x, axis, Span::range(cut, size))?, c.slice_axis(x, axis, Span::range(0, cut))?];
             x = c.concat(&parts, axis)?;

@@ -1,7 +1,7 @@
 //! Bands and diagonals of matrices.
 
 use xconv_ir::op::{Comparison, Reduction};
-use xconv_ir::{Dim, Result, ValueId, invalid, require, unsupported};
+use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
 use crate::builder::Span;
 use crate::lower::{Call, Row, Rule};
@@ -32,10 +32,13 @@ fn offsets(c: &Call<'_>, [rows, columns]: [Dim; 2]) -> Result<ValueId> {
 fn band(c: &Call<'_>) -> Result<ValueId> {
     let x = c.input(0)?;
     let offsets = offsets(c, last_sizes(c, x)?)?;
-    let mut inside = c.scalar(xconv_ir::DType::Bool, 1.0);
+    let mut inside = c.scalar(DType::Bool, 1.0);
     for (operand, comparison, sign) in [(1, Comparison::GreaterEqual, -1.0), (2, Comparison::LessEqual, 1.0)] {
-        if let count @ 0.. = c.known_int(c.input(operand)?, "band")? {
-            inside = c.and(inside, c.binary(comparison, offsets, sign * count.min(i32::MAX.into()) as f64)?)?;
+        // A negative count keeps the whole triangle.
+        let (count, most) = (c.input(operand)?, f64::from(i32::MAX));
+        let count = c.select(c.binary(Comparison::Less, count, 0.0)?, most, c.minimum(count, most)?)?;
+        if c.splat(count) != Some(most) {
+            inside = c.and(inside, c.binary(comparison, offsets, c.mul(c.cast(count, DType::I32)?, sign)?)?)?;
         }
     }
     c.select(inside, x, 0.0)

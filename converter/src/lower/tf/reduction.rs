@@ -82,12 +82,13 @@ fn top_k(c: &Call<'_>) -> Result<Vec<ValueId>> {
     Ok(vec![found[0], c.cast(found[1], c.type_or("index_type", DType::I32)?)?])
 }
 
-/// Whatever ties with the last of the best is among them.
+/// Whatever ties with the last of the best is among them. A row with NaN or infinity has no best.
 fn in_top_k(c: &Call<'_>) -> Result<ValueId> {
     let scores = c.input(0)?;
     let own = c.op(Op::Gather { axis: 1, batch_dims: 1 }, &[scores, c.expand_dims(c.input(1)?, &[1])?])?;
     let better = c.cast(c.binary(Comparison::Greater, scores, own)?, DType::I32)?;
-    c.binary(Comparison::Less, c.reduce(Reduction::Sum, better, &[1], false)?, count_operand(c, 2)?)
+    let is_among = c.binary(Comparison::Less, c.reduce(Reduction::Sum, better, &[1], false)?, count_operand(c, 2)?)?;
+    c.and(is_among, c.reduce(Reduction::All, math::is_finite(c, scores)?, &[1], false)?)
 }
 
 fn nth_element(c: &Call<'_>) -> Result<ValueId> {

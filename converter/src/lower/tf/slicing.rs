@@ -1,6 +1,7 @@
 //! Operators that cut a tensor, or write into a cut.
 
-use xconv_ir::{DType, Op, Result, ValueId, invalid, require, unsupported};
+use xconv_ir::op::{Comparison, Reduction};
+use xconv_ir::{DType, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
 use crate::builder::Span;
 use crate::lower::call::resolve_axis;
@@ -24,7 +25,10 @@ fn split(c: &Call<'_>) -> Result<Vec<ValueId>> {
 fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
     c.ignore(&["num_split"]);
     let x = c.input(0)?;
-    let (axis, given) = (c.axis_input(2, c.rank(x))?, c.known_ints(c.input(1)?, "sizes")?);
+    let axis = c.axis_input(2, c.rank(x))?;
+    let Some(given) = c.evaluated(c.input(1)?).map(|sizes| sizes.to_i64s()) else {
+        return split_at_run_time(c, x, axis, c.int32_input(1)?);
+    };
     let is_valid = given.iter().all(|size| (-1..1 << 31).contains(size));
     require!(is_valid && given.iter().filter(|&&size| size == -1).count() < 2, "its sizes cannot be {given:?}");
     let named: i64 = given.iter().filter(|&&size| size > 0).sum();
@@ -43,6 +47,20 @@ fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
         c.slice_axis(x, axis, span)
     };
     given.iter().map(part).collect()
+}
+
+fn split_at_run_time(c: &Call<'_>, x: ValueId, axis: usize, sizes: ValueId) -> Result<Vec<ValueId>> {
+    let count = c.fixed_size(sizes, 0)?;
+    require!(count == c.node.results.len(), "it has {count} sizes for {} results", c.node.results.len());
+    let rest = c.sub(c.size(c.shape(x)[axis])?, c.reduce(Reduction::Sum, c.maximum(sizes, 0.0)?, &[0], false)?)?;
+    let sizes = c.select(c.binary(Comparison::Less, sizes, 0.0)?, rest, sizes)?;
+    let starts = c.op(Op::Cumsum { axis: 0, exclusive: true, reverse: false }, &[sizes])?;
+    let part = |position| {
+        let (mut begin, mut extent) = (vec![c.int(0)?; c.rank(x)], vec![c.int(-1)?; c.rank(x)]);
+        (begin[axis], extent[axis]) = (c.index(starts, 0, position)?, c.index(sizes, 0, position)?);
+        c.op(Op::Slice, &[x, c.pack(&begin, 0)?, c.pack(&extent, 0)?])
+    };
+    (0..count as i64).map(part).collect()
 }
 
 fn unpack(c: &Call<'_>) -> Result<Vec<ValueId>> {
@@ -89,13 +107,20 @@ fn strided_slice(c: &Call<'_>, x: ValueId) -> Result<ValueId> {
 }
 
 /// The int32 vector that has the chosen entries of `bounds`, and `unnamed` for the other axes.
-fn for_each_axis(c: &Call<'_>, bounds: ValueId, entries: &[Option<usize>], unnamed: i64) -> Result<ValueId> {
+fn for_each_axis(c: &Call<'_>, mut bounds: ValueId, entries: &[Option<usize>], unnamed: i64) -> Result<ValueId> {
+    let most = i64::from(i32::MAX);
     if let Some(known) = c.evaluated(bounds).map(|tensor| tensor.to_i64s()) {
-        let most = i64::from(i32::MAX);
         let bound =
             |entry: &Option<usize>| entry.map_or(Some(unnamed), |at| Some((*known.get(at)?).clamp(-most, most)));
         let chosen: Option<Vec<i64>> = entries.iter().map(bound).collect();
         return c.ints(&chosen.ok_or_else(|| invalid!("its bounds differ in length"))?);
+    }
+    let fits = |bound: &PartialInt| match *bound {
+        PartialInt::Known(number) => (-most..=most).contains(&number),
+        other => other != PartialInt::Unknown,
+    };
+    if c.dtype(bounds) == DType::I64 && !c.elements(bounds).is_some_and(|bounds| bounds.iter().all(fits)) {
+        bounds = c.minimum(c.maximum(bounds, -most as f64)?, most as f64)?;
     }
     let bounds = c.cast(bounds, DType::I32)?;
     if entries.iter().copied().eq((0..c.fixed_size(bounds, 0)?).map(Some)) {
