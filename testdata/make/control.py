@@ -71,10 +71,9 @@ def scan_dataflow(x: tf.Tensor) -> Outputs:
 
 @graph("control", SAMPLES, x=VECTOR, count=COUNT)
 def twins_that_part(x: tf.Tensor, count: tf.Tensor) -> Outputs:
-    def step(i: tf.Tensor, a: tf.Tensor, b: tf.Tensor, total: tf.Tensor, p: tf.Tensor, q: tf.Tensor) -> object:
-        sizes = 100 * tf.shape(a)[0] + tf.shape(b)[0]
-        return i + 1, tf.concat([a, x[:p]], 0), tf.concat([b, x[:q]], 0), total + sizes, q, i % 3
+    def step(i: tf.Tensor, a: tf.Tensor, b: tf.Tensor, total: tf.Tensor) -> object:
+        longer = tf.concat([a, x], 0)
+        return i + 1, longer, tf.cond(i < 1, lambda: longer, lambda: b), total + 100 * tf.shape(b)[0] + tf.shape(a)[0]
 
-    zero, scalar, line = tf.constant(0), tf.TensorShape([]), tf.TensorShape([None])
-    shapes = (scalar, line, line, scalar, scalar, scalar)
-    return {"y": tf.while_loop(lambda i, *_: i < count, step, (zero, x, x, zero, zero, zero), shapes)[3]}
+    shapes = [tf.TensorShape(shape) for shape in ([], [None], [None], [])]
+    return {"y": tf.while_loop(lambda i, *_: i < count, step, [0, x, x, 0], shapes)[3]}

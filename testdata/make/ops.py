@@ -223,7 +223,6 @@ def edge_values(x: tf.Tensor) -> Outputs:
     soft = tf.image.non_max_suppression_with_scores(boxes, scores, 4, soft_nms_sigma=0.5)
     return {
         "tenths": real // 0.1,
-        "whole": tf.floor(tf.reverse(real * 41 / 41, [0]) + tf.pad((real * 41)[:3] / 41, [[0, 1], [0, 0]])),
         "epsilon": tf.math.log((tf.cast(x % 2 - 1, "float32") + 1) / 2 + 1e-8),
         "apart": tf.reduce_sum(tf.image.non_max_suppression(boxes, scores, 4, 0.0) + 1),
         "half_apart": tf.reduce_sum(tf.image.non_max_suppression(boxes, scores, 4, 0.5) + 1),

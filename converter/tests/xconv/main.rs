@@ -2,6 +2,7 @@
 
 mod bad_files;
 mod commands;
+mod exactness;
 mod golden;
 mod limits;
 mod ordinary_files;

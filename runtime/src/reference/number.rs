@@ -65,7 +65,8 @@ macro_rules! float {
                 times(a, b) = a * b;
                 over(a, b) = a / b;
                 remainder(a, b) = a % b;
-                floor_div(a, b) = (a / b).floor();
+                // LiteRT divides doubles, so `1 // 0.1` is 9.
+                floor_div(a, b) = Self::from_f64((a.to_f64() / b.to_f64()).floor());
                 power(a, b) = a.powf(b);
                 negated(a) = -a;
                 magnitude(a) = a.abs();

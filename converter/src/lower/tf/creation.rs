@@ -11,7 +11,7 @@ pub(super) const ROWS: &[Row] = &[
     ("Const HostConst", Rule::One(constant)),
     ("Placeholder PlaceholderV2", Rule::One(|_| Err(unsupported!("an output needs it, but --inputs leaves it out")))),
     ("CheckNumerics CheckNumericsV2 DeepCopy GuaranteeConst PreventGradient Snapshot StopGradient", Rule::One(pass)),
-    ("DebugIdentity PlaceholderWithDefault Print", Rule::One(pass)),
+    ("DebugIdentity PlaceholderWithDefault", Rule::One(pass)),
     ("EnsureShape", Rule::One(ensure_shape)),
     ("Shape", Rule::One(|c| shape(c, c.input(0)?))),
     ("ShapeN", Rule::Many(|c| c.inputs()?.into_iter().map(|x| shape(c, x)).collect())),
@@ -34,7 +34,7 @@ fn constant(c: &Call<'_>) -> Result<ValueId> {
 }
 
 fn pass(c: &Call<'_>) -> Result<ValueId> {
-    c.ignore(&["message", "dtype", "shape", "first_n", "summarize", "U"]);
+    c.ignore(&["message", "dtype", "shape"]);
     c.ignore(&["device_name", "tensor_name", "debug_urls", "gated_grpc"]);
     c.input(0)
 }
