@@ -53,16 +53,17 @@ pub(super) fn exact_window_sum(site: &Site<'_>, root: &Root) -> Option<ValueId> 
     else {
         return None;
     };
-    let ones = |shape: &[Dim]| site.filled(DType::F32, shape, 1.0).ok().map(|ones| site.materialized(ones));
+    let filled = |shape: &[Dim], number| Some(site.materialized(site.filled(DType::F32, shape, number).ok()?));
     let summed = |x: ValueId| {
-        let filter = ones(&[1.into(), window[0].into(), window[1].into(), site.shape(x)[3].fixed()?.into()])?;
+        let channels = site.shape(x)[3].fixed()?.into();
+        let filter = filled(&[1.into(), window[0].into(), window[1].into(), channels], 1.0)?;
         let layer = Convolution { padding, strides, dilations: [1, 1], activation: Activation::None };
-        site.op(Op::DepthwiseConv2D(layer), &[x, filter]).ok()
+        site.op(Op::DepthwiseConv2D(layer), &[x, filter, filled(&[channels], 0.0)?]).ok()
     };
     let x = producer.inputs[0];
     let expected = match padding {
         Padding::Valid => site.scalar(DType::F32, (window[0] * window[1]) as f64),
-        Padding::Same => summed(ones(&[1.into(), site.shape(x)[1], site.shape(x)[2], 1.into()])?)?,
+        Padding::Same => summed(filled(&[1.into(), site.shape(x)[1], site.shape(x)[2], 1.into()], 1.0)?)?,
     };
     (site.splat(site.materialized(site.sub(counts, expected).ok()?))? == 0.0).then(|| summed(x))?
 }
