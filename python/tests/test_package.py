@@ -26,7 +26,13 @@ def test_float_model_gives_tensorflows_answers():
 def test_samples_calibrate_as_a_file_does():
     from_file = xconv.convert(MODEL, quantize="int8", calibration=CALIBRATION)
     assert from_file.report["quantization"]["calibration_samples"] == 100
-    for shaped in (lambda x: x, lambda x: x[0], lambda x: x[0][0], lambda x: {"image": x[0]}, lambda x: ("serving_default", x)):
+    for shaped in (
+        lambda x: x,
+        lambda x: x[0],
+        lambda x: x[0][0],
+        lambda x: {"image": x[0]},
+        lambda x: ("serving_default", x),
+    ):
         assert bytes(xconv.convert(MODEL, quantize="int8", calibration=map(shaped, images()))) == bytes(from_file)
 
 
