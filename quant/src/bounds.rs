@@ -37,8 +37,13 @@ fn of_operand(
     seen: &[Option<Range>],
     precision: Precision,
 ) -> Option<Range> {
-    // `exp(-reach)` is half a step of a fixed-point result between 0 and 1.
-    let reach = if precision == Precision::Int8 { 512f32 } else { 65536.0 }.ln();
+    // `exp(-reach)` is half a step of a fixed-point result between 0 and 1, or the least float.
+    let reach = match precision {
+        _ if facts.settings.keeps_float(&node.location) => f32::MAX,
+        Precision::Int8 => 512.0,
+        _ => 65536.0,
+    }
+    .ln();
     let other = || seen[node.inputs[1 - position].0];
     let above = |low: f32| Range::new(low, f32::INFINITY);
     let bounds = match node.op {
@@ -68,7 +73,10 @@ fn of_operand(
         _ if role(node) == Role::Selects => result,
         ref op => result.clamped(clamp_bounds(op)?),
     };
-    (!bounds.low.is_nan() && !bounds.high.is_nan()).then_some(bounds)
+    // A sum's bounds count on the other operand staying within its range, so neither may be pushed out of its own.
+    let own = seen[node.inputs[position].0].filter(|_| matches!(node.op, Op::Binary(Binary::Add | Binary::Sub, _)));
+    let bounds = Some(bounds).filter(|bounds| !bounds.low.is_nan() && !bounds.high.is_nan())?;
+    Some(own.map_or(bounds, |own| Range::new(bounds.low.min(own.high), bounds.high.max(own.low))))
 }
 
 /// Whether the operand is the `x` of `x * logistic(x)`.

@@ -5,6 +5,7 @@ use xconv_ir::{DType, Graph, Location, Node, Op, Type, ValueId};
 use xconv_templates::Output;
 
 use crate::facts::Facts;
+use crate::flow::halvable_values;
 use crate::format::{Format, Precision, Range, grid_range};
 use crate::groups::Groups;
 use crate::report::{NoteKind, Notes};
@@ -24,6 +25,7 @@ struct Emitter<'a> {
     groups: &'a Groups,
     notes: &'a mut Notes,
     graph: Graph,
+    is_halvable: Vec<bool>,
     /// For each value of the float graph, its forms in the new one. The first is the one that is computed.
     forms: Vec<Vec<(Form, ValueId)>>,
 }
@@ -37,8 +39,8 @@ pub(crate) fn emit(
     notes: &mut Notes,
 ) -> Result<Graph> {
     let float = facts.graph;
-    let mut emitter =
-        Emitter { facts, groups, notes, graph: Graph::default(), forms: vec![Vec::new(); float.values.len()] };
+    let (is_halvable, forms) = (halvable_values(float), vec![Vec::new(); float.values.len()]);
+    let mut emitter = Emitter { facts, groups, notes, graph: Graph::default(), is_halvable, forms };
     for &id in &float.inputs {
         let form = emitter.boundary(id, io[0], "an input")?;
         let new = emitter.define(id, form);
@@ -123,7 +125,9 @@ impl Emitter<'_> {
         };
         let new = match (form, constant(float, id)) {
             (Some(format), Some(values)) => self.store_values(format, tensor.shape(), values),
-            (None, Some(values)) if self.is_halved(values) && !self.facts.settings.keeps_float(location) => {
+            (None, Some(values))
+                if self.is_halvable[id.0] && self.is_halved(values) && !self.facts.settings.keeps_float(location) =>
+            {
                 let half = self.graph.add_constant(tensor.cast(DType::F16));
                 self.graph.add_node(Op::Dequantize, &[half], vec![tensor.ty()], location.clone())[0]
             }

@@ -39,8 +39,10 @@ pub(crate) fn equalize(
         let mut parameters = node.inputs.iter().skip(1);
         is_layer(node)
             && !settings.keeps_float(&node.location)
-            && parameters
-                .all(|id| graph[*id].constant.is_some() && readers[id.0].len() == 1 && !trained.contains_key(id))
+            && parameters.all(|id| {
+                let is_own = readers[id.0].len() == 1 && !graph.outputs.contains(id);
+                graph[*id].constant.is_some() && is_own && !trained.contains_key(id)
+            })
     };
     let mut visited = vec![false; graph.values.len()];
     for index in 0..graph.nodes.len() {

@@ -100,7 +100,8 @@ impl Groups {
                     let is_cheap =
                         all.span() <= MOST_COARSENING * all.finest || all.span() <= own.span().min(other.span());
                     if is_single
-                        || own.is_compatible(&other)
+                        || ranges.get(id, precision).is_some()
+                            && own.is_compatible(&other)
                             && (is_cheap || other.finest.is_infinite() && own.span() >= all.span())
                     {
                         forest.join(key(id, precision), result);

@@ -11,6 +11,7 @@ mod equalize;
 mod error;
 mod facts;
 mod family;
+mod flow;
 mod format;
 mod groups;
 mod outliers;

@@ -7,6 +7,7 @@ use xconv_templates::Output;
 use crate::Mode;
 use crate::facts::Facts;
 use crate::family::Chain;
+use crate::flow;
 use crate::format::{Format, Precision, Range};
 use crate::outliers::coarse_streams;
 use crate::ranges::Ranges;
@@ -15,7 +16,7 @@ use crate::role::{Role, bias_position, is_real, real_inputs, real_outputs, role}
 use crate::weights::LEAST_COMPRESSED;
 
 /// Joining ranges that differ this much would leave the narrower one four bits.
-const MOST_JOINED_RATIO: f32 = 16.0;
+pub(crate) const MOST_JOINED_RATIO: f32 = 16.0;
 
 /// Why an operator stays in float.
 type Reason = (NoteKind, String);
@@ -29,6 +30,8 @@ struct Chooser<'a> {
     exact: Vec<bool>,
     /// For each value, whether it is only rearranged on its way to the outputs.
     is_final: Vec<bool>,
+    is_trained: Vec<bool>,
+    is_for_integers: Vec<bool>,
     /// For each value, why a guard or the user kept it in float.
     guarded: Vec<Option<Reason>>,
 }
@@ -36,8 +39,11 @@ struct Chooser<'a> {
 /// `widened` marks the nodes that are to have more than 8 bits.
 pub(crate) fn choose(facts: &Facts<'_>, ranges: &Ranges, widened: &[bool], notes: &mut Notes) -> Vec<Precision> {
     let graph = facts.graph;
-    let (exact, is_final, guarded) = (exact_values(facts), final_values(facts), vec![None; graph.values.len()]);
-    let mut chooser = Chooser { facts, ranges, chosen: Vec::new(), exact, is_final, guarded };
+    let (exact, is_final, guarded) = (exact_values(facts), flow::final_values(graph), vec![None; graph.values.len()]);
+    let is_trained = flow::trained_values(graph);
+    let is_for_integers = flow::values_for_integers(graph, &is_trained);
+    let mut chooser =
+        Chooser { facts, ranges, chosen: Vec::new(), exact, is_final, is_trained, is_for_integers, guarded };
     let coarse = coarse_streams(facts);
     for (index, node) in graph.nodes.iter().enumerate() {
         let is_widened = widened[index] || coarse[index] && facts.settings.opset.is_none();
@@ -47,6 +53,10 @@ pub(crate) fn choose(facts: &Facts<'_>, ranges: &Ranges, widened: &[bool], notes
                     let reason =
                         if coarse[index] { "around layer norms whose input has outliers" } else { "for --min-sqnr" };
                     notes.add(NoteKind::Widened, format!("widened to 16 bits {reason}"), &node.location);
+                }
+                if precision != Precision::Float && chooser.is_untrained(node) {
+                    let message = "rounded where training did not, to the range of its kernel or its operand";
+                    notes.add(NoteKind::Implied, message, &node.location);
                 }
                 precision
             }
@@ -98,7 +108,10 @@ impl Chooser<'_> {
             return Err((NoteKind::NoKernel, format!("since the weights of {name} are not constant")));
         } else if wanted == Precision::Int16 && (!has_int16 || self.is_new_in_int16(node)) {
             return Err((NoteKind::NoKernel, format!("since TFLite has no usable 16-bit {name}")));
-        } else if is_widened && !facts.settings.strict && self.bends_sharply(node) {
+        } else if (is_widened || wanted == Precision::Int16 && node.op == Unary::Log.into())
+            && !facts.settings.strict
+            && self.bends_sharply(node)
+        {
             return Err((NoteKind::NoKernel, "since 16 bits are too few for a logarithm or an inverse root".into()));
         }
         if let Some(chain) = Chain::of(node)
@@ -210,6 +223,12 @@ impl Chooser<'_> {
             && range.is_some_and(|range| range.low < range.high / 16.0)
     }
 
+    /// Whether integers would round a result that the graph leaves exact, with no mode that asks for that.
+    fn is_untrained(&self, node: &Node) -> bool {
+        !(self.facts.quantizes_all() || flow::keeps_grid(node) || role(node) == Role::Trained)
+            && real_outputs(self.facts.graph, node).any(|id| !self.is_trained[id.0])
+    }
+
     fn guard(&self, node: &Node, precision: Precision) -> Result<(), Reason> {
         let (facts, graph) = (self.facts, self.facts.graph);
         let varying = real_inputs(graph, node).filter(|&id| !facts.is_constant(id));
@@ -219,11 +238,15 @@ impl Chooser<'_> {
         {
             return Err(reason);
         }
+        let untrained = || Err((NoteKind::NoRange, "since training gave it no range; --calibration would".into()));
+        // Training tools leave these two kinds out, and count on the converter to keep them between integer layers.
+        let is_implied = flow::averages(node) || matches!(role(node), Role::Fixed { .. });
+        if self.is_untrained(node) && !(is_implied && node.outputs.iter().all(|id| self.is_for_integers[id.0])) {
+            return untrained();
+        }
         for id in real_inputs(graph, node).chain(real_outputs(graph, node)) {
             match self.ranges.get(id, precision) {
-                None if facts.statistics.is_empty() => {
-                    return Err((NoteKind::NoRange, "since training gave it no range; --calibration would".into()));
-                }
+                None if facts.statistics.is_empty() => return untrained(),
                 None => return Err((NoteKind::NoRange, "since no calibration sample reached it".into())),
                 Some(range) if !range.is_finite() => {
                     return Err((NoteKind::NotFinite, "since it meets infinity or NaN".into()));
@@ -254,15 +277,6 @@ impl Chooser<'_> {
         }
         Ok(())
     }
-}
-
-fn final_values(facts: &Facts<'_>) -> Vec<bool> {
-    let mut is_final = vec![true; facts.graph.values.len()];
-    for node in facts.graph.nodes.iter().rev() {
-        let passes_on = role(node) == Role::Selects && node.outputs.iter().all(|id| is_final[id.0]);
-        node.inputs.iter().for_each(|id| is_final[id.0] &= passes_on);
-    }
-    is_final
 }
 
 /// The real values that come from sizes alone, and those that are rounded or tested for equality before any layer has

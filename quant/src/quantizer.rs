@@ -54,9 +54,7 @@ impl<'a> Quantizer<'a> {
         let mut trained = Vec::new();
         each_graph_mut(&mut model, &mut |graph| {
             let grids = round_trained_weights(graph)?;
-            if settings.min_sqnr.is_some() || settings.mode == Some(Mode::Int16x8) {
-                scale_rows(graph, &grids, settings);
-            }
+            scale_rows(graph, &grids, settings);
             trained.push(grids);
             respell(graph, &families, settings);
             Ok::<_, Error>(())

@@ -6,6 +6,7 @@ use xconv_ir::{Node, Op, ValueId};
 use crate::bounds;
 use crate::facts::Facts;
 use crate::format::{Precision, Range, grid_range};
+use crate::precision::MOST_JOINED_RATIO;
 use crate::report::{NoteKind, Notes};
 use crate::role::{Role, activation, clamp_bounds, constant, is_real, real_inputs, real_outputs, role};
 
@@ -42,7 +43,8 @@ fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Opt
     for node in &facts.graph.nodes {
         let least = least_span(facts, node, &needed).unwrap_or(0.0);
         for id in real_outputs(facts.graph, node) {
-            let (Some(seen), Some(range)) = (seen[id.0], &mut needed[id.0]) else { continue };
+            let Some(range) = &mut needed[id.0] else { continue };
+            let seen = seen[id.0].unwrap_or(*range);
             let feeds_softmax =
                 facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. } | Op::LogSoftmax));
             if feeds_softmax && range.span() < MASKED_SHARE * seen.span() {
@@ -81,7 +83,11 @@ fn seen(facts: &Facts<'_>, precision: Precision) -> Vec<Option<Range>> {
         let picks = role(node) == Role::Selects && !matches!(node.op, Op::Binary(..));
         let tables = operands.clone().filter(|&id| picks && facts.is_constant(id));
         let tables = tables.filter_map(|id| seen[id.0]).fold(Range::EMPTY, Range::hull);
+        let varying = operands.clone().filter(|&id| !facts.is_constant(id)).filter_map(|id| seen[id.0]);
+        let finest = varying.map(Range::span).filter(|&span| span > 0.0).fold(f32::INFINITY, f32::min);
+        // Without samples, nothing tells a mask or a far bound from a value that needs its levels.
         let joined = operands.map(|id| seen[id.0]).try_fold(Range::EMPTY, |all, own| Some(all.hull(own?)));
+        let joined = joined.filter(|all| all.span() <= MOST_JOINED_RATIO * finest);
         let limits = clamp_bounds(&node.op).unwrap_or(activation(&node.op).bounds().into());
         let implied = match (&node.op, role(node)) {
             (_, Role::Selects | Role::Averages) | (Op::Reduce { kind: Reduction::Mean, .. }, _) => joined,

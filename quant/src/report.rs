@@ -92,6 +92,8 @@ pub enum NoteKind {
     Regridded,
     /// Activations were widened to 16 bits.
     Widened,
+    /// A result that training left exact is rounded, to the range of its kernel or its operand.
+    Implied,
     /// In float: an output joins very different ranges.
     JoinedRanges,
     /// In float: the integer kernel's fixed output range would clip.

@@ -7,23 +7,27 @@ use rayon::prelude::*;
 use xconv_ir::op::Binary;
 use xconv_ir::{Graph, Node, Op, Tensor, Type};
 
-use crate::Settings;
 use crate::format::Range;
 use crate::prepare::TrainedWeights;
 use crate::role::constant;
 use crate::weights::LEAST_COMPRESSED;
-
-/// The factors lie on the levels of int8, so that storing them adds no error.
-const LEVELS: f32 = 255.0;
-/// Rows that span more of the range than this would gain under 6 dB.
-const MOST_USED_SHARE: f32 = 0.5;
+use crate::{Mode, Settings};
 
 pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: &Settings<'_>) {
+    // The factors lie on the levels that will store them. Two more operators must gain 6 dB where accuracy is asked
+    // for, and 18 dB elsewhere.
+    let (levels, most_used) = match settings.mode {
+        Some(Mode::Int16x8) => (255.0, 0.5),
+        Some(Mode::Int8) if settings.min_sqnr.is_some() => (255.0, 0.5),
+        Some(Mode::Int8) if !settings.min_max => (255.0, 0.125),
+        Some(Mode::Dynamic) if !settings.min_max => (127.0, 0.125),
+        _ => return,
+    };
     for node in std::mem::take(&mut graph.nodes) {
         let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
             && !trained.contains_key(&node.inputs[0])
             && !settings.keeps_float(&node.location);
-        let Some([rows, factors]) = is_open.then(|| factored(graph, &node)).flatten() else {
+        let Some([rows, factors]) = is_open.then(|| factored(graph, &node, levels, most_used)).flatten() else {
             graph.nodes.push(node);
             continue;
         };
@@ -37,15 +41,16 @@ pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: 
     }
 }
 
-/// The table at full range, and the column of factors that restores it.
-fn factored(graph: &Graph, node: &Node) -> Option<[Tensor; 2]> {
+/// The table at full range, and the column of factors that restores it, unless the rows use over `most_used` of
+/// its range already.
+fn factored(graph: &Graph, node: &Node, levels: f32, most_used: f32) -> Option<[Tensor; 2]> {
     let values = constant(graph, node.inputs[0]).filter(|values| values.len() >= LEAST_COMPRESSED)?;
     let [count, width @ (16..)] = graph[node.inputs[0]].ty.fixed_shape()?[..] else { return None };
     let reaches: Vec<f32> = values.par_chunks(width).map(|row| Range::of(row).magnitude()).collect();
     let largest = Some(Range::of(&reaches).high).filter(|largest| largest.is_normal())?;
-    let factors: Vec<f32> = reaches.iter().map(|reach| (reach / largest * LEVELS).ceil().max(1.0) / LEVELS).collect();
+    let factors: Vec<f32> = reaches.iter().map(|reach| (reach / largest * levels).ceil().max(1.0) / levels).collect();
     let used = (factors.iter().map(|factor| factor * factor).sum::<f32>() / count as f32).sqrt();
-    (used < MOST_USED_SHARE).then(|| {
+    (used < most_used).then(|| {
         let rows = values.chunks(width).zip(&factors).flat_map(|(row, factor)| row.iter().map(move |x| x / factor));
         [Tensor::new(&[count, width], rows.collect()), Tensor::new(&[count, 1], factors)]
     })

@@ -3,7 +3,7 @@
 use std::iter::zip;
 
 use rayon::prelude::*;
-use xconv_ir::op::Grid;
+use xconv_ir::op::{Grid, Padding};
 use xconv_ir::{DType, Node, Op, Quantization, Tensor};
 use xconv_templates::{Operand, Output};
 
@@ -170,5 +170,13 @@ fn drift(facts: &Facts<'_>, node: &Node, filter: &Filter<'_>, scales: &[f32]) ->
         weights.chunks(means.len()).for_each(|tap| zip(&mut sums, tap).for_each(|(sum, &x)| *sum += error(x)));
         zip(sums, &means).map(|(sum, mean)| sum * mean).sum()
     };
-    (fits && means.iter().all(|mean| mean.is_finite())).then(|| filter.each_channel(of_channel))
+    // On a small image, many taps lie on the padding most of the time.
+    let is_mostly_padded = match &node.op {
+        Op::Conv2D(layer) | Op::DepthwiseConv2D(layer) if layer.padding == Padding::Same => (0..2).any(|axis| {
+            let reach = (filter.shape[axis + 1] - 1) * layer.dilations[axis];
+            facts.graph[node.inputs[0]].ty.shape[axis + 1].fixed().is_some_and(|size| reach > size)
+        }),
+        _ => false,
+    };
+    (fits && !is_mostly_padded && means.iter().all(|mean| mean.is_finite())).then(|| filter.each_channel(of_channel))
 }

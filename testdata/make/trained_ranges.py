@@ -26,3 +26,15 @@ def quantize_and_dequantize(x: tf.Tensor) -> Outputs:
         return quantization.quantize_and_dequantize_v2(x, -reach, reach, range_given=True, narrow_range=True)
 
     return {"y": rounded(tf.nn.relu(tf.matmul(rounded(x, 2), rounded(weights(8, 6), 1.2)) + weights(6)), 5)}
+
+
+@graph("trained_ranges", x=Input([4, 8]))
+def left_in_float(x: tf.Tensor) -> Outputs:
+    """Steps that training gave no range, and that a guessed one would ruin."""
+    x = quantization.fake_quant_with_min_max_args(x, -2, 2)
+    return {
+        "masked": tf.nn.softmax(tf.where(x > -1, x, -1e9)),
+        "bounded": tf.minimum(x, 1e6),
+        "logarithm": tf.math.log(tf.nn.softmax(x * 4) + 1e-9),
+        "faint": tf.nn.relu6(tf.matmul(x, weights(8, 3, scale=0.01))),
+    }

@@ -1,4 +1,4 @@
-//! Arithmetic that ends in a rounding keeps its last bit, whatever moves it there.
+//! Arithmetic whose last bit shows in the result.
 
 use xconv::runtime::ndarray::array;
 
@@ -35,4 +35,18 @@ fn a_quotient_stays_whole_on_its_way_to_a_floor() {
         let converted = convert_text(&module("%x: tensor<2xf32>", &lines), &Default::default()).unwrap();
         assert_eq!(first_output(&converted, &array![41.0, 41.0].into_dyn()), array![1.0, 1.0].into_dyn(), "{end}");
     }
+}
+
+#[test]
+fn the_bits_of_a_product_are_added_as_integers() {
+    let lines = "%w = stablehlo.constant dense<[[1.0, 0.0], [0.0, 2.0]]> : tensor<2x2xf32>
+        %y = stablehlo.dot %x, %w : (tensor<1x2xf32>, tensor<2x2xf32>) -> tensor<1x2xf32>
+        %bits = stablehlo.bitcast_convert %y : (tensor<1x2xf32>) -> tensor<1x2xi32>
+        %steps = stablehlo.convert %x : (tensor<1x2xf32>) -> tensor<1x2xi32>
+        %next = stablehlo.add %steps, %bits : tensor<1x2xi32>
+        %out = stablehlo.bitcast_convert %next : (tensor<1x2xi32>) -> tensor<1x2xf32>
+        return %out : tensor<1x2xf32>";
+    let converted = convert_text(&module("%x: tensor<1x2xf32>", lines), &Default::default()).unwrap();
+    let expected = array![[1f32.next_up(), 2f32.next_up()]].into_dyn();
+    assert_eq!(first_output(&converted, &array![[1.0, 1.0]].into_dyn()), expected);
 }

@@ -108,6 +108,34 @@ fn scores_survive_beside_coordinates() {
 }
 
 #[test]
+fn a_sum_that_always_saturates_stays_so() {
+    let lines = format!(
+        "%ten = stablehlo.constant dense<10.0> : {X}\n%high = stablehlo.add %y, %ten : {X}
+        %power = stablehlo.exponential %x : {X}\n%other = stablehlo.add %power, %ten : {X}
+        %sum = stablehlo.add %high, %other : {X}\n%out = stablehlo.tanh %sum : {X}"
+    );
+    assert!(!report(&int8(&after_dense(0.1, &lines, X), |_| ()).unwrap()).outputs[0].is_poor());
+}
+
+#[test]
+fn float16_leaves_angles_alone() {
+    let rates: Vec<String> = (0..64).map(|index| format!("{}.3", 2000 + index)).collect();
+    let lines = format!(
+        "%rates = stablehlo.constant dense<[{}]> : tensor<64xf32>
+        %angles = stablehlo.multiply %x, %rates : tensor<64xf32>
+        %out = stablehlo.sine %angles : tensor<64xf32>
+        return %out : tensor<64xf32>",
+        rates.join(", ")
+    );
+    let [whole, halved] = [None, Some(Mode::Float16)].map(|mode| {
+        let mut options = Options::default();
+        options.quantize.mode = mode;
+        first_output(&convert_text(&module("%x: tensor<64xf32>", &lines), &options).unwrap(), &uniform(0, &[64], 1.0))
+    });
+    assert_eq!(whole, halved);
+}
+
+#[test]
 fn strict_names_what_stays_in_float() {
     let text = after_dense(1.0, &format!("%out = stablehlo.sine %y : {X}"), X);
     assert_eq!(report(&int8(&text, |_| ()).unwrap()).operators.float, 1);

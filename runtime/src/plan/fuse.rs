@@ -24,10 +24,12 @@ impl Links {
                 written.clear();
                 continue;
             }
-            for cell in step.inputs.iter().filter_map(Slot::cell).filter(|cell| counts[cell] == 1) {
-                pairs.extend(written.get(&cell).map(|&writer| (cell, [writer, index])));
+            // A bitcast reads the same cell as another type.
+            let typed = |slot: &Slot| Some((slot.cell()?, slot.ty.dtype));
+            for key @ (cell, _) in step.inputs.iter().filter_map(typed).filter(|(cell, _)| counts[cell] == 1) {
+                pairs.extend(written.get(&key).map(|&writer| (cell, [writer, index])));
             }
-            written.extend(step.outputs.iter().filter_map(Slot::cell).map(|cell| (cell, index)));
+            written.extend(step.outputs.iter().filter_map(typed).map(|key| (key, index)));
         }
         Self { pairs }
     }

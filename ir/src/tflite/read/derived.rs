@@ -189,6 +189,9 @@ fn diagonal(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Res
         .last()
         .filter(|&&x| reader.graph[x].ty.quantization.is_none())
         .ok_or_else(|| unsupported!("it needs plain numbers"))?;
+    if operands.len() > 1 && !matches!(reader.graph[operands[0]].ty.shape[..], [.., rows, columns] if rows == columns) {
+        return Err(unsupported!("its matrix must be known to be square"));
+    }
     let axis = axis_of(-1, reader.graph[entries].ty.rank())?;
     let [first, step, last] = [0, 1, axis as i32].map(|number| reader.graph.add_constant(Tensor::scalar(number)));
     let shape = reader.step(Op::Shape { to: DType::I32 }, &[entries])?;
