@@ -7,14 +7,15 @@ use rayon::prelude::*;
 use xconv_ir::{Bytes, Graph, Model, Tensor, tflite};
 use xconv_templates::Library;
 
-use crate::export::Program;
 use crate::files::Sources;
-use crate::legalize::{legalize, separate_outputs};
-use crate::load::{Loaded, load};
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
+use crate::read::{Loaded, load};
 use crate::rewrite::rewrite;
-use crate::{Error, Format, Opset, Options, Report, Result, Sample, files, micro};
+use crate::target::legalize::{legalize, separate_outputs};
+use crate::write::Program;
+use crate::write::c;
+use crate::{Error, Format, Opset, Options, Report, Result, Sample, files};
 
 /// A converted model, ready to be saved.
 pub struct Converted {
@@ -162,7 +163,7 @@ impl Converted {
     /// The `.tflite` file as C source: an aligned array called `name`, its length, and the operators to register.
     pub fn to_c_source(&self, name: &str) -> Result<String> {
         match &self.output {
-            Output::Tflite(encoded) => micro::c_source(name, encoded),
+            Output::Tflite(encoded) => c::c_source(name, encoded),
             _ => Err(Error::Options("only a .tflite file can be written as C source".into())),
         }
     }

@@ -15,31 +15,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod builder;
 #[doc(hidden)]
 pub mod cli;
-mod compare;
 mod convert;
 mod data;
 mod error;
-mod export;
 mod files;
-mod golden;
-mod inspect;
-mod legalize;
-mod load;
 mod lower;
-mod micro;
-mod mlir;
 mod options;
 mod quantize;
+mod read;
 mod report;
 mod rewrite;
-mod source;
 mod target;
-mod tensorflow;
 #[cfg(test)]
 mod tests;
+mod tools;
+mod write;
 
 pub use convert::{Converted, convert, convert_with_samples};
 pub use data::{Data, Sample};

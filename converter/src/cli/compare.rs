@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::selection::Selection;
 use super::{Console, print_json};
-use crate::compare::{Output, compare, page};
+use crate::tools::compare::{Output, compare, page};
 use crate::{Data, files};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use xconv_ir::tflite;
 use xconv_runtime::{Isa, Options, Program, Rounding};
 
-use crate::load::map_model;
+use crate::read::map_model;
 
 #[derive(clap::Args)]
 pub(super) struct Execution {

@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::Console;
 use super::flags::parse_options;
-use crate::golden::{manifest, test};
+use crate::tools::golden::{manifest, test};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -22,7 +22,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let inspection = crate::inspect::inspect(&args.model, &args.selection.into_options())?;
+    let inspection = crate::tools::inspect::inspect(&args.model, &args.selection.into_options())?;
     match (args.json, args.graph) {
         (true, _) => print_json(console, &inspection),
         (_, true) if !inspection.model.signatures.is_empty() => Ok(write!(console, "{:#}", inspection.model)?),

@@ -19,7 +19,7 @@ use self::array::{Array, Entry};
 use self::part::Part;
 pub use self::sample::Sample;
 pub(crate) use self::write::write_npz;
-use crate::tensorflow::natural_order;
+use crate::read::tensorflow::natural_order;
 use crate::{Error, Result};
 
 /// NumPy's code for each element type that it has.

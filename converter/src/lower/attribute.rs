@@ -3,7 +3,7 @@
 use xconv_ir::{DType, Result, invalid, unsupported};
 
 use super::Call;
-use crate::source::{Attribute, Attributes, ElementType, Elements};
+use crate::read::source::{Attribute, Attributes, ElementType, Elements};
 
 pub(super) trait FromAttribute<'a>: Sized {
     fn from_attribute(attribute: &'a Attribute) -> Option<Self>;

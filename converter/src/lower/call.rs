@@ -7,8 +7,8 @@ use xconv_ir::{Error, Op, Result, Tensor, ValueId, invalid, require, unsupported
 
 use super::obstacle::{Blockage, Obstacle, blockages};
 use super::{Item, Lowering, Rule, Scope, control, rules};
-use crate::builder::Builder;
-use crate::source::{Elements, Module, Node, Region};
+use crate::lower::builder::Builder;
+use crate::read::source::{Elements, Module, Node, Region};
 
 /// One source node with its lowered operands. It dereferences to the builder that the rule adds to.
 pub(super) struct Call<'a> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use xconv_ir::{DType, Dim, Location, Model, Op, Signature, Type, ValueId, invalid};
 
 use super::{Call, Item, Lowering, Obstacles, Scope, control, obstacle};
-use crate::builder::Builder;
-use crate::source::{self, ElementType, Entry, Module};
+use crate::lower::builder::Builder;
+use crate::read::source::{self, ElementType, Entry, Module};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Default)]

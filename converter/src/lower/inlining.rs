@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use xconv_ir::{Result, unsupported};
 
 use super::{MOST_DEPTH, MOST_NODES};
-use crate::source::{Attribute, Module, Region};
+use crate::read::source::{Attribute, Module, Region};
 
 pub(super) fn require_modest(module: &Module) -> Result<()> {
     let mut counter = Counter { module, sizes: HashMap::new() };

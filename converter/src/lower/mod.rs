@@ -4,6 +4,7 @@
 //! others, only if an output needs it.
 
 mod attribute;
+pub(crate) mod builder;
 mod call;
 mod compose;
 mod control;
@@ -29,8 +30,8 @@ pub(crate) use rules::names as operator_names;
 use rules::{Row, Rule};
 use xconv_ir::{DType, Result, Tensor, ValueId, invalid, require, unsupported};
 
-use crate::builder::Builder;
-use crate::source::{ElementType, Id, Module, Node, Region};
+use crate::lower::builder::Builder;
+use crate::read::source::{ElementType, Id, Module, Node, Region};
 
 /// How deeply calls and regions may nest. It also ends recursive functions.
 const MOST_DEPTH: usize = 64;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::Item;
-use crate::source::Node;
+use crate::read::source::Node;
 
 /// A node that an output needs and that cannot be converted.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

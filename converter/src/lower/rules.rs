@@ -7,7 +7,7 @@ use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{Result, ValueId};
 
 use super::{Call, Item, control, hlo, quantized, tf, xla};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {

@@ -5,7 +5,7 @@ use xconv_ir::{Dim, Op, Tensor, ValueId};
 
 use super::site::{Root, Site, is_elementwise, is_unit};
 use super::view::View;
-use crate::builder::Span;
+use crate::lower::builder::Span;
 
 /// The smaller value that `value` only repeats.
 fn unbroadcast(site: &Site<'_>, value: ValueId) -> Option<ValueId> {

@@ -6,7 +6,7 @@ use xconv_ir::{Dim, Location, Op, ValueId};
 use super::arithmetic::LARGEST_MOVABLE_SHIFT;
 use super::site::{Root, Site, is_elementwise, is_unit};
 use super::trained::scaled_weights;
-use crate::builder::{Producer, inverse_permutation};
+use crate::lower::builder::{Producer, inverse_permutation};
 
 /// A float layer with weights that are known ahead.
 struct Layer {

@@ -4,7 +4,7 @@ use xconv_ir::shape::AxisSlice;
 use xconv_ir::{Op, ValueId};
 
 use super::site::{Root, Site};
-use crate::builder::Span;
+use crate::lower::builder::Span;
 
 /// A slice of neighbouring elements along one axis.
 struct Cut {

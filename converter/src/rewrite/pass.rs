@@ -7,7 +7,7 @@ use xconv_ir::{Graph, Op, Result, ValueId};
 
 use super::site::{Root, Site, Usage, is_elementwise};
 use super::{Rule, view};
-use crate::builder::rebuild;
+use crate::lower::builder::rebuild;
 
 /// A pass follows a chain of any length, so real graphs settle in three or four. The limit keeps the time linear.
 pub(super) const MOST_ROUNDS: usize = 10;

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use xconv_ir::op::{Activation, Binary, Unary};
 use xconv_ir::{DType, Dim, Location, Op, Tensor, ValueId};
 
-use crate::builder::{Builder, Producer};
+use crate::lower::builder::{Builder, Producer};
 
 /// The node that a rule may replace. For a node with several outputs, `value` is the first.
 pub(super) struct Root {

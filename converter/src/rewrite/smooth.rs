@@ -6,7 +6,7 @@ use xconv_ir::op::{Binary, Unary};
 use xconv_ir::{Op, Tensor, ValueId};
 
 use super::site::{Root, Site, is_elementwise};
-use crate::builder::{Builder, Producer};
+use crate::lower::builder::{Builder, Producer};
 
 const ACTIVATIONS: [Unary; 4] = [Unary::Gelu, Unary::GeluTanh, Unary::HardSwish, Unary::Elu];
 /// An error function that was expanded into polynomials takes about 80 nodes.

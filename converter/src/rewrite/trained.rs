@@ -6,7 +6,7 @@ use xconv_ir::{Dim, Op, Quantization, Tensor, ValueId};
 
 use super::broadcast::compacted;
 use super::site::{Root, Site};
-use crate::builder::Producer;
+use crate::lower::builder::Producer;
 
 fn on_grid(site: &Site<'_>, value: ValueId) -> Option<(Producer, Grid)> {
     let producer = site.producer_if(value, |op| matches!(op, Op::FakeQuant(_)))?;

@@ -5,7 +5,7 @@ use xconv_ir::op::{PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, require};
 
 use super::sample::Sample;
-use crate::builder::Span;
+use crate::lower::builder::Span;
 
 pub type Build = Box<dyn Fn(&Sample) -> Result<Vec<ValueId>>>;
 

@@ -5,7 +5,7 @@ use xconv_ir::{DType, Dim, Graph, Op, Result, Tensor, ValueId, require};
 
 use super::cases::Cases;
 use super::sample::Sample;
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 fn region(
     s: &Sample,

@@ -9,9 +9,9 @@ use xconv_quant::Distance;
 use super::sample::{Sample, Sizes, Variant};
 use super::sweep::{Case, encode};
 use super::{agree, run, run_file};
-use crate::builder::Span;
-use crate::legalize::legalize;
+use crate::lower::builder::Span;
 use crate::rewrite::rewrite;
+use crate::target::legalize::legalize;
 use crate::{Mode, Target};
 
 struct Network {

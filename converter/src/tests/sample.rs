@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use xconv_ir::{Complex, DType, Dim, Graph, Model, Result, Signature, Tensor, Type, ValueId, invalid};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 /// The element type and shape that a case is tried with.
 #[derive(Debug, Clone, Copy)]

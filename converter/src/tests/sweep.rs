@@ -13,8 +13,8 @@ use xconv_templates::Library;
 use super::cases::Cases;
 use super::sample::{Sample, Sizes, Variant};
 use super::{agree, random, run, run_file};
-use crate::legalize::{legalize, separate_outputs};
 use crate::quantize::quantize;
+use crate::target::legalize::{legalize, separate_outputs};
 use crate::{IoType, Mode, Options, Target};
 
 pub const DTYPES: [DType; 13] = {

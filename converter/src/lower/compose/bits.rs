@@ -3,7 +3,7 @@
 use xconv_ir::op::{Binary, Comparison, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, Tensor, ValueId, require, unsupported};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::compose::ROWS_OF;
 
 /// Applies a function of each bit alone to int32 words.

@@ -7,7 +7,7 @@ use xconv_ir::op::{Binary, Unary};
 use xconv_ir::{DType, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
 use super::contraction::{Factor, dot_general};
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 
 /// The longest transform that is worth a matrix, which then takes 64 MiB.
 const LONGEST_BY_MATRIX: usize = 4096;

@@ -3,7 +3,7 @@
 use xconv_ir::op::Activation;
 use xconv_ir::{DType, Dim, Op, Result, ValueId, require};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 /// `x @ y` over the last two axes, either of which may be transposed. Against weights it is a dense layer.
 pub fn matmul(b: &Builder, x: ValueId, y: ValueId, transpose_x: bool, transpose_y: bool) -> Result<ValueId> {

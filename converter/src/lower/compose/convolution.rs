@@ -4,7 +4,7 @@ use xconv_ir::op::{Activation, Convolution, Padding, PoolKind, Pooling};
 use xconv_ir::shape::window_span;
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 
 /// How a window moves, with one entry for each spatial axis.
 #[derive(Debug, Clone)]

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2};
 use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{Result, ValueId};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 /// A minimax fit of `atanh(erf(x)) / x` as a polynomial in `x²`, up to `ERF_REACH`. The relative error of erf is 2e-7.
 const ERF: [f64; 7] =

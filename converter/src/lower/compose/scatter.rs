@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Op, Result, ValueId, require};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::compose::ROWS_OF;
 
 /// What an update does to its row.

@@ -6,7 +6,7 @@ use xconv_ir::op::{Comparison, Unary};
 use xconv_ir::{Result, ValueId};
 
 use super::math::{polynomial, tan};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 /// The asymptotic series hold from here on, and recurrences bridge the gap.
 const SHIFT: u8 = 4;

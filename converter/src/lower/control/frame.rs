@@ -7,7 +7,7 @@ use std::rc::Rc;
 use xconv_ir::{Dim, Graph, Result, Type, ValueId, invalid, unsupported};
 
 use super::{Body, List};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::{Call, Item, Scope};
 
 pub(in crate::lower) struct Frame<'a> {

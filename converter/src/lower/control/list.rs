@@ -3,7 +3,7 @@
 use xconv_ir::op::Comparison;
 use xconv_ir::{DType, Dim, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 use crate::lower::compose::ROWS_OF;
 
 /// A longer list is always stacked.

@@ -9,10 +9,10 @@ use xconv_ir::op::Reduction;
 use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
 use super::list::{Hint, List, hint_of};
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::rules::Row;
 use crate::lower::{Call, Item, Rule};
-use crate::source::Attribute;
+use crate::read::source::Attribute;
 
 pub(super) const ROWS: &[Row] = &[
     ("TensorListReserve", Rule::Handles(|c| one(new_list(c, 0, c.input(1)?)?))),

@@ -24,7 +24,7 @@ use xconv_ir::Result;
 
 use super::rules::Table;
 use super::{Call, Item};
-use crate::source::Node;
+use crate::read::source::Node;
 
 pub(super) const TABLES: &[Table] = &[
     ("tf", rules::ROWS),

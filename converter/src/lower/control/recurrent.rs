@@ -5,7 +5,7 @@ use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid};
 
 use super::list::List;
 use super::{Body, repeat};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::rules::Row;
 use crate::lower::{Call, Item, Rule};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use xconv_ir::op::{Activation, Binary};
 use xconv_ir::{DType, Graph, Op, Result, Tensor, Type, ValueId, invalid, require, unsupported};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::{Call, Item, Scope, obstacle};
-use crate::source::{Id, Region};
+use crate::read::source::{Id, Region};
 
 /// A reducer's arguments are its accumulators and then the new elements. Those at one position are a *lane*.
 #[derive(Debug, Clone)]

@@ -7,7 +7,7 @@ use super::shapes::all_of;
 use super::{sort, window};
 use crate::lower::control::{branch, case, repeat};
 use crate::lower::{Call, Item, Row, Rule, rules};
-use crate::source::{Attribute, Attributes, Node, Region};
+use crate::read::source::{Attribute, Attributes, Node, Region};
 
 pub(super) const ROWS: &[Row] = &[
     ("while", Rule::Items(while_loop)),

@@ -4,8 +4,8 @@ use xconv_ir::{DType, Dim, Op, Result, ValueId, require, unsupported};
 
 use super::axes_attribute;
 use super::shapes::{all_of, along, check_axes, dims_of, other_axes, pick};
-use crate::builder::Builder;
 use crate::lower::Call;
+use crate::lower::builder::Builder;
 
 /// The index operand of a `gather` or a `scatter`.
 pub(super) struct Starts {

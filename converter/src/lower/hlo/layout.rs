@@ -4,9 +4,9 @@ use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require};
 
 use super::shapes::{all_of, along, dims_of, other_axes, scalars_of};
 use super::{axes_attribute, declared_dtype, steps_attribute};
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::{Call, Row, Rule, quantized};
-use crate::source::ElementType;
+use crate::read::source::ElementType;
 
 pub(super) const ROWS: &[Row] = &[
     ("constant", Rule::One(constant)),

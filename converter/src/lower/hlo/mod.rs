@@ -23,7 +23,7 @@ use xconv_ir::{DType, Result, ValueId, invalid, require};
 
 use super::rules::{self, Row, Rule, Table};
 use super::{Call, Item, quantized};
-use crate::source::{Attributes, ElementType, Node, Region};
+use crate::read::source::{Attributes, ElementType, Node, Region};
 
 pub(super) const TABLES: &[Table] = &[
     ("hlo", ROWS),

@@ -6,10 +6,10 @@ use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
 use super::body::Body;
 use super::shapes::along;
 use super::{declared_dtype, watches_nan};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::compose::{bits, complex, math, special};
 use crate::lower::{Call, Row, Rule};
-use crate::source::ElementType;
+use crate::read::source::ElementType;
 
 pub(super) const ROWS: &[Row] = &[
     ("abs", Rule::Formula(absolute)),

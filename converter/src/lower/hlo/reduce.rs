@@ -8,8 +8,8 @@ use super::meaning::{Search, extreme_reduction, is_neutral, plain_reduction, sea
 use super::probe::seems_associative;
 use super::shapes::{all_of, is_iota, other_axes, pick};
 use super::{axes_attribute, declared_dtype, repeat::repeat, watches_nan};
-use crate::builder::{Builder, Span};
 use crate::lower::Call;
+use crate::lower::builder::{Builder, Span};
 use crate::lower::compose::math;
 
 /// The operands of a `reduce` or a `reduce_window`, with their reducer.

@@ -2,7 +2,7 @@
 
 use xconv_ir::{DType, Dim, Op, Result, ValueId, require};
 
-use crate::builder::{Builder, Producer};
+use crate::lower::builder::{Builder, Producer};
 
 const MOST_NESTED_JOINS: usize = 8;
 

@@ -8,8 +8,8 @@ use super::meaning::{Collation, SortKey, sort_keys};
 use super::pointwise::total_order_key;
 use super::shapes::{all_of, along, is_iota};
 use super::watches_nan;
-use crate::builder::Builder;
 use crate::lower::Call;
+use crate::lower::builder::Builder;
 use crate::lower::call::resolve_axis;
 use crate::lower::compose::math;
 

@@ -11,8 +11,8 @@ use super::probe::seems_associative;
 use super::reduce::Reduced;
 use super::shapes::{all_of, dims_of, other_axes, pick, scalars_of};
 use super::steps_attribute;
-use crate::builder::{Builder, Span, inverse_permutation};
 use crate::lower::Call;
+use crate::lower::builder::{Builder, Span, inverse_permutation};
 use crate::lower::compose::convolution::{Sliding, pool};
 
 /// The most elements in a window that is lowered one element at a time.

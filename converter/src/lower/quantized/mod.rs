@@ -9,7 +9,7 @@ use xconv_ir::op::Grid;
 use xconv_ir::{DType, Op, Quantization, Result, Tensor, ValueId, require};
 
 use super::rules::{Rule, Table};
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 
 pub(super) const TABLES: &[Table] = &[(
     "tf",

@@ -12,7 +12,7 @@ use crate::lower::call::resolve_axis;
 use crate::lower::compose::contraction::matmul;
 use crate::lower::xla::Schema;
 use crate::lower::{Call, Item};
-use crate::source::{Attribute, Attributes};
+use crate::read::source::{Attribute, Attributes};
 
 const DIMENSION_NUMBERS: Schema = Schema(
     "input_batch_dimension input_feature_dimension input_spatial_dimensions kernel_input_feature_dimension \

@@ -3,7 +3,7 @@
 use xconv_ir::op::{Binary, Comparison, Reduction};
 use xconv_ir::{Result, Tensor, ValueId, require};
 
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 use crate::lower::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[

@@ -3,9 +3,9 @@
 use xconv_ir::op::{Comparison, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
-use crate::builder::inverse_permutation;
+use crate::lower::builder::inverse_permutation;
 use crate::lower::{Call, Row, Rule};
-use crate::source::Attribute;
+use crate::read::source::Attribute;
 
 pub(super) const ROWS: &[Row] = &[
     ("Const HostConst", Rule::One(constant)),

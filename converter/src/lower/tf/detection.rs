@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Reduction, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::compose::ROWS_OF;
 use crate::lower::{Call, Row, Rule};
 

@@ -3,10 +3,10 @@
 use xconv_ir::op::{Binary, Comparison, Unary};
 use xconv_ir::{DType, Op, Result, ValueId, invalid, unsupported};
 
-use crate::builder::Builder;
+use crate::lower::builder::Builder;
 use crate::lower::compose::{bits, complex, math, special};
 use crate::lower::{Call, Row, Rule};
-use crate::source::ElementType;
+use crate::read::source::ElementType;
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 const SELU_ALPHA: f32 = 1.673_263_2;

@@ -3,7 +3,7 @@
 use xconv_ir::op::Binary;
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::call::resolve_axis;
 use crate::lower::{Call, Row, Rule};
 

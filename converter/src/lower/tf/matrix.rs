@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[

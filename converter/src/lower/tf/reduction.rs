@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Extreme, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
 
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 use crate::lower::call::resolve_axis;
 use crate::lower::compose::math;
 use crate::lower::{Call, Row, Rule};

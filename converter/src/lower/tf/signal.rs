@@ -3,7 +3,7 @@
 use xconv_ir::op::{Binary, Unary};
 use xconv_ir::{DType, Result, ValueId, invalid};
 
-use crate::builder::{Builder, Span};
+use crate::lower::builder::{Builder, Span};
 use crate::lower::compose::complex::{inverse_real_transform, join, parts, real_transform, transform};
 use crate::lower::{Call, Row, Rule};
 

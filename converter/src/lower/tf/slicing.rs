@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
-use crate::builder::Span;
+use crate::lower::builder::Span;
 use crate::lower::call::resolve_axis;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
 use crate::lower::{Call, Row, Rule};

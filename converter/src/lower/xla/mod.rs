@@ -10,7 +10,7 @@ use xconv_ir::{DType, Op, Result, invalid};
 use super::control::branch;
 use super::rules::{Row, Rule, Table};
 use super::{Call, Item};
-use crate::source::{Attribute, Attributes};
+use crate::read::source::{Attribute, Attributes};
 
 pub(super) const TABLES: &[Table] = &[("tf", ROWS), ("tf", replicas::ROWS)];
 
@@ -39,7 +39,7 @@ const ROWS: &[Row] = &[
 struct Restated<'c, 'a> {
     c: &'c Call<'a>,
     attributes: Attributes,
-    regions: Vec<crate::source::Region>,
+    regions: Vec<crate::read::source::Region>,
 }
 
 impl<'c, 'a> Restated<'c, 'a> {

@@ -3,8 +3,8 @@
 use xconv_ir::{Bytes, Result, invalid, unsupported};
 
 use crate::lower::{Call, Item};
-use crate::mlir;
-use crate::source::{Attribute, Definition, ElementType};
+use crate::read::mlir;
+use crate::read::source::{Attribute, Definition, ElementType};
 
 pub(super) fn call(c: &Call<'_>) -> Result<Vec<Item>> {
     c.ignore(&[

@@ -1,0 +1,169 @@
+//! Operators on more axes than their kernels take, as the same work on fewer.
+
+use xconv_ir::op::Reduction;
+use xconv_ir::shape::broadcast;
+use xconv_ir::{Dim, Op, Result, ValueId, unsupported};
+
+use super::{Site, one};
+use crate::lower::builder::{Builder, Span};
+
+/// The most axes of any operand or result, for LiteRT and for older runtimes. XNNPACK refuses a whole model over an
+/// operator with seven.
+fn limit(site: &Site<'_>) -> Option<usize> {
+    let broadcasts = || site.inputs.iter().any(|&x| site.shape(x) != site.shape(site.inputs[0]));
+    let [now, old] = match site.op {
+        Op::Binary(..) | Op::Compare(_) | Op::Select if broadcasts() => [6, 4],
+        Op::Binary(..) | Op::Concat { .. } | Op::Split { .. } | Op::Reduce { .. } => [6, 6],
+        Op::FullyConnected { .. } | Op::Softmax { .. } | Op::Transpose { .. } => [6, 6],
+        Op::Slice | Op::StridedSlice { .. } => [6, 5],
+        Op::Pad | Op::BatchMatMul { .. } => [5, 5],
+        Op::L2Normalize => [6, 4],
+        Op::Reverse { .. } | Op::DynamicUpdateSlice | Op::BroadcastTo => [8, 8],
+        Op::SpaceToBatch | Op::BatchToSpace => [4, 4],
+        _ => return None,
+    };
+    Some(if site.is_old { old } else { now })
+}
+
+pub(super) fn lower(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
+    let (b, x) = (site.builder, site.inputs[0]);
+    let is_odd = match site.op {
+        Op::LocalResponseNorm { .. } => b.rank(x) != 4,
+        Op::SpaceToBatch | Op::BatchToSpace => b.rank(x) < 3 || b.shape(site.inputs[1]) != [(b.rank(x) - 2).into()],
+        _ => false,
+    };
+    let results = || site.again(site.inputs);
+    let exceeds =
+        |most: usize| Ok::<_, xconv_ir::Error>(site.inputs.iter().chain(&results()?).any(|&x| b.rank(x) > most));
+    if !is_odd && !limit(site).map_or(Ok(false), exceeds)? {
+        return Ok(None);
+    }
+    let results = results()?;
+    let restored = |values: Vec<ValueId>| {
+        values.into_iter().zip(&results).map(|(y, &like)| b.reshape(y, &b.shape(like))).collect::<Result<_>>().map(Some)
+    };
+    let around_all = |axis| site.inputs.iter().map(|&x| around(b, x, axis)).collect::<Result<Vec<_>>>();
+    let last = b.rank(x).saturating_sub(1);
+    restored(match *site.op {
+        Op::Binary(..) | Op::Compare(_) | Op::Select => {
+            let shape = b.shape(results[0]);
+            let flat = |&x: &ValueId| match b.ty(x).element_count() {
+                Some(1) => b.reshape(x, &[]),
+                _ => b.reshape(b.broadcast_to(x, &shape)?, &[b.product(&shape)?]),
+            };
+            site.again(&site.inputs.iter().map(flat).collect::<Result<Vec<_>>>()?)?
+        }
+        Op::Concat { axis } => vec![b.concat(&around_all(axis)?, 1)?],
+        Op::Split { axis, count } => b.node(Op::Split { axis: 1, count }, &around_all(axis)?, Vec::new())?,
+        Op::Reverse { axis } => vec![b.op(Op::Reverse { axis: 1 }, &around_all(axis)?)?],
+        Op::Reduce { kind, ref axes, .. } if kind != Reduction::Mean || b.dtype(x).is_float() => {
+            vec![axes.iter().try_fold(x, |x, &axis| along(b, x, axis, |x| b.reduce(kind, x, &[1], true)))?]
+        }
+        Op::FullyConnected { .. } | Op::Softmax { .. } | Op::L2Normalize => {
+            site.again_on(b.squeeze(around(b, x, last)?, &[2])?)?
+        }
+        Op::LocalResponseNorm { .. } => {
+            site.again_on(b.reshape(x, &[b.product(&b.shape(x)[..last])?, 1.into(), 1.into(), b.shape(x)[last]])?)?
+        }
+        Op::Transpose { ref permutation } => vec![transposed(b, x, permutation)?],
+        Op::BatchMatMul { .. } => {
+            let leading = |x| b.shape(x)[..b.rank(x) - 2].to_vec();
+            let batch = broadcast(&leading(x), &leading(site.inputs[1]))?;
+            let stacked = |&x: &ValueId| {
+                let matrix = &b.shape(x)[b.rank(x) - 2..];
+                b.reshape(b.broadcast_to(x, &[&batch, matrix].concat())?, &[&[b.product(&batch)?], matrix].concat())
+            };
+            site.again(&site.inputs.iter().map(stacked).collect::<Result<Vec<_>>>()?)?
+        }
+        Op::Pad | Op::Slice | Op::StridedSlice { .. } => {
+            vec![(0..=last).try_fold(x, |x, axis| cut_or_pad(site, x, axis))?]
+        }
+        Op::SpaceToBatch | Op::BatchToSpace => return one(blocks(site)),
+        _ => return Err(unsupported!("TFLite's {} takes fewer axes than {} has", site.op.name(), b.ty(x))),
+    })
+}
+
+/// `x` as `[before, size, after]`, where `size` is that of `axis`.
+fn around(b: &Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    let shape = b.shape(x);
+    b.reshape(x, &[b.product(&shape[..axis])?, shape[axis], b.product(&shape[axis + 1..])?])
+}
+
+/// Changes the size of one axis, which `change` sees as the middle one of three.
+fn along(b: &Builder, x: ValueId, axis: usize, change: impl FnOnce(ValueId) -> Result<ValueId>) -> Result<ValueId> {
+    let (mut shape, changed) = (b.shape(x), change(around(b, x, axis)?)?);
+    shape[axis] = b.shape(changed)[1];
+    b.reshape(changed, &shape)
+}
+
+/// Brings each axis to its place by swapping it with those before it, as a transpose of four axes.
+fn transposed(b: &Builder, mut x: ValueId, permutation: &[usize]) -> Result<ValueId> {
+    let mut order: Vec<usize> = (0..permutation.len()).collect();
+    for (to, axis) in permutation.iter().enumerate() {
+        let from = order.iter().position(|other| other == axis).unwrap_or(to);
+        // The axes that follow it in both orders move with it.
+        let end = from + order[from..].iter().zip(&permutation[to..]).take_while(|(a, b)| a == b).count();
+        if from > to {
+            let mut shape = b.shape(x);
+            let parts = [&shape[..to], &shape[to..from], &shape[from..end], &shape[end..]].map(|part| b.product(part));
+            let swapped = b.transpose(b.reshape(x, &parts.into_iter().collect::<Result<Vec<_>>>()?)?, &[0, 2, 1, 3])?;
+            shape[to..end].rotate_left(from - to);
+            order[to..end].rotate_left(from - to);
+            x = b.reshape(swapped, &shape)?;
+        }
+    }
+    Ok(x)
+}
+
+/// What a `Pad`, a `Slice` or a `StridedSlice` does to one axis. An axis that it drops is left with a size of one.
+fn cut_or_pad(site: &Site<'_>, x: ValueId, axis: usize) -> Result<ValueId> {
+    let b = site.builder;
+    let entry = |operand: usize| b.slice_axis(site.inputs[operand], 0, Span::range(axis, axis + 1));
+    let middle = |operand, neutral: i32| b.concat(&[b.ints(&[neutral])?, entry(operand)?, b.ints(&[neutral])?], 0);
+    along(b, x, axis, |x| match *site.op {
+        Op::Pad if b.splat(entry(1)?) == Some(0.0) => Ok(x),
+        Op::Pad => b.op(Op::Pad, &[&[x, b.pad(entry(1)?, &[[1, 1], [0, 0]], None)?], &site.inputs[2..]].concat()),
+        Op::StridedSlice { begin_mask, end_mask, shrink_mask } => {
+            let [begin_mask, end_mask] = [begin_mask, end_mask].map(|mask| 0b101 | (mask >> axis & 1) << 1);
+            let op = Op::StridedSlice { begin_mask, end_mask, shrink_mask: (shrink_mask >> axis & 1) << 1 };
+            let cut = b.op(op, &[x, middle(1, 0)?, middle(2, 0)?, middle(3, 1)?])?;
+            if b.rank(cut) == 2 { b.expand_dims(cut, &[1]) } else { Ok(cut) }
+        }
+        _ => b.op(Op::Slice, &[x, middle(1, 0)?, middle(2, -1)?]),
+    })
+}
+
+/// `SpaceToBatch` and its inverse, as the padding, reshapes and transpose that define them.
+fn blocks(site: &Site<'_>) -> Result<ValueId> {
+    let (b, x) = (site.builder, site.inputs[0]);
+    let known = |position: usize| {
+        let sizes =
+            b.evaluated(site.inputs[position]).map(|tensor| tensor.to_i64s().into_iter().map(|size| size as usize));
+        sizes
+            .map(Vec::from_iter)
+            .ok_or_else(|| unsupported!("for {}, its blocks and margins must be constant", b.ty(x)))
+    };
+    let (block, mut margins) = (known(1)?, [&[[0, 0]], known(2)?.as_chunks().0].concat());
+    margins.resize(b.rank(x), [0, 0]);
+    let (count, result) = (block.len(), b.shape(site.again(site.inputs)?[0]));
+    let tail = (1 + 2 * count..b.rank(x) + count).collect::<Vec<_>>();
+    let to_batch: Vec<usize> =
+        (1..=count).map(|axis| 2 * axis).chain([0]).chain((0..count).map(|axis| 2 * axis + 1)).chain(tail).collect();
+    let block: Vec<Dim> = block.into_iter().map(Dim::Fixed).collect();
+    if *site.op == Op::SpaceToBatch {
+        let parted = result[1..=count].iter().zip(&block).flat_map(|(&size, &block)| [size, block]);
+        let parted = [&b.shape(x)[..1], &parted.collect::<Vec<_>>(), &result[count + 1..]].concat();
+        return b.reshape(b.transpose(b.reshape(b.pad(x, &margins, None)?, &parted)?, &to_batch)?, &result);
+    }
+    let mut shape = b.shape(x);
+    let parted = b.reshape(x, &[&block, &result[..1], &shape[1..]].concat())?;
+    shape[0] = result[0];
+    shape[1..].iter_mut().zip(block).for_each(|(size, block)| *size = size.times(block));
+    let joined = b.reshape(b.transpose(parted, &crate::lower::builder::inverse_permutation(&to_batch))?, &shape)?;
+    let crop = |&[before, after]: &[usize; 2]| Span {
+        start: Some(before as i64),
+        end: (after > 0).then(|| -(after as i64)),
+        step: 1,
+    };
+    b.slice(joined, &margins.iter().map(crop).collect::<Vec<_>>())
+}

@@ -1,0 +1,5 @@
+//! What users do with a model besides converting it.
+
+pub(crate) mod compare;
+pub(crate) mod golden;
+pub(crate) mod inspect;

@@ -1,0 +1,206 @@
+//! The TensorFlow operators for each core operator on plain numbers.
+
+mod elementwise;
+mod layout;
+mod network;
+
+use xconv_ir::op::{Extreme, Interpolation, Reduction};
+use xconv_ir::{DType, Op, Result, invalid};
+
+pub(super) use self::network::{padding_name, undilated};
+use super::body::{Body, Named, int, text};
+use super::scaling::{from_levels, to_levels};
+use crate::read::source::Attribute::{Bool, Float};
+use crate::read::source::{ElementType, Id, Type};
+
+/// One core operator, with its operands and the types of its results.
+struct Site<'a> {
+    body: &'a Body,
+    operands: &'a [Id],
+    types: Vec<Type>,
+}
+
+impl Site<'_> {
+    /// The operator that gives the result.
+    fn give(&self, op: &str, operands: &[Id], attributes: Named<'_>) -> Id {
+        self.body.one(op, operands, attributes, self.types[0].clone())
+    }
+
+    /// The operator that gives the result from the core operator's own operands.
+    fn direct(&self, op: &str, attributes: Named<'_>) -> Id {
+        self.give(op, self.operands, attributes)
+    }
+
+    /// The operands, with those from `first` on as scalars.
+    fn scalars_from(&self, first: usize) -> Result<Vec<Id>> {
+        let operand = |(index, &id): (usize, &Id)| if index < first { Ok(id) } else { self.body.scalar(id) };
+        self.operands.iter().enumerate().map(operand).collect()
+    }
+
+    fn shape(&self) -> Vec<Option<usize>> {
+        self.types[0].shape.clone().unwrap_or_default()
+    }
+
+    /// Runs `compute` with the operands in `dtype`, for a TensorFlow kernel that lacks their own type.
+    fn in_type(&self, dtype: DType, compute: impl FnOnce(&Site<'_>) -> Id) -> Id {
+        let (body, own) = (self.body, self.body.dtype(self.operands[0]));
+        let operands: Vec<Id> = self.operands.iter().map(|&id| body.cast(id, dtype)).collect();
+        let types = vec![Type { element: ElementType::Plain(dtype), ..self.types[0].clone() }];
+        body.cast(compute(&Site { body, operands: &operands, types }), own)
+    }
+}
+
+pub(super) fn operator(body: &Body, op: &Op, operands: &[Id], types: Vec<Type>) -> Result<Vec<Id>> {
+    let site = Site { body, operands, types };
+    let give =
+        |op: &str, operands: &[Id], attributes: Named<'_>| body.many(op, operands, attributes, site.types.clone());
+    let x = operands[0];
+    Ok(match op {
+        Op::TopK => give("TopKV2", &site.scalars_from(1)?, &[]),
+        Op::Unpack { axis, .. } => give("Unpack", operands, &[("axis", int(*axis))]),
+        Op::Split { axis, .. } => give("Split", &[body.index(*axis), x], &[]),
+        Op::SplitSizes { axis, sizes } => give("SplitV", &[x, body.indices(sizes), body.index(*axis)], &[]),
+        Op::Unique { .. } => give("Unique", operands, &[]),
+        Op::NonMaxSuppression { soft } => {
+            let name = if *soft { "NonMaxSuppressionV5" } else { "NonMaxSuppressionV4" };
+            give(name, &site.scalars_from(2)?, &[("pad_to_max_output_size", Bool(true))])
+        }
+        _ => {
+            let result = single(&site, op)?;
+            vec![
+                op.clone()
+                    .activation_mut()
+                    .map_or(result, |activation| elementwise::activate(body, result, *activation)),
+            ]
+        }
+    })
+}
+
+/// The operators with one result, short of their activation.
+fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
+    let Site { body, operands, .. } = *site;
+    let x = operands[0];
+    Ok(match op {
+        Op::Unary(kind) => elementwise::unary(site, *kind),
+        Op::LeakyRelu { alpha } => site.direct("LeakyRelu", &[("alpha", Float((*alpha).into()))]),
+        Op::Binary(kind, _) => elementwise::binary(site, *kind),
+        Op::Compare(comparison) => elementwise::compare(site, *comparison),
+        Op::Select => site.direct("SelectV2", &[]),
+        Op::Cast { to } => body.cast(x, *to),
+        Op::Bitcast { .. } => site.direct("Bitcast", &[]),
+        // The caller scales quantized values, which leaves float16 to widen.
+        Op::Quantize { .. } | Op::Dequantize => body.cast(x, DType::F32),
+        Op::FakeQuant(grid) => {
+            let levels = to_levels(body, x, &grid.quantization, [grid.lowest.into(), grid.highest.into()]);
+            from_levels(body, levels, &grid.quantization)
+        }
+
+        Op::Conv2D(conv) => network::conv_2d(site, conv)?,
+        Op::DepthwiseConv2D(conv) => network::depthwise_conv_2d(site, conv)?,
+        Op::Conv3D(conv) => network::conv_3d(site, conv)?,
+        Op::TransposeConv2D(conv) => network::transpose_conv(site, conv, body.transpose(operands[1], &[1, 2, 0, 3])?)?,
+        Op::TransposeConv3D(conv) => {
+            network::transpose_conv(site, conv, undilated(body, operands[1], conv.dilations)?)?
+        }
+        Op::FullyConnected { .. } => network::fully_connected(site)?,
+        Op::BatchMatMul { transpose_x, transpose_y, .. } => {
+            site.direct("BatchMatMulV2", &[("adj_x", Bool(*transpose_x)), ("adj_y", Bool(*transpose_y))])
+        }
+        Op::Pool2D(pooling) => network::pool(site, pooling),
+        Op::Softmax { beta } => {
+            body.alike("Softmax", &[if *beta == 1.0 { x } else { body.with_number("Mul", x, (*beta).into()) }])
+        }
+        Op::LogSoftmax => site.direct("LogSoftmax", &[]),
+        Op::L2Normalize => network::l2_normalize(site),
+        Op::LocalResponseNorm { radius, bias, alpha, beta } => {
+            let [bias, alpha, beta] = [bias, alpha, beta].map(|&value| Float(value.into()));
+            site.direct("LRN", &[("depth_radius", int(*radius)), ("bias", bias), ("alpha", alpha), ("beta", beta)])
+        }
+
+        Op::Reduce { kind, axes, keep_dims } => {
+            let name = match (kind, body.dtype(x)) {
+                (Reduction::Max, DType::Bool) => "Any".to_owned(),
+                (Reduction::Min, DType::Bool) => "All".to_owned(),
+                _ => format!("{kind:?}"),
+            };
+            site.give(&name, &[x, body.indices(axes)], &[("keep_dims", Bool(*keep_dims))])
+        }
+        Op::ArgReduce { extreme, axis, .. } => {
+            site.give(if *extreme == Extreme::Max { "ArgMax" } else { "ArgMin" }, &[x, body.index(*axis)], &[])
+        }
+        Op::Cumsum { axis, exclusive, reverse } => site.give(
+            "Cumsum",
+            &[x, body.index(*axis)],
+            &[("exclusive", Bool(*exclusive)), ("reverse", Bool(*reverse))],
+        ),
+
+        Op::Reshape => site.direct("Reshape", &[]),
+        Op::Transpose { permutation } => body.transpose(x, permutation)?,
+        Op::Concat { .. } if operands.len() == 1 => x,
+        Op::Concat { axis } => site.give("ConcatV2", &[operands, &[body.index(*axis)]].concat(), &[]),
+        Op::Pack { axis } => site.direct("Pack", &[("axis", int(*axis))]),
+        Op::Slice => site.give("Slice", &[x, operands[1], body.cast(operands[2], body.dtype(operands[1]))], &[]),
+        Op::StridedSlice { begin_mask, end_mask, shrink_mask } => {
+            layout::strided_slice(site, [*begin_mask, *end_mask, *shrink_mask])
+        }
+        Op::DynamicUpdateSlice => layout::dynamic_update_slice(site),
+        Op::Pad => site.give(if operands.len() == 3 { "PadV2" } else { "Pad" }, &site.scalars_from(2)?, &[]),
+        Op::MirrorPad { symmetric } => {
+            site.direct("MirrorPad", &[("mode", text(if *symmetric { "SYMMETRIC" } else { "REFLECT" }))])
+        }
+        Op::Reverse { axis } => site.give("ReverseV2", &[x, body.indices(&[*axis])], &[]),
+        Op::ReverseSequence { sequence_axis, batch_axis } => {
+            site.direct("ReverseSequence", &[("seq_dim", int(*sequence_axis)), ("batch_dim", int(*batch_axis))])
+        }
+        Op::Tile => site.direct("Tile", &[]),
+        Op::BroadcastTo => site.direct("BroadcastTo", &[]),
+        Op::DepthToSpace { block: 1 } | Op::SpaceToDepth { block: 1 } => x,
+        Op::DepthToSpace { block } => site.direct("DepthToSpace", &[("block_size", int(*block))]),
+        Op::SpaceToDepth { block } => site.direct("SpaceToDepth", &[("block_size", int(*block))]),
+        Op::SpaceToBatch => site.direct("SpaceToBatchND", &[]),
+        Op::BatchToSpace => site.direct("BatchToSpaceND", &[]),
+        Op::Resize { method, align_corners, half_pixel_centers } => {
+            let flags = [("align_corners", Bool(*align_corners)), ("half_pixel_centers", Bool(*half_pixel_centers))];
+            let size = body.cast(operands[1], DType::I32);
+            match method {
+                Interpolation::Nearest => site.give("ResizeNearestNeighbor", &[x, size], &flags),
+                Interpolation::Bilinear => Site { body, operands: &[x], types: site.types.clone() }
+                    .in_type(DType::F32, |site| site.give("ResizeBilinear", &[site.operands[0], size], &flags)),
+            }
+        }
+
+        Op::Gather { axis, batch_dims } => {
+            let operands = [x, layout::as_index(body, operands[1]), body.index(*axis)];
+            site.give("GatherV2", &operands, &[("batch_dims", int(*batch_dims))])
+        }
+        Op::GatherNd => site.give("GatherNd", &[x, layout::as_index(body, operands[1])], &[]),
+        Op::ScatterNd => {
+            site.give("ScatterNd", &[body.cast(x, body.dtype(operands[2])), operands[1], operands[2]], &[])
+        }
+        Op::OneHot { axis } => {
+            let mut operands = site.scalars_from(1)?;
+            (operands[0], operands[1]) = (layout::as_index(body, x), body.cast(operands[1], DType::I32));
+            site.give("OneHot", &operands, &[("axis", int(*axis))])
+        }
+        Op::SegmentReduce(kind) => {
+            let operands = [x, layout::as_index(body, operands[1]), body.scalar(operands[2])?];
+            site.give(&format!("UnsortedSegment{kind:?}"), &operands, &[])
+        }
+        Op::Where => site.direct("Where", &[]),
+        Op::Shape { .. } => site.direct("Shape", &[]),
+        Op::Fill => site.give("Fill", &site.scalars_from(1)?, &[]),
+        Op::Range => site.give("Range", &site.scalars_from(0)?, &[]),
+        Op::Rfft2D => site.direct("RFFT2D", &[]),
+
+        Op::TopK
+        | Op::Unpack { .. }
+        | Op::Split { .. }
+        | Op::SplitSizes { .. }
+        | Op::Unique { .. }
+        | Op::NonMaxSuppression { .. }
+        | Op::If
+        | Op::While
+        | Op::ReadVariable { .. }
+        | Op::AssignVariable { .. } => return Err(invalid!("it is not a function with one result")),
+    })
+}
