@@ -10,6 +10,7 @@ pub mod shape;
 mod tensor;
 mod text;
 pub mod tflite;
+pub mod traits;
 mod types;
 mod verify;
 

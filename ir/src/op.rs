@@ -244,17 +244,6 @@ pub enum Activation {
     ReluN1To1,
 }
 
-impl Activation {
-    pub fn bounds(self) -> (f32, f32) {
-        match self {
-            Self::None => (f32::NEG_INFINITY, f32::INFINITY),
-            Self::Relu => (0.0, f32::INFINITY),
-            Self::Relu6 => (0.0, 6.0),
-            Self::ReluN1To1 => (-1.0, 1.0),
-        }
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Padding {
     Same,
@@ -303,23 +292,6 @@ pub struct Grid {
     pub quantization: Quantization,
     pub lowest: i32,
     pub highest: i32,
-}
-
-impl Op {
-    /// The fused activation, for the operators that have one.
-    pub fn activation_mut(&mut self) -> Option<&mut Activation> {
-        match self {
-            Self::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div, activation)
-            | Self::Conv2D(Convolution { activation, .. })
-            | Self::DepthwiseConv2D(Convolution { activation, .. })
-            | Self::Conv3D(Convolution { activation, .. })
-            | Self::TransposeConv2D(Convolution { activation, .. })
-            | Self::TransposeConv3D(Convolution { activation, .. })
-            | Self::FullyConnected { activation, .. }
-            | Self::Pool2D(Pooling { activation, .. }) => Some(activation),
-            _ => None,
-        }
-    }
 }
 
 impl From<Unary> for Op {

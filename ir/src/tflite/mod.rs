@@ -12,8 +12,9 @@ mod versions;
 mod write;
 
 pub use read::{is_tflite, operators, read};
-pub use releases::{OperatorUse, Release, oldest_release};
+pub use releases::{OperatorUse, Release, first_release, oldest_release};
 pub use schema::Builtin;
+pub use versions::least_version;
 pub use write::{Encoded, encode, name_stem, write};
 
 /// The operand index that stands for an absent operand.

@@ -46,8 +46,7 @@ pub struct OperatorUse {
 impl OperatorUse {
     /// The first release that has it, or `None` if it is custom or newer than xconv.
     pub fn release(&self) -> Option<Release> {
-        let code = releases(self.builtin).get(usize::try_from(self.version).ok()?.checked_sub(1)?)?;
-        Some(Release { major: code / 100, minor: code % 100 })
+        first_release(self.builtin, self.version)
     }
 
     /// Adds up the counts of each operator and version, and sorts them by name.
@@ -59,6 +58,12 @@ impl OperatorUse {
         }
         merged.into_values().collect()
     }
+}
+
+/// The first release that has this version of a builtin, or `None` if it is newer than xconv.
+pub fn first_release(builtin: Builtin, version: i32) -> Option<Release> {
+    let code = releases(builtin).get(usize::try_from(version).ok()?.checked_sub(1)?)?;
+    Some(Release { major: code / 100, minor: code % 100 })
 }
 
 /// The oldest release that has all the operators, if each one's is known.

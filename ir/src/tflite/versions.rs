@@ -8,16 +8,21 @@ use crate::{Graph, Node, Op, Quantization, Type};
 /// The least version of its builtin that runs a node.
 pub(super) fn version(graph: &Graph, node: &Node) -> i32 {
     let inputs: Vec<&Type> = node.inputs.iter().map(|&id| &graph[id].ty).collect();
-    let (Some(&first), Some(&output)) = (inputs.first(), node.outputs.first()) else { return 1 };
-    let (builtin, output) = (node.op.builtin(), &graph[output].ty);
-    let deciding = match node.op {
+    node.outputs.first().map_or(1, |&output| least_version(&node.op, &inputs, &graph[output].ty))
+}
+
+/// The least version of its builtin that runs an operator on these types. `output` is that of its first result.
+pub fn least_version(op: &Op, inputs: &[&Type], output: &Type) -> i32 {
+    let Some(&first) = inputs.first() else { return 1 };
+    let builtin = op.builtin();
+    let deciding = match op {
         Op::Select | Op::Fill => [inputs[1].dtype; 2],
         Op::Quantize { .. } => [output.dtype; 2],
         Op::Cast { .. } => [first.dtype, output.dtype],
         _ => [first.dtype; 2],
     };
     let for_types = by_type(builtin).iter().filter(|(dtype, _)| deciding.contains(dtype)).map(|&(_, version)| version);
-    for_types.fold(by_feature(&node.op, &inputs, output), i32::max)
+    for_types.fold(by_feature(op, inputs, output), i32::max)
 }
 
 /// The element types that came after an operator's first version.
