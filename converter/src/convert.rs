@@ -4,17 +4,17 @@ use std::io::Write;
 use std::path::Path;
 
 use rayon::prelude::*;
-use xconv_ir::{Bytes, Graph, Model, Tensor, tflite};
+use xconv_ir::{Bytes, Graph, Model, Tensor};
 use xconv_templates::Library;
 
-use crate::files::Sources;
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
 use crate::read::{Loaded, load};
 use crate::rewrite::rewrite;
+use crate::sources::Sources;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
-use crate::write::c;
+use crate::write::{c, tflite};
 use crate::{Error, Format, Opset, Options, Report, Result, Sample, files};
 
 /// A converted model, ready to be saved.
@@ -34,7 +34,7 @@ enum Output {
 /// Reads a model in any format as a core graph, and returns warnings with it. A source model gets its rewrites; a
 /// `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<String>)> {
-    let module = match load(path, options)? {
+    let module = match load(path, &options.selection())? {
         Loaded::Source(module) => module,
         Loaded::Tflite(model) => return Ok((model, Vec::new())),
     };

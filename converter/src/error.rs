@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::obstacle::Obstacles;
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,7 +23,7 @@ pub enum Error {
     Options(String),
     /// Some nodes cannot be converted.
     #[error("{0}")]
-    Obstacles(crate::Obstacles),
+    Obstacles(Obstacles),
     /// The model could not be quantized as asked.
     #[error(transparent)]
     Quantization(#[from] xconv_quant::Error),

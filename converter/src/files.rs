@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use xconv_ir::{Bytes, Mapping};
 
-use crate::{Data, Error, Result};
+use crate::{Error, Result};
 
 struct Map(memmap2::Mmap);
 
@@ -37,30 +37,6 @@ pub(crate) fn map(path: &Path) -> Result<Bytes> {
     // replaces files by renaming, and the map keeps the old contents.
     let map = unsafe { memmap2::Mmap::map(&file) };
     map.map(Map).map(Bytes::mapped).map_err(|cause| Error::io(path, cause))
-}
-
-/// What a run reads, and so what none of its outputs may replace.
-pub(crate) struct Sources(Vec<PathBuf>);
-
-impl Sources {
-    /// A SavedModel's folder, or its graph, stands for all of its files.
-    pub fn new<'a>(models: impl IntoIterator<Item = &'a Path>, data: Option<&Data>) -> Self {
-        let mut paths = data.map(|data| data.files().to_vec()).unwrap_or_default();
-        for model in models {
-            let is_graph = model.file_stem().is_some_and(|stem| stem == "saved_model") && model.is_file();
-            let folder = if is_graph { model.with_file_name(".") } else { model.to_owned() };
-            paths.extend(folder.join("variables").read_dir().into_iter().flatten().flatten().map(|file| file.path()));
-            paths.extend([folder.join("saved_model.pb"), folder.join("saved_model.pbtxt"), folder]);
-        }
-        Self(paths.iter().filter_map(|path| path.canonicalize().ok()).collect())
-    }
-
-    pub fn protect_from(&self, output: &Path) -> Result<()> {
-        match output.canonicalize().is_ok_and(|output| self.0.contains(&output)) {
-            true => Err(Error::file(output, "the output would replace a file that it is made from")),
-            false => Ok(()),
-        }
-    }
 }
 
 /// Fills a temporary file beside `path` and renames it, so that a failed run leaves `path` as it was.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::read::Selection;
 use crate::{Opset, QuantizeOptions, Target};
 
 /// The default converts the default signature, with no quantization but the graph's own.
@@ -46,5 +47,13 @@ pub enum Format {
 }
 
 impl Options {
-    pub(crate) const ALL_SIGNATURES: &str = "*";
+    pub(crate) fn selection(&self) -> Selection {
+        Selection {
+            signatures: self.signatures.clone(),
+            tags: self.tags.clone(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            reshapes_inputs: !self.input_shapes.is_empty(),
+        }
+    }
 }

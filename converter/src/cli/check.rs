@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use serde_json::json;
 
+use super::console::{Console, print_json};
 use super::flags::Flags;
-use super::{Console, print_json};
 use crate::Error;
 
 #[derive(clap::Args)]

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
+use super::console::{Console, print_json};
 use super::selection::Selection;
-use super::{Console, print_json};
+use crate::sources::Sources;
 use crate::tools::compare::{Output, compare, page};
 use crate::{Data, files};
 
@@ -44,7 +45,7 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     let (models, data) = ([&*args.a, &*args.b], Data::open(&args.input)?);
     let comparison = compare(models, &data, &args.selection.into_options())?;
     if let Some(path) = &args.report {
-        files::Sources::new(models, Some(&data)).protect_from(path)?;
+        Sources::new(models, Some(&data)).protect_from(path)?;
         files::replace(path, |file| file.write_all(page(&comparison).as_bytes()))?;
     }
     let printed = if args.json {

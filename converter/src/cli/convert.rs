@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
+use super::console::{Console, print_json};
 use super::flags::{Flags, To};
-use super::{Console, print_json};
 use crate::files;
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::Console;
+use super::console::Console;
 use super::flags::parse_options;
 use crate::tools::golden::{manifest, test};
 

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::console::{Console, print_json};
 use super::selection::Selection;
-use super::{Console, print_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  xconv inspect model.tflite\n  xconv inspect saved_model/ --graph")]

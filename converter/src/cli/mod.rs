@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod compare;
+mod console;
 mod convert;
 mod execution;
 mod flags;
@@ -18,6 +19,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use console::{Console, tell};
 pub use flags::parse_options;
 
 /// Converts TensorFlow and StableHLO models to TFLite, quantizes them, and runs them.
@@ -104,41 +106,4 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
         );
     }
     Cli::try_parse_from(arguments)
-}
-
-/// Results are written to it, and go to standard output. Messages go to standard error.
-struct Console<'a> {
-    out: &'a mut dyn Write,
-    quiet: bool,
-}
-
-impl Console<'_> {
-    fn note(&self, message: impl std::fmt::Display) {
-        if !self.quiet {
-            tell(message);
-        }
-    }
-
-    fn warn(&self, message: &str) {
-        tell(format_args!("warning: {message}"));
-    }
-}
-
-impl Write for Console<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
-}
-
-fn print_json(console: &mut Console<'_>, value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(console, "{}", serde_json::to_string_pretty(value)?)?)
-}
-
-/// Unlike `eprintln!`, it does not panic if no one is listening.
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
 }

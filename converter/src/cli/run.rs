@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::execution::Execution;
 use crate::data::{Data, write_npz};
-use crate::files::Sources;
+use crate::sources::Sources;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::Console;
+use super::console::Console;
 use super::flags::OpsetName;
 use crate::QuantizeOptions;
 

@@ -10,7 +10,7 @@ use npyz::{Endianness, NpyHeader, Order};
 use xconv_ir::DType;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::dtype_of;
+use super::type_codes::dtype_of;
 
 /// NumPy's header for a plain array is a tenth of this.
 const MAX_HEADER_BYTES: u64 = 4096;

@@ -8,51 +8,21 @@ mod part;
 mod sample;
 #[cfg(test)]
 mod tests;
+mod type_codes;
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
-use xconv_ir::{Bytes, DType, Signature, Tensor};
+use xconv_ir::{Bytes, Signature, Tensor};
 
 use self::array::{Array, Entry};
 use self::part::Part;
+pub(crate) use self::part::Purpose;
 pub use self::sample::Sample;
 pub(crate) use self::write::write_npz;
 use crate::read::tensorflow::natural_order;
 use crate::{Error, Result};
-
-/// NumPy's code for each element type that it has.
-const TYPE_CODES: [(DType, &str); 13] = [
-    (DType::Bool, "|b1"),
-    (DType::I8, "|i1"),
-    (DType::I16, "<i2"),
-    (DType::I32, "<i4"),
-    (DType::I64, "<i8"),
-    (DType::U8, "|u1"),
-    (DType::U16, "<u2"),
-    (DType::U32, "<u4"),
-    (DType::U64, "<u8"),
-    (DType::F16, "<f2"),
-    (DType::F32, "<f4"),
-    (DType::F64, "<f8"),
-    (DType::C64, "<c8"),
-];
-
-/// The element type of a code, in either byte order.
-fn dtype_of(code: &npyz::TypeStr) -> Option<DType> {
-    let code = code.to_string();
-    TYPE_CODES.iter().find(|(_, known)| known[1..] == code[1..]).map(|&(dtype, _)| dtype)
-}
-
-/// What samples are for. It decides how a batch is cut.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// Every row must get its answer. An input with an open batch size takes a file's rows at once.
-    Inference,
-    /// A last partial batch is left out. An input with an open batch size takes one row at a time.
-    Calibration,
-}
 
 /// Files of samples: an `.npz` keyed by input name, an `.npy` for a single input, or a folder of such files.
 ///

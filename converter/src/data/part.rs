@@ -2,9 +2,17 @@
 
 use xconv_ir::{Bytes, DType, Dim, Signature, Tensor, Type};
 
-use super::Purpose;
 use super::array::{Array, Entry};
 use crate::{Error, Result};
+
+/// What samples are for. It decides how a batch is cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Every row must get its answer. An input with an open batch size takes a file's rows at once.
+    Inference,
+    /// A last partial batch is left out. An input with an open batch size takes one row at a time.
+    Calibration,
+}
 
 /// How an array relates to its input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

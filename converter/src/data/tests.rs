@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::Write;
 
 use tempfile::TempDir;
+use xconv_ir::DType;
 use xconv_ir::{Dim, Graph, Type};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};

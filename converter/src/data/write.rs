@@ -8,7 +8,7 @@ use xconv_ir::{DType, Tensor};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::TYPE_CODES;
+use super::type_codes::TYPE_CODES;
 use crate::{Result, files};
 
 /// Writes what `numpy.savez` would, whole or not at all. NumPy has no bfloat16, so that becomes float32.

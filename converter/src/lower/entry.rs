@@ -1,23 +1,13 @@
 //! Lowers each signature: its inputs' types, its body, and its outputs' types.
 
-use std::collections::BTreeMap;
-
 use xconv_ir::{DType, Dim, Location, Model, Op, Signature, Type, ValueId, invalid};
 
-use super::{Call, Item, Lowering, Obstacles, Scope, control, obstacle};
+use super::control;
+use super::formats::RULES;
+use super::walk::{Call, Item, Lowering, Scope, Settings, blockages, require_modest};
 use crate::lower::builder::Builder;
 use crate::read::source::{self, ElementType, Entry, Module};
-use crate::{Error, Result};
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Settings {
-    /// Shapes for some inputs, by name. `None` leaves a size as the model has it.
-    pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
-    /// Whether the model will compute on integers. They have no NaN, and gain from loops that are unrolled.
-    pub is_integer: bool,
-    /// Whether an open batch size becomes 1, for a runtime that cannot resize its inputs.
-    pub closes_sizes: bool,
-}
+use crate::{Error, Obstacle, Obstacles, Result};
 
 const CUTTING_ADVICE: &str = "Leave these nodes out: pass --outputs with the nodes before them or --inputs with their \
     results, or export a signature without them.";
@@ -29,16 +19,8 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     if let Some(unknown) = settings.input_shapes.keys().find(|name| !names.contains(&name.as_str())) {
         return Err(Error::Options(format!("--input-shape names {unknown}, but the inputs are: {}", names.join(", "))));
     }
-    super::inlining::require_modest(module)?;
-    let mut lowering = Lowering {
-        module,
-        settings,
-        variables: Default::default(),
-        ledger: Default::default(),
-        widened: Default::default(),
-        depth: 0.into(),
-        visited: 0.into(),
-    };
+    require_modest(module)?;
+    let mut lowering = Lowering::new(module, settings, &RULES);
     let mut signatures = loop {
         let signatures: Vec<_> = module.entries.iter().map(|entry| lowering.entry(entry)).collect::<Result<_>>()?;
         if !lowering.variables.learn_assignments() {
@@ -95,7 +77,7 @@ impl Lowering<'_> {
         let results = self.region(&builder, self.module, &entry.body, &arguments, None)?;
         let mut outputs = Vec::new();
         for (index, (name, result)) in entry.output_names.iter().zip(&results).enumerate() {
-            match obstacle::blockages(std::slice::from_ref(result))[..] {
+            match blockages(std::slice::from_ref(result))[..] {
                 [] => {
                     let declared = entry.output_types.get(index).and_then(Option::as_ref);
                     let output = self.output(&builder, name, result, declared);
@@ -116,7 +98,7 @@ impl Lowering<'_> {
         let element = declared.map_or(&ElementType::Plain(DType::F32), |ty| &ty.element);
         let ElementType::Plain(dtype) = *element else {
             let reason = format!("TFLite has no kernels for an input of the type {element}");
-            let obstacle = super::Obstacle { operator: "input".into(), node: name.into(), reason };
+            let obstacle = Obstacle { operator: "input".into(), node: name.into(), reason };
             let blockage = self.ledger.record(Some(obstacle), Vec::new());
             self.ledger.insist(blockage);
             return Ok(Item::Blocked(blockage));

@@ -1,16 +1,17 @@
 //! Tells a model's format, and reads it.
 
 pub(crate) mod mlir;
+mod selection;
 pub(crate) mod source;
 pub(crate) mod tensorflow;
 
 use std::path::Path;
 
+pub(crate) use selection::Selection;
 use xconv_ir::{Bytes, Model, tflite};
 
 use crate::read::source::Module;
-use crate::read::tensorflow::Selection;
-use crate::{Error, Options, Result, files};
+use crate::{Error, Result, files};
 
 pub(crate) enum Loaded {
     Source(Module),
@@ -48,48 +49,42 @@ pub(crate) fn tflite_file(path: &Path) -> Result<Option<Bytes>> {
     Ok(path.is_file().then(|| map_model(path)).transpose()?.filter(|bytes| tflite::is_tflite(bytes)))
 }
 
-pub(crate) fn load(path: &Path, options: &Options) -> Result<Loaded> {
-    let selection = Selection {
-        signatures: options.signatures.clone(),
-        tags: options.tags.clone(),
-        inputs: options.inputs.clone(),
-        outputs: options.outputs.clone(),
-    };
+pub(crate) fn load(path: &Path, selection: &Selection) -> Result<Loaded> {
     if path.is_dir() {
         let graph = path.join("saved_model.pb");
         if graph.exists() {
             map_model(&graph)?;
         }
-        return tensorflow::read_saved_model(path, &selection).map(Loaded::Source);
+        return tensorflow::read_saved_model(path, selection).map(Loaded::Source);
     }
     let bytes = map_model(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if tflite::is_tflite(&bytes) {
-        return read_tflite(bytes, options).map(Loaded::Tflite).map_err(|error| error.in_file(path));
+        return read_tflite(bytes, selection).map(Loaded::Tflite).map_err(|error| error.in_file(path));
     }
     let module = match name.rsplit('.').next().unwrap_or_default() {
         _ if mlir::is_bytecode(&bytes) => {
-            bare_module(path, mlir::read_bytecode(bytes).map_err(|cause| Error::file(path, cause))?, options)?
+            bare_module(path, mlir::read_bytecode(bytes).map_err(|cause| Error::file(path, cause))?, selection)?
         }
         "mlir" | "hlo" | "stablehlo" => {
             let text = str::from_utf8(&bytes).map_err(|cause| Error::file(path, format_args!("not UTF-8: {cause}")))?;
             let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-            bare_module(path, mlir::parse_text(&file_name, text)?, options)?
+            bare_module(path, mlir::parse_text(&file_name, text)?, selection)?
         }
         "mlirbc" => return Err(Error::file(path, "this is not MLIR bytecode")),
         "tflite" | "lite" => return Err(Error::file(path, "this is not a TFLite file: it lacks the TFL3 mark")),
         _ if name == "saved_model.pb" || name == "saved_model.pbtxt" => {
-            tensorflow::read_saved_model(path.parent().unwrap_or(path), &selection)?
+            tensorflow::read_saved_model(path.parent().unwrap_or(path), selection)?
         }
-        "pbtxt" | "prototxt" | "txt" => tensorflow::read_graph_def(path, true, &selection)?,
-        _ => tensorflow::read_graph_def(path, false, &selection)?,
+        "pbtxt" | "prototxt" | "txt" => tensorflow::read_graph_def(path, true, selection)?,
+        _ => tensorflow::read_graph_def(path, false, selection)?,
     };
     Ok(Loaded::Source(module))
 }
 
 /// Refuses the options that choose a part of a TensorFlow graph, for a model that is none.
-fn require_whole(options: &Options, kind: &str) -> Result<()> {
-    let flags = [("--inputs", &options.inputs), ("--outputs", &options.outputs), ("--tags", &options.tags)];
+fn require_whole(selection: &Selection, kind: &str) -> Result<()> {
+    let flags = [("--inputs", &selection.inputs), ("--outputs", &selection.outputs), ("--tags", &selection.tags)];
     match flags.iter().find(|(_, names)| !names.is_empty()) {
         Some((flag, _)) => Err(Error::Options(format!("{flag} is for TensorFlow graphs, and this model is {kind}"))),
         None => Ok(()),
@@ -97,35 +92,35 @@ fn require_whole(options: &Options, kind: &str) -> Result<()> {
 }
 
 /// The items whose keys were asked for, in that order, or all of them.
-fn chosen<T: Clone>(items: Vec<T>, key: fn(&T) -> &str, options: &Options) -> Result<Vec<T>> {
+fn chosen<T: Clone>(items: Vec<T>, key: fn(&T) -> &str, selection: &Selection) -> Result<Vec<T>> {
     let find = |wanted: &String| {
         items.iter().find(|item| key(item) == wanted).cloned().ok_or_else(|| {
             let keys: Vec<&str> = items.iter().map(key).collect();
             Error::Options(format!("the model has no signature {wanted}; it has: {}", keys.join(", ")))
         })
     };
-    if options.signatures.is_empty() || options.signatures == [Options::ALL_SIGNATURES] {
+    if selection.signatures.is_empty() || selection.signatures == [Selection::ALL_SIGNATURES] {
         Ok(items)
     } else {
-        options.signatures.iter().map(find).collect()
+        selection.signatures.iter().map(find).collect()
     }
 }
 
-fn bare_module(path: &Path, mut module: Module, options: &Options) -> Result<Module> {
-    require_whole(options, "an MLIR module")?;
+fn bare_module(path: &Path, mut module: Module, selection: &Selection) -> Result<Module> {
+    require_whole(selection, "an MLIR module")?;
     if module.entries.is_empty() {
         return Err(Error::file(path, "the module has no function named main"));
     }
-    module.entries = chosen(module.entries, |entry| &entry.key, options)?;
+    module.entries = chosen(module.entries, |entry| &entry.key, selection)?;
     Ok(module)
 }
 
-pub(crate) fn read_tflite(bytes: Bytes, options: &Options) -> Result<Model> {
-    require_whole(options, "a .tflite file")?;
-    if !options.input_shapes.is_empty() {
+pub(crate) fn read_tflite(bytes: Bytes, selection: &Selection) -> Result<Model> {
+    require_whole(selection, "a .tflite file")?;
+    if selection.reshapes_inputs {
         return Err(Error::Options("--input-shape cannot reshape a .tflite file; convert its source instead".into()));
     }
     let mut model = tflite::read(bytes)?;
-    model.signatures = chosen(model.signatures, |signature| &signature.key, options)?;
+    model.signatures = chosen(model.signatures, |signature| &signature.key, selection)?;
     Ok(model)
 }

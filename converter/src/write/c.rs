@@ -2,8 +2,7 @@
 
 use std::fmt::Write;
 
-use xconv_ir::tflite::Encoded;
-
+use super::tflite::Encoded;
 use crate::{Error, Result};
 
 /// The method of `MicroMutableOpResolver` that registers an operator.

@@ -7,9 +7,9 @@ use xconv_ir::{DType, Graph, Node, Op, Quantization, Tensor, Type, invalid};
 use xconv_templates::{Function, Instances, Library, Operand, Opset, Output, Pattern};
 
 use super::body::{Body, Sizes, stored_type};
+use super::levels::real_range;
 use super::plain::{padding_name, undilated};
-use super::scaling::real_range;
-use super::translate::Scope;
+use super::scope::Scope;
 use crate::read::mlir::{parse_functions, spelling};
 use crate::read::source::{self, Attribute, ElementType, Id, Region};
 use crate::{Error, Result};

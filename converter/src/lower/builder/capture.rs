@@ -2,8 +2,7 @@
 
 use xconv_ir::{Graph, Op, OpenDim, PartialInt, Result, ValueId};
 
-use super::Builder;
-use super::sizes::Source;
+use super::{Builder, SizeSource};
 
 impl Builder {
     /// A copy of a value of `outer`, if it is a constant, a trained weight or a fill.
@@ -33,7 +32,7 @@ impl Builder {
                     _ => self.index(self.reshape_fixed(input, &[elements.len()])?, 0, position as i64)?,
                 };
                 let size = self.cast(size, xconv_ir::DType::I32)?;
-                self.0.borrow_mut().size_sources.entry(symbol).or_insert(Source::Scalar(size));
+                self.0.borrow_mut().size_sources.entry(symbol).or_insert(SizeSource::Scalar(size));
             }
         }
         self.0.borrow_mut().partial.insert(input, elements);

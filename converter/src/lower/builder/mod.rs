@@ -34,9 +34,20 @@ struct State {
     /// Values that depend on constants alone, but were too large to fold.
     latent: HashSet<ValueId>,
     /// Where each open size can be read at run time.
-    size_sources: HashMap<u64, sizes::Source>,
+    size_sources: HashMap<u64, SizeSource>,
     twins: HashMap<(Discriminant<Op>, Vec<ValueId>), Vec<usize>>,
     small_constants: HashMap<(DType, Vec<usize>, Vec<u8>), ValueId>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum SizeSource {
+    /// The earliest value that has the size, times `factor`, along `axis`.
+    Axis {
+        value: ValueId,
+        axis: usize,
+        factor: usize,
+    },
+    Scalar(ValueId),
 }
 
 /// The node that computes a value.

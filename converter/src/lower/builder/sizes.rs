@@ -3,24 +3,13 @@
 use xconv_ir::op::Binary;
 use xconv_ir::{DType, Dim, Op, OpenDim, PartialInt, Result, Tensor, ValueId, invalid, unsupported};
 
-use super::{Builder, State};
-
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Source {
-    /// The earliest value that has the size, times `factor`, along `axis`.
-    Axis {
-        value: ValueId,
-        axis: usize,
-        factor: usize,
-    },
-    Scalar(ValueId),
-}
+use super::{Builder, SizeSource, State};
 
 impl State {
     pub(super) fn note_sizes(&mut self, value: ValueId) {
         for (axis, dim) in self.graph[value].ty.shape.iter().enumerate() {
             if let Dim::Open(OpenDim { symbol, factor }) = *dim {
-                self.size_sources.entry(symbol).or_insert(Source::Axis { value, axis, factor });
+                self.size_sources.entry(symbol).or_insert(SizeSource::Axis { value, axis, factor });
             }
         }
     }
@@ -51,8 +40,8 @@ impl Builder {
         };
         let source = self.0.borrow().size_sources.get(&wanted.symbol).copied();
         let (mut size, factor) = match source.ok_or_else(|| unsupported!("an open size cannot be computed here"))? {
-            Source::Axis { value, axis, factor } => (self.index(self.shape_of(value)?, 0, axis as i64)?, factor),
-            Source::Scalar(value) => (value, 1),
+            SizeSource::Axis { value, axis, factor } => (self.index(self.shape_of(value)?, 0, axis as i64)?, factor),
+            SizeSource::Scalar(value) => (value, 1),
         };
         let mut multiple = wanted.factor;
         if multiple.is_multiple_of(factor) {
@@ -73,7 +62,7 @@ impl Builder {
             _ => None,
         });
         match owner {
-            Some(Source::Axis { value, .. }) if self.shape(value) == dims => self.shape_of(value),
+            Some(SizeSource::Axis { value, .. }) if self.shape(value) == dims => self.shape_of(value),
             _ => self.pack(&dims.iter().map(|&dim| self.size(dim)).collect::<Result<Vec<_>>>()?, 0),
         }
     }
@@ -93,7 +82,7 @@ impl Builder {
         if let (Some(PartialInt::Unknown), Dim::Open(open)) = (element, dim) {
             let state = &mut *self.0.borrow_mut();
             state.partial.insert(size, vec![PartialInt::Size(open)]);
-            state.size_sources.insert(open.symbol, Source::Scalar(size));
+            state.size_sources.insert(open.symbol, SizeSource::Scalar(size));
         }
         Ok(dim)
     }

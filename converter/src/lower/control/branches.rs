@@ -5,9 +5,8 @@ use std::ops::Range;
 use xconv_ir::op::Comparison;
 use xconv_ir::{Op, Result, ValueId, require};
 
-use super::Body;
-use super::frame::{Form, Frame, decided, flatten, flatten_like, nest};
-use crate::lower::{Call, Item, obstacle};
+use super::region::{Body, Form, decided, flatten, flatten_like, nest};
+use crate::lower::walk::{Call, Frame, Item, blockages};
 
 /// One result of a conditional.
 enum Outcome {
@@ -27,7 +26,7 @@ pub(in crate::lower) fn branch(
         return bodies[usize::from(!holds)](c, arguments);
     }
     let mark = c.lowering.mark();
-    let frames = [Frame::new(c), Frame::new(c)];
+    let frames = [Frame::inside(c), Frame::inside(c)];
     let given = [frames[0].import_all(arguments)?, frames[1].import_all(arguments)?];
     let model = frames[0].run(c, bodies[0], &given[0])?;
     let results = [flatten(&model), flatten_like(&model, &frames[1].run(c, bodies[1], &given[1])?)?];
@@ -57,7 +56,7 @@ pub(in crate::lower) fn branch(
 
 fn join(c: &Call<'_>, frames: &[Frame<'_>; 2], items: [&Item; 2]) -> Result<Outcome> {
     let both = items.map(Item::clone);
-    if !obstacle::blockages(&both).is_empty() {
+    if !blockages(&both).is_empty() {
         return Ok(Outcome::Settled(c.blocked_by(&both)));
     }
     let constant = |side: usize| match items[side] {

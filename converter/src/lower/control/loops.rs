@@ -2,24 +2,15 @@
 
 use xconv_ir::{Graph, Op, Result, invalid};
 
-use super::Body;
-use super::frame::{Frame, decided, flatten, flatten_like, nest};
+use super::region::{Body, Loop, decided, flatten, flatten_like, nest};
 use super::rolled::Rolled;
-use crate::lower::{Call, Item, obstacle};
+use crate::lower::walk::{Call, Frame, Item, blockages};
 
 /// The most trips of a loop that is run during conversion, because it computes only constants.
 const MOST_FOLDED_TRIPS: usize = 64;
 /// The most trips of a loop that is unrolled, and the most source nodes in all of them.
 const MOST_UNROLLED_TRIPS: usize = 256;
 const MOST_UNROLLED_NODES: usize = 30_000;
-
-/// A loop over items that are not tuples.
-#[derive(Clone, Copy)]
-pub(super) struct Loop<'f> {
-    /// Gives one boolean.
-    pub condition: Body<'f>,
-    pub body: Body<'f>,
-}
 
 /// Whether to unroll one more trip, given the trips so far, the first state and the present one.
 type Allowance<'f> = &'f dyn Fn(&Call<'_>, usize, &[Item], &[Item]) -> bool;
@@ -56,7 +47,7 @@ impl Loop<'_> {
 
         let rolled = Rolled::new(c, self, initial)?;
         let is_quantized = rolled.body().is_some_and(|body| is_quantized(body, c.lowering.settings.is_integer));
-        if is_quantized || rolled.blocked_count() > obstacle::blockages(initial).len() {
+        if is_quantized || rolled.blocked_count() > blockages(initial).len() {
             let last_node = c.lowering.visited.get() + MOST_UNROLLED_NODES;
             let is_short: Allowance<'_> =
                 &|inner, trips, _, _| trips < MOST_UNROLLED_TRIPS && inner.lowering.visited.get() < last_node;
@@ -71,12 +62,12 @@ impl Loop<'_> {
 
     /// Unrolls the loop into a graph that is thrown away. `None` if its trips are unknown or not allowed.
     fn rehearse(self, c: &Call<'_>, initial: &[Item], allowance: Allowance<'_>) -> Result<Option<Rehearsal>> {
-        let (mark, frame) = (c.lowering.mark(), Frame::new(c));
+        let (mark, frame) = (c.lowering.mark(), Frame::inside(c));
         let first = frame.import_all(initial)?;
         let ended = frame.enter(c, |inner| self.trips(inner, &first, allowance))?;
         let writes = c.lowering.mark().writes > mark.writes;
         c.lowering.rewind(mark);
-        Ok(ended.map(|(trips, state)| Rehearsal { trips, writes, blocked: obstacle::blockages(&state).len() }))
+        Ok(ended.map(|(trips, state)| Rehearsal { trips, writes, blocked: blockages(&state).len() }))
     }
 
     fn unroll(self, c: &Call<'_>, initial: &[Item]) -> Result<Vec<Item>> {

@@ -3,11 +3,10 @@
 use xconv_ir::op::{Comparison, Unary};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid};
 
-use super::list::List;
-use super::{Body, repeat};
+use super::loops::repeat;
+use super::region::Body;
 use crate::lower::builder::Builder;
-use crate::lower::rules::Row;
-use crate::lower::{Call, Item, Rule};
+use crate::lower::walk::{Call, Item, List, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("LSTMBlockCell", Rule::Many(|c| Lstm::of(c)?.step(c, c.operands()?))),

@@ -7,10 +7,8 @@ use std::collections::HashMap;
 
 use xconv_ir::{Error, Graph, Op, Result, ValueId};
 
-use super::frame::{Form, Frame};
-use super::loops::Loop;
-use crate::lower::obstacle::{Blockage, blockages};
-use crate::lower::{Call, Item};
+use super::region::{Body, Form, Loop};
+use crate::lower::walk::{Blockage, Call, Frame, Item, blockages};
 
 /// What is assumed of one of the loop's items.
 #[derive(Clone, PartialEq)]
@@ -120,9 +118,9 @@ impl Rolled {
         Ok(items)
     }
 
-    fn trial<'a>(&self, c: &Call<'a>, part: super::Body<'_>) -> Result<Trial<'a>> {
+    fn trial<'a>(&self, c: &Call<'a>, part: Body<'_>) -> Result<Trial<'a>> {
         c.lowering.spend(self.slots.len())?;
-        let (frame, mut inputs) = (Frame::new(c), Vec::new());
+        let (frame, mut inputs) = (Frame::inside(c), Vec::new());
         let add_input = |form: &Form| {
             inputs.push(frame.builder.add_input(form.ty.clone()));
             inputs[inputs.len() - 1]

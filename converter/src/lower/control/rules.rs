@@ -3,10 +3,10 @@
 use xconv_ir::op::Comparison;
 use xconv_ir::{DType, Dim, Result, ValueId, invalid, unsupported};
 
-use super::frame::decided;
-use super::{Body, branch, case, repeat};
-use crate::lower::rules::Row;
-use crate::lower::{Call, Item, Rule};
+use super::branches::{branch, case};
+use super::loops::repeat;
+use super::region::{Body, decided};
+use crate::lower::walk::{Call, Item, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("PartitionedCall StatefulPartitionedCall", Rule::Items(call)),

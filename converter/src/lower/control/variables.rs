@@ -1,17 +1,8 @@
-//! Variables: constants unless the converted signatures assign them.
-//!
-//! Which ones are assigned shows only in lowering, which skips the branches that are never taken. So every variable
-//! is first taken for a constant, and lowering starts again if that was wrong.
+//! The operators that read and assign variables.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use xconv_ir::{DType, Op, Result, ValueId, invalid, require, unsupported};
 
-use xconv_ir::{DType, Op, Result, Tensor, ValueId, Variable, invalid, require, unsupported};
-
-use crate::lower::obstacle::Blockage;
-use crate::lower::rules::Row;
-use crate::lower::{Call, Item, Lowering, Rule};
+use crate::lower::walk::{Call, Item, Row, Rule};
 
 pub(super) const HANDLES: &[Row] = &[("variable", Rule::Items(handle))];
 
@@ -34,77 +25,6 @@ pub(super) const ROWS: &[Row] = &[
         Rule::Items(|c| assign(c, scatter)),
     ),
 ];
-
-#[derive(Default)]
-pub(in crate::lower) struct Variables {
-    assigned: BTreeSet<Rc<str>>,
-    /// Each assignment so far, and what kept it from being converted.
-    writes: RefCell<Vec<(Rc<str>, Option<Blockage>)>>,
-    /// A `Switch` whose branches could not be told apart. Any later assignment might be on one of them.
-    doubt: Cell<Option<Blockage>>,
-    /// The stored values, in the types that they are computed in.
-    values: RefCell<BTreeMap<String, Tensor>>,
-}
-
-impl Variables {
-    pub fn is_assigned(&self, name: &str) -> bool {
-        self.assigned.contains(name)
-    }
-
-    pub fn write_count(&self) -> usize {
-        self.writes.borrow().len()
-    }
-
-    pub fn forget_writes_since(&self, count: usize) {
-        self.writes.borrow_mut().truncate(count);
-    }
-
-    /// Notes that the latest assignments are in a branch or a loop that cannot be converted.
-    pub fn spoil_since(&self, count: usize, cause: Blockage) {
-        self.writes.borrow_mut()[count..].iter_mut().for_each(|(_, fault)| *fault = fault.or(Some(cause)));
-    }
-
-    pub fn doubt(&self, cause: Blockage) {
-        self.doubt.set(Some(cause));
-    }
-
-    /// If a variable that was taken for a constant is assigned, gets ready for lowering again and returns true.
-    pub fn learn_assignments(&mut self) -> bool {
-        let known = self.assigned.len();
-        self.assigned.extend(self.writes.get_mut().iter().map(|(name, _)| Rc::clone(name)));
-        if self.assigned.len() > known {
-            self.writes.get_mut().clear();
-            self.doubt.set(None);
-        }
-        self.assigned.len() > known
-    }
-
-    /// The named variables with their first values, and whatever kept an assignment to one from being converted.
-    pub fn finish(self, needed: &BTreeSet<String>) -> (Vec<Variable>, Vec<Blockage>) {
-        let values = self.values.into_inner().into_iter().filter(|(name, _)| needed.contains(name));
-        let writes = self.writes.into_inner().into_iter().filter(|(name, _)| needed.contains(&**name));
-        (values.map(|(name, initial)| Variable { name, initial }).collect(), writes.filter_map(|(_, f)| f).collect())
-    }
-}
-
-fn stored(lowering: &Lowering<'_>, name: &str) -> Result<Tensor> {
-    let mut values = lowering.variables.values.borrow_mut();
-    if let Some(value) = values.get(name) {
-        return Ok(value.clone());
-    }
-    let stored = lowering.module.variables.get(name).ok_or_else(|| {
-        unsupported!("a variable has no stored numbers: convert a SavedModel, a frozen graph, or a checkpoint's .meta")
-    })?;
-    Ok(values.entry(name.to_owned()).or_insert(lowering.computed_tensor(stored)?).clone())
-}
-
-pub(in crate::lower) fn read_variable(c: &Call<'_>, name: &str) -> Result<ValueId> {
-    let value = stored(c.lowering, name)?;
-    if !c.lowering.variables.is_assigned(name) {
-        return Ok(c.constant(value));
-    }
-    c.op(Op::ReadVariable { name: name.to_owned(), ty: value.ty() }, &[])
-}
 
 fn handle(c: &Call<'_>) -> Result<Vec<Item>> {
     c.ignore(&["allowed_devices", "container", "debug_name", "dtype", "shape", "shared_name"]);
@@ -161,13 +81,12 @@ fn assign(c: &Call<'_>, compute: fn(&Call<'_>) -> Result<ValueId>) -> Result<Vec
     if fault.is_some() {
         c.ignore_all();
     }
-    let variables = &c.lowering.variables;
-    variables.writes.borrow_mut().push((Rc::clone(name), fault.or(variables.doubt.get())));
+    c.lowering.variables.note_write(name, fault);
     Ok(vec![c.items[0].clone()])
 }
 
 fn write(c: &Call<'_>, name: &str, value: ValueId) -> Result<()> {
-    let (held, given) = (stored(c.lowering, name)?.ty(), c.ty(value));
+    let (held, given) = (c.lowering.stored_variable(name)?.ty(), c.ty(value));
     require!(held.may_equal(&given), "it gives a {held} variable a {given} value, and TFLite's keep their shape");
     // TFLite would read back only a part of a larger value. Reshaping makes that an error.
     let value = c.reshape(value, &held.shape)?;

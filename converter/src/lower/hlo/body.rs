@@ -6,7 +6,7 @@ use xconv_ir::op::{Activation, Binary};
 use xconv_ir::{DType, Graph, Op, Result, Tensor, Type, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Builder;
-use crate::lower::{Call, Item, Scope, obstacle};
+use crate::lower::walk::{Call, Item, Scope, blockages};
 use crate::read::source::{Id, Region};
 
 /// A reducer's arguments are its accumulators and then the new elements. Those at one position are a *lane*.
@@ -29,7 +29,7 @@ impl Body {
             outer.items.insert(id, Item::Value(b.constant(constant)));
         }
         let results = c.lowering.region(&b, c.functions, region, &arguments, Some(&outer))?;
-        obstacle::blockages(&results).into_iter().for_each(|blockage| c.lowering.ledger.insist(blockage));
+        blockages(&results).into_iter().for_each(|blockage| c.lowering.ledger.insist(blockage));
         let results = if let [Item::Tuple(items)] = &results[..] { items } else { &results };
         let scalar = |item: &Item| match *item {
             Item::Value(value) if b.rank(value) == 0 => Ok(value),
@@ -86,7 +86,7 @@ impl Body {
             let inputs: Vec<ValueId> = node.inputs.iter().map(|input| copies[input.0]).collect();
             copies[node.outputs[0].0] = b.op(node.op.clone(), &inputs)?;
         }
-        let shape = super::pointwise::common_shape(b, arguments);
+        let shape = super::shapes::common_shape(b, arguments);
         graph.outputs.iter().map(|output| b.broadcast_to(copies[output.0], &shape)).collect()
     }
 

@@ -6,7 +6,7 @@ use super::pad::pad_at_run_time;
 use super::shapes::all_of;
 use super::{sort, window};
 use crate::lower::control::{branch, case, repeat};
-use crate::lower::{Call, Item, Row, Rule, rules};
+use crate::lower::walk::{Call, Item, Row, Rule};
 use crate::read::source::{Attribute, Attributes, Node, Region};
 
 pub(super) const ROWS: &[Row] = &[
@@ -53,16 +53,19 @@ fn element(c: &Call<'_>) -> Result<Vec<Item>> {
 }
 
 /// The rule for an operator that travels under its old name, such as `mhlo.topk` or `chlo.erf`.
-fn known_operator(name: &str) -> Option<String> {
+fn known_operator(c: &Call<'_>, name: &str) -> Option<String> {
     let bare = name.strip_prefix("mhlo.").or(name.strip_prefix("chlo."))?;
-    ["chlo", "hlo"].into_iter().map(|dialect| format!("{dialect}.{bare}")).find(|op| rules::find(op).is_some())
+    ["chlo", "hlo"]
+        .into_iter()
+        .map(|dialect| format!("{dialect}.{bare}"))
+        .find(|op| c.lowering.rules.find(op).is_some())
 }
 
 fn composite(c: &Call<'_>) -> Result<Vec<Item>> {
     c.ignore(&["version"]);
     let (attributes, decomposition) =
         (c.optional::<&Attributes>("composite_attributes")?, c.function("decomposition")?);
-    match known_operator(c.get("name")?).filter(|_| c.items.iter().all(|item| matches!(item, Item::Value(_)))) {
+    match known_operator(c, c.get("name")?).filter(|_| c.items.iter().all(|item| matches!(item, Item::Value(_)))) {
         Some(op) => c.stand_in(&op, attributes.cloned().unwrap_or_default(), Vec::new(), c.items),
         None => c.inline(decomposition, c.items),
     }
@@ -74,7 +77,7 @@ fn custom_call(c: &Call<'_>) -> Result<Vec<Item>> {
     let regions = called.iter().map(|name| c.named(name).cloned()).collect::<Result<Vec<_>>>()?;
     let settings = |name| Ok::<_, xconv_ir::Error>(c.optional::<&Attributes>(name)?.cloned().unwrap_or_default());
     c.ignore_all();
-    if let Some(op) = known_operator(target) {
+    if let Some(op) = known_operator(c, target) {
         return c.stand_in(&op, settings("mhlo.attributes")?, regions, c.items);
     }
     // The rules find a reducer or a comparator among the node's regions.

@@ -5,13 +5,13 @@ use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use super::pad::{Margin, pad, pad_at_run_time};
 use super::shapes::{all_of, check_axes};
+use super::stated::{axes_attribute, declared_dtype};
 use super::window::{Window, margins};
-use super::{axes_attribute, declared_dtype};
-use crate::lower::Call;
 use crate::lower::builder::inverse_permutation;
 use crate::lower::compose::complex;
 use crate::lower::compose::contraction::{Factor, dot_general};
 use crate::lower::compose::convolution::{Sliding, convolution, transposed_convolution};
+use crate::lower::walk::Call;
 
 /// The two operands, in the type of the result.
 fn promoted(c: &Call<'_>) -> Result<[ValueId; 2]> {

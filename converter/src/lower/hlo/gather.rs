@@ -2,10 +2,10 @@
 
 use xconv_ir::{DType, Dim, Op, Result, ValueId, require, unsupported};
 
-use super::axes_attribute;
 use super::shapes::{all_of, along, check_axes, dims_of, other_axes, pick};
-use crate::lower::Call;
+use super::stated::axes_attribute;
 use crate::lower::builder::Builder;
+use crate::lower::walk::Call;
 
 /// The index operand of a `gather` or a `scatter`.
 pub(super) struct Starts {

@@ -3,9 +3,10 @@
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require};
 
 use super::shapes::{all_of, along, dims_of, other_axes, scalars_of};
-use super::{axes_attribute, declared_dtype, steps_attribute};
+use super::stated::{axes_attribute, declared_dtype, steps_attribute};
 use crate::lower::builder::Span;
-use crate::lower::{Call, Row, Rule, quantized};
+use crate::lower::quantized;
+use crate::lower::walk::{Call, Row, Rule};
 use crate::read::source::ElementType;
 
 pub(super) const ROWS: &[Row] = &[

@@ -3,8 +3,8 @@
 use xconv_ir::{Dim, Op, Result, ValueId, require};
 
 use super::shapes::all_of;
-use crate::lower::Call;
 use crate::lower::builder::{Builder, Span};
+use crate::lower::walk::Call;
 
 /// The padding of one axis. A negative amount at an edge crops.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,14 +1,14 @@
 //! HLO's elementwise operators. Booleans take part in arithmetic, and integers in logic.
 
 use xconv_ir::op::{Binary, Comparison, Unary};
-use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
+use xconv_ir::{DType, Op, Result, ValueId, invalid, require, unsupported};
 
 use super::body::Body;
 use super::shapes::along;
-use super::{declared_dtype, watches_nan};
+use super::stated::{declared_dtype, watches_nan};
 use crate::lower::builder::Builder;
 use crate::lower::compose::{bits, complex, math, special};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 use crate::read::source::ElementType;
 
 pub(super) const ROWS: &[Row] = &[
@@ -84,12 +84,6 @@ pub(super) const COMPOSITE_ROWS: &[Row] = &[
     ("square", Rule::Formula(|b, x| arithmetic(b, Binary::Mul, x, x))),
     ("tan", Rule::Formula(math::tan)),
 ];
-
-/// The shape that tensors of one shape and scalars have together.
-pub(super) fn common_shape(b: &Builder, values: &[ValueId]) -> Vec<Dim> {
-    let join = |all: Vec<Dim>, &value: &ValueId| xconv_ir::shape::broadcast(&all, &b.shape(value)).unwrap_or(all);
-    values.iter().fold(Vec::new(), join)
-}
 
 fn arithmetic(b: &Builder, kind: Binary, x: ValueId, y: ValueId) -> Result<ValueId> {
     match (b.dtype(x), kind) {

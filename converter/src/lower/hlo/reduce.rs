@@ -6,11 +6,12 @@ use xconv_ir::{DType, Dim, Op, Result, ValueId, require};
 use super::body::Body;
 use super::meaning::{Search, extreme_reduction, is_neutral, plain_reduction, search};
 use super::probe::seems_associative;
+use super::repeat::repeat;
 use super::shapes::{all_of, is_iota, other_axes, pick};
-use super::{axes_attribute, declared_dtype, repeat::repeat, watches_nan};
-use crate::lower::Call;
+use super::stated::{axes_attribute, declared_dtype, watches_nan};
 use crate::lower::builder::{Builder, Span};
 use crate::lower::compose::math;
+use crate::lower::walk::Call;
 
 /// The operands of a `reduce` or a `reduce_window`, with their reducer.
 pub(super) struct Reduced {

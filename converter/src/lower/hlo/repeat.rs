@@ -3,8 +3,8 @@
 use xconv_ir::op::Comparison;
 use xconv_ir::{Dim, Op, Result, ValueId};
 
-use crate::lower::Call;
 use crate::lower::builder::Builder;
+use crate::lower::walk::Call;
 
 /// Runs `step` on the int32 counter, the `carried` values and the `shared` ones, `count` times. It gives the next
 /// carried values, and may use nothing of the graph around it but these.

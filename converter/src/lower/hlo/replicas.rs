@@ -2,7 +2,7 @@
 
 use xconv_ir::{DType, Result, ValueId, unsupported};
 
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("replica_id partition_id", Rule::One(|c| Ok(c.scalar(DType::U32, 0.0)))),

@@ -11,11 +11,11 @@ use super::meaning::plain_reduction;
 use super::reduce::reduce_axes;
 use super::repeat::repeat;
 use super::shapes::{all_of, along, check_axes, other_axes, pick};
-use super::{axes_attribute, declared_dtype};
-use crate::lower::Call;
+use super::stated::{axes_attribute, declared_dtype};
 use crate::lower::builder::{Builder, inverse_permutation};
 use crate::lower::compose::ROWS_OF;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
+use crate::lower::walk::Call;
 
 /// Where the updates go.
 struct Layout {

@@ -90,3 +90,9 @@ pub(super) fn is_iota(b: &Builder, mut x: ValueId, mut axis: usize) -> bool {
         tensor.to_i64s().into_iter().enumerate().all(|(index, value)| value == (index / inner % length) as i64)
     })
 }
+
+/// The shape that tensors of one shape and scalars have together.
+pub(super) fn common_shape(b: &Builder, values: &[ValueId]) -> Vec<Dim> {
+    let join = |all: Vec<Dim>, &value: &ValueId| xconv_ir::shape::broadcast(&all, &b.shape(value)).unwrap_or(all);
+    values.iter().fold(Vec::new(), join)
+}

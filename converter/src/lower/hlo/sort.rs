@@ -7,11 +7,10 @@ use super::body::Body;
 use super::meaning::{Collation, SortKey, sort_keys};
 use super::pointwise::total_order_key;
 use super::shapes::{all_of, along, is_iota};
-use super::watches_nan;
-use crate::lower::Call;
+use super::stated::watches_nan;
 use crate::lower::builder::Builder;
-use crate::lower::call::resolve_axis;
 use crate::lower::compose::math;
+use crate::lower::walk::{Call, resolve_axis};
 
 /// The longest axis that is sorted by comparing every pair of its elements.
 const LONGEST_BY_PAIRS: usize = 2048;

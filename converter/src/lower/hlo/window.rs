@@ -10,10 +10,10 @@ use super::pad::{Margin, pad};
 use super::probe::seems_associative;
 use super::reduce::Reduced;
 use super::shapes::{all_of, dims_of, other_axes, pick, scalars_of};
-use super::steps_attribute;
-use crate::lower::Call;
+use super::stated::steps_attribute;
 use crate::lower::builder::{Builder, Span, inverse_permutation};
 use crate::lower::compose::convolution::{Sliding, pool};
+use crate::lower::walk::Call;
 
 /// The most elements in a window that is lowered one element at a time.
 const MOST_TAPS: usize = 256;

@@ -5,9 +5,8 @@ use std::iter::zip;
 use xconv_ir::op::Grid;
 use xconv_ir::{Quantization, Result, ValueId, require, unsupported};
 
-use super::on_grid;
-use crate::lower::Call;
-use crate::lower::call::resolve_axis;
+use super::grid::on_grid;
+use crate::lower::walk::{Call, resolve_axis};
 
 /// The signed levels of `bits`, without the lowest if the range is narrow.
 fn levels(c: &Call<'_>, bits: i64) -> Result<[i32; 2]> {

@@ -2,7 +2,7 @@
 
 use xconv_ir::{DType, Result, ValueId, invalid, require, unsupported};
 
-use crate::lower::Call;
+use crate::lower::walk::Call;
 
 pub(super) fn dequantize(c: &Call<'_>) -> Result<ValueId> {
     c.type_or("dtype", DType::F32)?;

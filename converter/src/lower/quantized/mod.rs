@@ -1,15 +1,14 @@
-//! The quantization that a TensorFlow graph carries. All of it becomes floats on [`Op::FakeQuant`] grids, from which the
+//! The quantization that a TensorFlow graph carries. All of it becomes floats on `Op::FakeQuant` grids, from which the
 //! quantizer takes its formats.
 
 mod fake;
+mod grid;
 mod legacy;
 mod uniform;
 
-use xconv_ir::op::Grid;
-use xconv_ir::{DType, Op, Quantization, Result, Tensor, ValueId, require};
+pub(super) use grid::{on_grid, real_values};
 
-use super::rules::{Rule, Table};
-use crate::lower::builder::Builder;
+use crate::lower::walk::{Rule, Table};
 
 pub(super) const TABLES: &[Table] = &[(
     "tf",
@@ -27,43 +26,3 @@ pub(super) const TABLES: &[Table] = &[(
         ("UniformQuantizedClipByValue", Rule::One(uniform::clip)),
     ],
 )];
-
-/// `x`, rounded to a grid whose scales are usable and match its axis.
-pub(super) fn on_grid(b: &Builder, x: ValueId, grid: Grid) -> Result<ValueId> {
-    let quantization = &grid.quantization;
-    require!(
-        quantization.scales.iter().all(|scale| scale.is_normal() && *scale > 0.0),
-        "its scales must be positive and finite"
-    );
-    require!(
-        !quantization.scales.is_empty() && quantization.scales.len() == quantization.zero_points.len(),
-        "it needs a zero point for each scale"
-    );
-    if quantization.is_per_axis() {
-        let size = b.shape(x).get(quantization.axis).and_then(|dim| dim.fixed());
-        require!(
-            size == Some(quantization.scales.len()),
-            "its {} ranges do not match axis {}",
-            quantization.scales.len(),
-            quantization.axis
-        );
-    }
-    b.op(Op::FakeQuant(grid), &[x])
-}
-
-/// The scales and the zero points as floats that broadcast against a tensor of `rank`.
-fn parameters(b: &Builder, quantization: &Quantization, rank: usize) -> [ValueId; 2] {
-    let Quantization { scales, zero_points, axis } = quantization;
-    let shape: Vec<usize> = match quantization.is_per_axis() {
-        true => [scales.len()].into_iter().chain((axis + 1..rank).map(|_| 1)).collect(),
-        false => Vec::new(),
-    };
-    [scales.clone(), zero_points.iter().map(|&point| point as f32).collect()]
-        .map(|values| b.constant(Tensor::new(&shape, values)))
-}
-
-/// The real values that stored integers stand for.
-pub(super) fn real_values(b: &Builder, stored: ValueId, quantization: &Quantization) -> Result<ValueId> {
-    let [scales, zero_points] = parameters(b, quantization, b.rank(stored));
-    b.mul(b.sub(b.cast(stored, DType::F32)?, zero_points)?, scales)
-}

@@ -7,11 +7,10 @@ use xconv_ir::op::{Binary, Grid, Padding, Unary};
 use xconv_ir::shape::window_span;
 use xconv_ir::{DType, Op, Quantization, Result, ValueId, invalid, require, unsupported};
 
-use super::{on_grid, parameters, real_values};
-use crate::lower::call::resolve_axis;
+use super::grid::{on_grid, parameters, real_values};
 use crate::lower::compose::contraction::matmul;
+use crate::lower::walk::{Call, Item, resolve_axis};
 use crate::lower::xla::Schema;
-use crate::lower::{Call, Item};
 use crate::read::source::{Attribute, Attributes};
 
 const DIMENSION_NUMBERS: Schema = Schema(

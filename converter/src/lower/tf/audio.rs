@@ -8,7 +8,7 @@ use xconv_ir::{Op, Result, Tensor, ValueId, require};
 
 use crate::lower::compose::complex::real_transform;
 use crate::lower::compose::contraction::matmul;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[("AudioSpectrogram", Rule::One(spectrogram)), ("Mfcc", Rule::One(cepstrum))];
 

@@ -4,7 +4,7 @@ use xconv_ir::op::{Binary, Comparison, Reduction};
 use xconv_ir::{Result, Tensor, ValueId, require};
 
 use crate::lower::builder::{Builder, Span};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("AdjustContrastv2", Rule::One(adjust_contrast)),

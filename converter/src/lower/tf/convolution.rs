@@ -4,7 +4,7 @@ use xconv_ir::op::PoolKind;
 use xconv_ir::{Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::compose::convolution::{Sliding, convolution, pool, transposed_convolution};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("Conv Conv2D Conv3D", Rule::One(convolve)),

@@ -3,7 +3,7 @@
 use xconv_ir::op::{Comparison, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, Tensor, ValueId};
 
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("Bincount DenseBincount", Rule::One(count_bins)),

@@ -4,7 +4,7 @@ use xconv_ir::op::{Comparison, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::inverse_permutation;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 use crate::read::source::Attribute;
 
 pub(super) const ROWS: &[Row] = &[

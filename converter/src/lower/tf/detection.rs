@@ -5,7 +5,7 @@ use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupp
 
 use crate::lower::builder::Span;
 use crate::lower::compose::ROWS_OF;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3", Rule::Many(suppress)),

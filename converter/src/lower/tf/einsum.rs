@@ -4,7 +4,7 @@ use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{Result, ValueId, invalid, require};
 
 use crate::lower::compose::contraction::{Factor, dot_general};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[("Einsum", Rule::One(einsum))];
 

@@ -5,7 +5,7 @@ use xconv_ir::{DType, Op, Result, ValueId, invalid, unsupported};
 
 use crate::lower::builder::Builder;
 use crate::lower::compose::{bits, complex, math, special};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 use crate::read::source::ElementType;
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;

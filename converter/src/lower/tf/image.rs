@@ -4,7 +4,7 @@ use xconv_ir::op::{Comparison, Interpolation, Padding, Reduction};
 use xconv_ir::shape::{convolved_size, window_span};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require};
 
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("ResizeBilinear", Rule::One(|c| resize(c, c.cast(c.input(0)?, DType::F32)?, Interpolation::Bilinear))),

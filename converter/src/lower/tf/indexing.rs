@@ -3,11 +3,10 @@
 use xconv_ir::op::{Binary, Comparison, Reduction};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
 
-use crate::lower::call::resolve_axis;
 use crate::lower::compose::ROWS_OF;
 use crate::lower::compose::contraction::matmul;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
     ("Gather GatherV2", Rule::One(gather)),

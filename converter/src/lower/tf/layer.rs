@@ -5,7 +5,7 @@ use xconv_ir::{Op, Result, ValueId, invalid, unsupported};
 
 use super::convolution::{convolve, convolve_depthwise};
 use crate::lower::compose::contraction::matmul;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("MatMul", Rule::One(matrix_product)),

@@ -4,8 +4,7 @@ use xconv_ir::op::Binary;
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
-use crate::lower::call::resolve_axis;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
     ("Reshape", Rule::One(reshape)),

@@ -4,7 +4,7 @@ use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("MatrixBandPart", Rule::One(band)),

@@ -4,9 +4,8 @@ use xconv_ir::op::{Comparison, Extreme, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
 
 use crate::lower::builder::{Builder, Span};
-use crate::lower::call::resolve_axis;
 use crate::lower::compose::math;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
     ("All", Rule::One(|c| reduce(c, Reduction::All, c.input(0)?))),

@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 use xconv_ir::{DType, Result, Tensor, ValueId, invalid, require, unsupported};
 
 use crate::lower::compose::contraction::matmul;
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("ResizeBicubic", Rule::One(bicubic)),

@@ -5,7 +5,7 @@ use xconv_ir::{DType, Result, ValueId, invalid};
 
 use crate::lower::builder::{Builder, Span};
 use crate::lower::compose::complex::{inverse_real_transform, join, parts, real_transform, transform};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("Complex", Rule::Formula2(join)),

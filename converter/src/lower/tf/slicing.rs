@@ -4,9 +4,8 @@ use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
-use crate::lower::call::resolve_axis;
 use crate::lower::compose::scatter::{Combine, scatter_rows};
-use crate::lower::{Call, Row, Rule};
+use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
     ("Slice", Rule::One(|c| c.op(Op::Slice, &[c.input(0)?, c.int32_input(1)?, c.int32_input(2)?]))),

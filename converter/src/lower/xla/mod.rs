@@ -8,8 +8,7 @@ pub(super) use numbers::Schema;
 use xconv_ir::{DType, Op, Result, invalid};
 
 use super::control::branch;
-use super::rules::{Row, Rule, Table};
-use super::{Call, Item};
+use crate::lower::walk::{Call, Item, Row, Rule, Table};
 use crate::read::source::{Attribute, Attributes};
 
 pub(super) const TABLES: &[Table] = &[("tf", ROWS), ("tf", replicas::ROWS)];

@@ -2,7 +2,7 @@
 
 use xconv_ir::{Bytes, Result, invalid, unsupported};
 
-use crate::lower::{Call, Item};
+use crate::lower::walk::{Call, Item};
 use crate::read::mlir;
 use crate::read::source::{Attribute, Definition, ElementType};
 

@@ -3,7 +3,7 @@
 use prost::Message;
 use xconv_ir::{Result, invalid, require};
 
-use crate::lower::Call;
+use crate::lower::walk::Call;
 use crate::read::source::{Attribute, Attributes};
 
 /// Each field of such a message is an integer or a list of them, and a list reads either.

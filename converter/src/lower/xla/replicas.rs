@@ -3,7 +3,7 @@
 use xconv_ir::{Op, Result, ValueId, require, unsupported};
 
 use crate::lower::hlo::require_lone_replicas;
-use crate::lower::{Call, Item, Row, Rule};
+use crate::lower::walk::{Call, Item, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
     ("XlaReplicaId TPUOrdinalSelector", Rule::One(|c| c.int(0))),

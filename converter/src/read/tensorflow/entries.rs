@@ -6,9 +6,10 @@ use xconv_ir::{invalid, unsupported};
 
 use super::graph::{Cut, Graph, Port};
 use super::proto::{NodeDef, SignatureDef, TensorInfo};
-use super::{Selection, names, ops, types};
+use super::{names, ops, types};
+use crate::read::selection::Selection;
 use crate::read::source::{Entry, Type};
-use crate::{Error, Options, Result};
+use crate::{Error, Result};
 
 const DEFAULT_KEY: &str = "serving_default";
 
@@ -46,7 +47,7 @@ impl Entries<'_> {
         let known: Vec<&str> = self.signatures.keys().map(String::as_str).filter(|k| !k.starts_with("__")).collect();
         let mut keys = Vec::new();
         let mut asked: Vec<&str> = self.selection.signatures.iter().map(String::as_str).collect();
-        if asked == [Options::ALL_SIGNATURES] {
+        if asked == [Selection::ALL_SIGNATURES] {
             asked.clone_from(&known);
             // A runtime that ignores signatures runs the first.
             asked.sort_by_key(|&key| key != DEFAULT_KEY);

@@ -22,18 +22,9 @@ use self::entries::Entries;
 use self::graph::Graph;
 use self::library::Library;
 use self::proto::{GraphDef, MetaGraphDef, SavedModel};
+use crate::read::selection::Selection;
 use crate::read::source::Module;
 use crate::{Error, Result};
-
-/// The part of a model to convert. Whatever is left empty takes its default.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Selection {
-    pub signatures: Vec<String>,
-    pub tags: Vec<String>,
-    /// Signature keys or tensor names, at which the graph is cut.
-    pub inputs: Vec<String>,
-    pub outputs: Vec<String>,
-}
 
 /// Reads the folder that holds `saved_model.pb` or `saved_model.pbtxt`.
 pub(crate) fn read_saved_model(folder: &Path, selection: &Selection) -> Result<Module> {

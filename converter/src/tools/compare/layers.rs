@@ -13,7 +13,7 @@ use xconv_quant::Distance;
 use xconv_runtime::Observation;
 use xconv_runtime::reference::evaluate;
 
-use super::Side;
+use super::side::Side;
 
 /// Gains count if they remove all but this share of the error.
 const MOST_UNEXPLAINED: f64 = 0.25;

@@ -15,7 +15,7 @@ use std::path::Path;
 use prost::Message;
 
 use self::nodes::Nodes;
-use super::Program;
+use super::tf::Program;
 use crate::read::tensorflow::proto::{
     FunctionDefLibrary, GraphDef, MetaGraphDef, MetaInfoDef, SavedModel, SignatureDef, TensorInfo, VersionDef,
 };
@@ -30,7 +30,14 @@ const GRAPH_VERSION: i32 = 1395;
 /// Protobuf's limit.
 const MAX_BYTES: usize = i32::MAX as usize;
 
-pub(super) fn write(program: &Program, folder: &Path) -> Result<()> {
+impl Program {
+    /// Makes `folder`, or replaces the model in it. A folder that holds anything but no SavedModel is refused.
+    pub fn write_saved_model(&self, folder: &Path) -> Result<()> {
+        write(self, folder)
+    }
+}
+
+fn write(program: &Program, folder: &Path) -> Result<()> {
     let model = message(program)?;
     if model.encoded_len() > MAX_BYTES {
         return Err(Error::file(folder, "the model is over the limit of 2 GiB for saved_model.pb; quantize it"));

@@ -8,7 +8,7 @@ use super::attributes::{attribute, shape, tensor, type_number};
 use super::operators::Declaration;
 use crate::read::source::{Attribute, Attributes, Definition, Entry, Id, Node, Region, Type};
 use crate::read::tensorflow::proto::{ArgDef, FunctionDef, NodeDef, OpDef, SignatureDef, TensorInfo};
-use crate::write::body::resource_type;
+use crate::write::tf::resource_type;
 
 /// What makes two constants, or two handles of variables, the same node.
 #[derive(PartialEq, Eq, Hash)]

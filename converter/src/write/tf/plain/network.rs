@@ -4,11 +4,11 @@ use xconv_ir::op::{Convolution, Padding, PoolKind, Pooling};
 use xconv_ir::shape::{convolved_size, window_span};
 use xconv_ir::{Dim, Result, Tensor, unsupported};
 
-use super::Site;
+use super::site::Site;
 use crate::read::source::{Attribute, Id, Type};
-use crate::write::body::{Body, int, text};
+use crate::write::tf::body::{Body, int, text};
 
-pub(in crate::write) fn padding_name(padding: Padding) -> &'static str {
+pub(in crate::write::tf) fn padding_name(padding: Padding) -> &'static str {
     if padding == Padding::Same { "SAME" } else { "VALID" }
 }
 
@@ -58,7 +58,7 @@ pub(super) fn depthwise_conv_2d(site: &Site<'_>, conv: &Convolution<2>) -> Resul
 }
 
 /// A filter with zeros between its taps, since TensorFlow's 3-D kernels for the CPU do not dilate.
-pub(in crate::write) fn undilated(body: &Body, filter: Id, dilations: [usize; 3]) -> Result<Id> {
+pub(in crate::write::tf) fn undilated(body: &Body, filter: Id, dilations: [usize; 3]) -> Result<Id> {
     if dilations == [1; 3] {
         return Ok(filter);
     }

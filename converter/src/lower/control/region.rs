@@ -1,53 +1,27 @@
-//! The graph of a branch or a loop while it is built, and how items pass in and out of it as tensors.
+//! Lowering a region into a frame, and how items pass in and out of it as tensors.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use xconv_ir::{Dim, Graph, Result, Type, ValueId, invalid, unsupported};
+use xconv_ir::{Dim, Result, Type, ValueId, invalid, unsupported};
 
-use super::{Body, List};
 use crate::lower::builder::Builder;
-use crate::lower::{Call, Item, Scope};
+use crate::lower::walk::{Call, Frame, Item, List, Scope};
 
-pub(in crate::lower) struct Frame<'a> {
-    outer: &'a Builder,
-    pub builder: Builder,
-    /// The input that stands for each outer value that the region uses.
-    captures: RefCell<BTreeMap<ValueId, ValueId>>,
+/// Lowers a branch, a condition or a loop's body into the graph of the call that it is given. It may run many times.
+pub(in crate::lower) type Body<'f> = &'f dyn Fn(&Call<'_>, &[Item]) -> Result<Vec<Item>>;
+
+/// A loop over items that are not tuples.
+#[derive(Clone, Copy)]
+pub(super) struct Loop<'f> {
+    /// Gives one boolean.
+    pub condition: Body<'f>,
+    pub body: Body<'f>,
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(c: &Call<'a>) -> Self {
-        let builder = Builder::default();
-        builder.locate(c.node.location.clone());
-        Self { outer: c.builder, builder, captures: RefCell::default() }
-    }
-
-    /// An item of the graph around the region, as one of the region.
-    pub fn import(&self, item: &Item) -> Result<Item> {
-        Ok(match item {
-            Item::Value(value) => Item::Value(self.import_value(*value)?),
-            Item::List(list) => Item::List(Rc::new(list.map(|value| self.import_value(value))?)),
-            Item::Tuple(items) => Item::Tuple(self.import_all(items)?),
-            other => other.clone(),
-        })
-    }
-
-    pub fn import_all(&self, items: &[Item]) -> Result<Vec<Item>> {
-        items.iter().map(|item| self.import(item)).collect()
-    }
-
-    fn import_value(&self, value: ValueId) -> Result<ValueId> {
-        if let Some(&input) = self.captures.borrow().get(&value) {
-            return Ok(input);
-        }
-        if let Some(copy) = self.builder.copy_of(self.outer, value)? {
-            return Ok(copy);
-        }
-        let input = self.builder.input_for(self.outer, value)?;
-        self.captures.borrow_mut().insert(value, input);
-        Ok(input)
+    /// An empty region of the node that `c` lowers.
+    pub fn inside(c: &Call<'a>) -> Self {
+        Self::new(c.builder, c.node.location.clone())
     }
 
     /// Gives `work` a call like `c` that adds to the region.
@@ -59,21 +33,6 @@ impl<'a> Frame<'a> {
     pub fn run(&self, c: &Call<'_>, body: Body<'_>, arguments: &[Item]) -> Result<Vec<Item>> {
         c.lowering.spend(1)?;
         self.enter(c, |inner| body(inner, arguments))
-    }
-
-    /// The outer values that either region uses. TFLite gives both the same operands.
-    pub fn captured(frames: [&Self; 2]) -> Vec<ValueId> {
-        let all = frames.into_iter().flat_map(|frame| frame.captures.borrow().keys().copied().collect::<Vec<_>>());
-        all.collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
-    /// The inputs that stand for the captured values.
-    pub fn inputs_for(&self, captured: &[ValueId]) -> Result<Vec<ValueId>> {
-        captured.iter().map(|&value| self.import_value(value)).collect()
-    }
-
-    pub fn finish(self, inputs: Vec<ValueId>, outputs: Vec<ValueId>) -> Graph {
-        self.builder.finish_region(inputs, outputs)
     }
 }
 

@@ -2,16 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xconv_ir::{Graph, Location, Model, Node, Op, ValueId};
+use xconv_ir::{Location, Model, Node, Op, ValueId};
 use xconv_templates::{Library, Opset};
 
 use super::body::{Body, resource_type, stored_type, text};
 use super::family::Families;
-use super::{Program, plain, scaling};
-use crate::read::source::{Attribute, ElementType, Entry, Id, Region, Type};
+use super::program::Program;
+use super::scope::Scope;
+use super::{plain, scaling};
+use crate::read::source::{Attribute, ElementType, Entry, Id, Region};
 use crate::{Error, Result};
 
-pub(super) fn program(model: &Model, library: &Library, opset: Opset) -> Result<Program> {
+impl Program {
+    /// Quantized layers become calls to the functions that `library` has for `opset`.
+    pub fn new(model: &Model, library: &Library, opset: Opset) -> Result<Self> {
+        program(model, library, opset)
+    }
+}
+
+fn program(model: &Model, library: &Library, opset: Opset) -> Result<Program> {
     xconv_ir::verify_model(model)?;
     let mut translator = Translator { model, families: Families::new(library, opset), functions: BTreeMap::new() };
     let mut entries = Vec::new();
@@ -43,48 +52,6 @@ fn variables_of(nodes: &[Node]) -> BTreeSet<&str> {
         names.extend(node.regions.iter().flat_map(|region| variables_of(&region.nodes)));
     }
     names
-}
-
-/// One graph, and the function that it is becoming.
-pub(super) struct Scope<'m> {
-    pub graph: &'m Graph,
-    pub body: Body,
-    values: Vec<Option<Id>>,
-    handles: BTreeMap<&'m str, Id>,
-}
-
-impl<'m> Scope<'m> {
-    fn new(graph: &'m Graph) -> Self {
-        let mut scope =
-            Self { graph, body: Body::default(), values: vec![None; graph.values.len()], handles: [].into() };
-        for &input in &graph.inputs {
-            scope.values[input.0] = Some(scope.body.argument(stored_type(&graph[input].ty)));
-        }
-        scope
-    }
-
-    /// The value as it was made, which for a quantized one may be `qint8`.
-    pub fn value(&mut self, id: ValueId) -> Id {
-        let constant = || self.graph[id].constant.clone().expect("a verified graph defines a value before its use");
-        *self.values[id.0].get_or_insert_with(|| self.body.constant(constant()))
-    }
-
-    /// The values in their plain element types.
-    pub fn stored(&mut self, ids: &[ValueId]) -> Vec<Id> {
-        let plain = |&id: &ValueId| {
-            let value = self.value(id);
-            self.body.viewed(value, ElementType::Plain(self.graph[id].ty.dtype))
-        };
-        ids.iter().map(plain).collect()
-    }
-
-    pub fn types(&self, ids: &[ValueId]) -> Vec<Type> {
-        ids.iter().map(|&id| stored_type(&self.graph[id].ty)).collect()
-    }
-
-    fn bind(&mut self, ids: &[ValueId], values: Vec<Id>) {
-        ids.iter().zip(values).for_each(|(id, value)| self.values[id.0] = Some(value));
-    }
 }
 
 struct Translator<'m> {
@@ -124,7 +91,7 @@ impl<'m> Translator<'m> {
             dequantizers.map(|node| (node.inputs[0], node.outputs[0])).collect();
         for node in &graph.nodes {
             // A function with a float output has done this `Dequantize` already.
-            if node.outputs.first().is_some_and(|output| scope.values[output.0].is_some()) {
+            if node.outputs.first().is_some_and(|&output| scope.is_bound(output)) {
                 continue;
             }
             scope.body.locate(&node.location);

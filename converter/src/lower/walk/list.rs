@@ -10,14 +10,14 @@ use crate::lower::compose::ROWS_OF;
 const MOST_SEPARATE: usize = 1024;
 
 /// A shape that the model states, as far as it does.
-pub(super) type Hint = Option<Vec<Option<Dim>>>;
+pub(in crate::lower) type Hint = Option<Vec<Option<Dim>>>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(in crate::lower) struct List {
     dtype: DType,
     hint: Hint,
     /// Whether a write past the end makes it longer.
-    pub(super) grows: bool,
+    pub grows: bool,
     /// Whether stacking may have hidden that the elements differ in shape.
     may_be_ragged: bool,
     contents: Contents,
@@ -32,7 +32,7 @@ enum Contents {
 }
 
 /// Reads an `element_shape` operand, in which -1 is an unknown size or rank.
-pub(super) fn hint_of(b: &Builder, shape: ValueId) -> Hint {
+pub(in crate::lower) fn hint_of(b: &Builder, shape: ValueId) -> Hint {
     let size = |element: PartialInt| element.to_dim().filter(|_| element != PartialInt::Unknown);
     Some(b.elements(shape).filter(|_| b.rank(shape) == 1)?.into_iter().map(size).collect())
 }
@@ -46,7 +46,7 @@ fn position(index: i64, length: usize) -> Result<usize> {
 }
 
 impl List {
-    pub(super) fn blank(b: &Builder, dtype: DType, hint: Hint, length: ValueId) -> Result<Self> {
+    pub fn blank(b: &Builder, dtype: DType, hint: Hint, length: ValueId) -> Result<Self> {
         let length = b.reshape(b.cast(length, DType::I32)?, &[])?;
         let contents = match b.dim_of(length)? {
             Dim::Fixed(length) if length <= MOST_SEPARATE => Contents::Separate(vec![None; length]),
@@ -56,7 +56,7 @@ impl List {
     }
 
     /// The list of a tensor's rows.
-    pub(super) fn of_rows(b: &Builder, x: ValueId) -> Result<Self> {
+    pub fn of_rows(b: &Builder, x: ValueId) -> Result<Self> {
         require!(b.rank(x) > 0, "a scalar has no rows");
         Ok(Self { dtype: b.dtype(x), hint: None, grows: false, may_be_ragged: false, contents: Contents::Stacked(x) })
     }
@@ -66,17 +66,17 @@ impl List {
     }
 
     /// The same kind of list, with the rows of `stacked` as its elements.
-    pub(super) fn holding(&self, stacked: ValueId) -> Self {
+    pub fn holding(&self, stacked: ValueId) -> Self {
         self.with(Contents::Stacked(stacked))
     }
 
     /// This list, with the doubts about `other` too.
-    pub(super) fn joined(&self, other: &Self) -> Self {
+    pub fn joined(&self, other: &Self) -> Self {
         Self { may_be_ragged: self.may_be_ragged || other.may_be_ragged, ..self.clone() }
     }
 
     /// The list with each of its tensors replaced.
-    pub(super) fn map(&self, replace: impl Fn(ValueId) -> Result<ValueId>) -> Result<Self> {
+    pub fn map(&self, replace: impl Fn(ValueId) -> Result<ValueId>) -> Result<Self> {
         Ok(self.with(match &self.contents {
             Contents::Blank(length) => Contents::Blank(replace(*length)?),
             Contents::Separate(slots) => {
@@ -87,12 +87,12 @@ impl List {
     }
 
     /// The list with `hint` in place of its own, unless that is complete.
-    pub(super) fn hinted(&self, hint: Hint) -> Self {
+    pub fn hinted(&self, hint: Hint) -> Self {
         let is_complete = self.hint.as_ref().is_some_and(|sizes| !sizes.contains(&None));
         Self { hint: hint.filter(|_| !is_complete).or(self.hint.clone()), ..self.clone() }
     }
 
-    pub(super) fn length(&self, b: &Builder) -> Result<Dim> {
+    pub fn length(&self, b: &Builder) -> Result<Dim> {
         match &self.contents {
             Contents::Blank(length) => b.dim_of(*length),
             Contents::Separate(slots) => Ok(Dim::Fixed(slots.len())),
@@ -101,7 +101,7 @@ impl List {
     }
 
     /// The shape of the first element that has been written.
-    pub(super) fn element_shape(&self, b: &Builder) -> Option<Vec<Dim>> {
+    pub fn element_shape(&self, b: &Builder) -> Option<Vec<Dim>> {
         match &self.contents {
             Contents::Blank(_) => None,
             Contents::Separate(slots) => slots.iter().flatten().next().map(|&element| b.shape(element)),
@@ -111,7 +111,7 @@ impl List {
 
     /// The shape of an element that has not been written. `like` is that of one that will be. A size of it that
     /// cannot be computed yet is 1, until [`Self::set`] broadcasts it.
-    pub(super) fn unwritten_shape(&self, b: &Builder, like: Option<&[Dim]>) -> Result<Vec<Dim>> {
+    pub fn unwritten_shape(&self, b: &Builder, like: Option<&[Dim]>) -> Result<Vec<Dim>> {
         let guessed = |shape: &[Dim]| shape.iter().map(|&dim| b.size(dim).map_or(Dim::Fixed(1), |_| dim)).collect();
         let stated = || self.hint.as_ref()?.iter().copied().collect();
         let shape = self.element_shape(b).or_else(|| like.map(guessed)).or_else(stated);
@@ -119,7 +119,7 @@ impl List {
     }
 
     /// All the elements as one tensor, with zeros for those that have not been written.
-    pub(super) fn stacked(&self, b: &Builder, like: Option<&[Dim]>) -> Result<ValueId> {
+    pub fn stacked(&self, b: &Builder, like: Option<&[Dim]>) -> Result<ValueId> {
         let zeros = |leading: &[Dim]| b.filled(self.dtype, &[leading, &self.unwritten_shape(b, like)?].concat(), 0.0);
         match &self.contents {
             Contents::Stacked(stacked) => Ok(*stacked),
@@ -138,7 +138,7 @@ impl List {
         }
     }
 
-    pub(super) fn get(&self, b: &Builder, index: ValueId) -> Result<ValueId> {
+    pub fn get(&self, b: &Builder, index: ValueId) -> Result<ValueId> {
         self.require_even()?;
         match (&self.contents, constant_index(b, index)) {
             (Contents::Separate(slots), Some(index)) => match slots[position(index, slots.len())?] {
@@ -149,7 +149,7 @@ impl List {
         }
     }
 
-    pub(super) fn gather(&self, b: &Builder, indices: ValueId) -> Result<ValueId> {
+    pub fn gather(&self, b: &Builder, indices: ValueId) -> Result<ValueId> {
         let stacked = self.stacked(b, None)?;
         if counts_up_to(b, indices) == Some(b.shape(stacked)[0]) {
             return Ok(stacked);
@@ -159,7 +159,7 @@ impl List {
     }
 
     /// The elements joined along their first axis, and the size of each along it.
-    pub(super) fn concatenated(&self, b: &Builder) -> Result<[ValueId; 2]> {
+    pub fn concatenated(&self, b: &Builder) -> Result<[ValueId; 2]> {
         self.require_even()?;
         let leading = |x: ValueId| b.shape(x).first().copied().ok_or_else(|| invalid!("its elements are scalars"));
         if let Contents::Separate(slots) = &self.contents
@@ -176,7 +176,7 @@ impl List {
         Ok([b.reshape(stacked, &[&[b.product(&[length, rows])?], rest].concat())?, sizes])
     }
 
-    pub(super) fn set(&self, b: &Builder, index: ValueId, element: ValueId) -> Result<Self> {
+    pub fn set(&self, b: &Builder, index: ValueId, element: ValueId) -> Result<Self> {
         require!(b.dtype(element) == self.dtype, "a list of {} cannot hold {}", self.dtype, b.ty(element));
         let index = b.reshape(b.cast(index, DType::I32)?, &[])?;
         if let (Contents::Separate(slots), Some(index)) = (&self.contents, constant_index(b, index))
@@ -222,7 +222,7 @@ impl List {
     }
 
     /// Writes each row of `rows` at its index.
-    pub(super) fn scatter(&self, b: &Builder, indices: ValueId, rows: ValueId) -> Result<Self> {
+    pub fn scatter(&self, b: &Builder, indices: ValueId, rows: ValueId) -> Result<Self> {
         require!(b.rank(indices) == 1 && b.rank(rows) > 0, "it needs a vector of indices, and a row for each");
         require!(b.dtype(rows) == self.dtype, "a list of {} cannot hold {}", self.dtype, b.ty(rows));
         let (length, is_blank) = (self.length(b)?, self.element_shape(b).is_none());
@@ -241,7 +241,7 @@ impl List {
         Ok(self.holding(b.op(Op::ScatterNd, &[b.expand_dims(indices, &[1])?, rows, shape])?))
     }
 
-    pub(super) fn push(&self, b: &Builder, element: ValueId) -> Result<Self> {
+    pub fn push(&self, b: &Builder, element: ValueId) -> Result<Self> {
         match &self.contents {
             Contents::Separate(slots) if slots.len() < MOST_SEPARATE => {
                 Ok(self.with(Contents::Separate([&slots[..], &[Some(element)]].concat())))
@@ -254,7 +254,7 @@ impl List {
     }
 
     /// The list without its last element, and that element.
-    pub(super) fn pop(&self, b: &Builder) -> Result<(Self, ValueId)> {
+    pub fn pop(&self, b: &Builder) -> Result<(Self, ValueId)> {
         let last = b.sub(b.size(self.length(b)?)?, 1.0)?;
         let element = self.get(b, last)?;
         let rest = match &self.contents {
@@ -264,7 +264,7 @@ impl List {
         Ok((self.with(rest), element))
     }
 
-    pub(super) fn resized(&self, b: &Builder, length: ValueId) -> Result<Self> {
+    pub fn resized(&self, b: &Builder, length: ValueId) -> Result<Self> {
         let mut blank = Self::blank(b, self.dtype, None, length)?.contents;
         match (&self.contents, &mut blank) {
             (Contents::Separate(old), Contents::Separate(new)) => new.iter_mut().zip(old).for_each(|(n, o)| *n = *o),

@@ -5,9 +5,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use xconv_ir::DType;
 use xconv_ir::op::{Activation, Binary, Comparison, Unary};
 
-use super::Site;
+use super::site::Site;
 use crate::read::source::Id;
-use crate::write::body::{Body, tensor_type};
+use crate::write::tf::body::{Body, tensor_type};
 
 pub(super) fn activate(body: &Body, x: Id, activation: Activation) -> Id {
     match activation {

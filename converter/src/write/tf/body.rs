@@ -22,7 +22,7 @@ pub(super) fn stored_type(ty: &xconv_ir::Type) -> Type {
     tensor_type(ty.dtype, ty.shape.iter().copied().map(Dim::fixed).collect())
 }
 
-pub(super) fn resource_type() -> Type {
+pub(in crate::write) fn resource_type() -> Type {
     Type { element: ElementType::Other("resource".to_owned()), shape: Some(Vec::new()) }
 }
 

@@ -3,52 +3,17 @@
 mod elementwise;
 mod layout;
 mod network;
+mod site;
 
 use xconv_ir::op::{Extreme, Interpolation, Reduction};
 use xconv_ir::{DType, Op, Result, invalid};
 
 pub(super) use self::network::{padding_name, undilated};
+use self::site::Site;
 use super::body::{Body, Named, int, text};
-use super::scaling::{from_levels, to_levels};
+use super::levels::{from_levels, to_levels};
 use crate::read::source::Attribute::{Bool, Float};
-use crate::read::source::{ElementType, Id, Type};
-
-/// One core operator, with its operands and the types of its results.
-struct Site<'a> {
-    body: &'a Body,
-    operands: &'a [Id],
-    types: Vec<Type>,
-}
-
-impl Site<'_> {
-    /// The operator that gives the result.
-    fn give(&self, op: &str, operands: &[Id], attributes: Named<'_>) -> Id {
-        self.body.one(op, operands, attributes, self.types[0].clone())
-    }
-
-    /// The operator that gives the result from the core operator's own operands.
-    fn direct(&self, op: &str, attributes: Named<'_>) -> Id {
-        self.give(op, self.operands, attributes)
-    }
-
-    /// The operands, with those from `first` on as scalars.
-    fn scalars_from(&self, first: usize) -> Result<Vec<Id>> {
-        let operand = |(index, &id): (usize, &Id)| if index < first { Ok(id) } else { self.body.scalar(id) };
-        self.operands.iter().enumerate().map(operand).collect()
-    }
-
-    fn shape(&self) -> Vec<Option<usize>> {
-        self.types[0].shape.clone().unwrap_or_default()
-    }
-
-    /// Runs `compute` with the operands in `dtype`, for a TensorFlow kernel that lacks their own type.
-    fn in_type(&self, dtype: DType, compute: impl FnOnce(&Site<'_>) -> Id) -> Id {
-        let (body, own) = (self.body, self.body.dtype(self.operands[0]));
-        let operands: Vec<Id> = self.operands.iter().map(|&id| body.cast(id, dtype)).collect();
-        let types = vec![Type { element: ElementType::Plain(dtype), ..self.types[0].clone() }];
-        body.cast(compute(&Site { body, operands: &operands, types }), own)
-    }
-}
+use crate::read::source::{Id, Type};
 
 pub(super) fn operator(body: &Body, op: &Op, operands: &[Id], types: Vec<Type>) -> Result<Vec<Id>> {
     let site = Site { body, operands, types };

@@ -8,10 +8,8 @@ use std::rc::Rc;
 use xconv_ir::op::Reduction;
 use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
-use super::list::{Hint, List, hint_of};
 use crate::lower::builder::Span;
-use crate::lower::rules::Row;
-use crate::lower::{Call, Item, Rule};
+use crate::lower::walk::{Call, Hint, Item, List, Row, Rule, hint_of};
 use crate::read::source::Attribute;
 
 pub(super) const ROWS: &[Row] = &[

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use xconv_ir::{Complex, DType, Tensor};
 
-use super::Program;
+use super::tf::Program;
 use crate::read::mlir::spelling;
 use crate::read::source::{Attribute, Definition, ElementType, Elements, Entry, Id, Node, Region, Type};
 
@@ -15,7 +15,14 @@ const INLINE_ELEMENTS: usize = 16;
 /// Each resource begins with its alignment, which is 8 bytes.
 const ALIGNMENT: &str = "08000000";
 
-pub(super) fn print(program: &Program) -> String {
+impl Program {
+    /// The MLIR text. Long constants follow the module, in its resource section.
+    pub fn text(&self) -> String {
+        print(self)
+    }
+}
+
+fn print(program: &Program) -> String {
     let mut printer = Printer { out: "module {\n".to_owned(), ..Printer::default() };
     if let Some(initializer) = &program.initializer {
         printer.out += "  \"tf_saved_model.session_initializer\"() {initializers = [@__initialize]} : () -> ()\n";

@@ -4,10 +4,14 @@ use std::collections::HashMap;
 
 use xconv_ir::{Result, unsupported};
 
-use super::{MOST_DEPTH, MOST_NODES};
 use crate::read::source::{Attribute, Module, Region};
 
-pub(super) fn require_modest(module: &Module) -> Result<()> {
+/// How deeply calls and regions may nest. It also ends recursive functions.
+pub(super) const MOST_DEPTH: usize = 64;
+/// How many nodes one conversion may visit, counting each inlined copy.
+pub(super) const MOST_NODES: usize = 2_000_000;
+
+pub(in crate::lower) fn require_modest(module: &Module) -> Result<()> {
     let mut counter = Counter { module, sizes: HashMap::new() };
     match module.entries.iter().map(|entry| counter.region(&entry.body, 0)).fold(0, usize::saturating_add) {
         0..=MOST_NODES => Ok(()),

@@ -5,13 +5,17 @@ use std::ops::Deref;
 
 use xconv_ir::{Error, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
-use super::obstacle::{Blockage, Obstacle, blockages};
-use super::{Item, Lowering, Rule, Scope, control, rules};
+use super::item::{Item, blockages};
+use super::ledger::Blockage;
+use super::lowering::Lowering;
+use super::rule::Rule;
+use super::scope::Scope;
 use crate::lower::builder::Builder;
-use crate::read::source::{Elements, Module, Node, Region};
+use crate::obstacle::Obstacle;
+use crate::read::source::{Attributes, Elements, Module, Node, Region};
 
 /// One source node with its lowered operands. It dereferences to the builder that the rule adds to.
-pub(super) struct Call<'a> {
+pub(in crate::lower) struct Call<'a> {
     pub lowering: &'a Lowering<'a>,
     pub builder: &'a Builder,
     /// The module whose functions the node names.
@@ -54,11 +58,24 @@ impl<'a> Call<'a> {
     /// Lowers the node, with its attributes, as another operator on other operands.
     pub fn as_operator(&self, op: &str, items: &[Item]) -> Result<ValueId> {
         let other = Call { op, items, handled: RefCell::default(), ..*self };
-        let results = other.follow(rules::find(op).ok_or_else(|| invalid!("{op} has no lowering"))?)?;
+        let results = other.follow(self.lowering.rules.find(op).ok_or_else(|| invalid!("{op} has no lowering"))?)?;
         let handled = other.handled.into_inner();
         let names = self.node.attributes.keys().map(String::as_str);
         self.handled.borrow_mut().extend(names.filter(|name| handled.contains(name)));
         self.value(&results[0])
+    }
+
+    /// Lowers another operator in this node's place.
+    pub fn stand_in(
+        &self,
+        op: &str,
+        attributes: Attributes,
+        regions: Vec<Region>,
+        items: &[Item],
+    ) -> Result<Vec<Item>> {
+        let node = Node { attributes, regions, ..Node::named(op, self.node.location.clone()) };
+        let rule = self.lowering.rules.find(op).ok_or_else(|| invalid!("{op} has no lowering"))?;
+        Call::new(self.lowering, self.builder, self.functions, &node, items, self.scope).apply(rule)
     }
 
     fn follow(&self, rule: Rule) -> Result<Vec<Item>> {
@@ -99,11 +116,19 @@ impl<'a> Call<'a> {
     pub fn value(&self, item: &Item) -> Result<ValueId> {
         match item {
             Item::Value(value) => Ok(*value),
-            Item::Variable(name) => control::read_variable(self, name),
+            Item::Variable(name) => self.read_variable(name),
             Item::List(_) => Err(unsupported!("a tensor list (a variant) is used where a tensor is needed")),
             Item::Tuple(_) | Item::Token | Item::Dead => Err(invalid!("an operand is not a tensor")),
             Item::Blocked(_) => Err(unsupported!("an operand could not be converted")),
         }
+    }
+
+    fn read_variable(&self, name: &str) -> Result<ValueId> {
+        let value = self.lowering.stored_variable(name)?;
+        if !self.lowering.variables.is_assigned(name) {
+            return Ok(self.constant(value));
+        }
+        self.op(Op::ReadVariable { name: name.to_owned(), ty: value.ty() }, &[])
     }
 
     pub fn input(&self, index: usize) -> Result<ValueId> {
@@ -162,7 +187,7 @@ impl<'a> Call<'a> {
 }
 
 /// An axis that may count from the end.
-pub(super) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+pub(in crate::lower) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let resolved = if axis < 0 { axis + rank as i64 } else { axis };
     usize::try_from(resolved).ok().filter(|&axis| axis < rank).ok_or_else(|| invalid!("no axis {axis} in rank {rank}"))
 }

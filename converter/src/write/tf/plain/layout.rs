@@ -2,9 +2,9 @@
 
 use xconv_ir::DType;
 
-use super::Site;
+use super::site::Site;
 use crate::read::source::Id;
-use crate::write::body::{Body, int, tensor_type};
+use crate::write::tf::body::{Body, int, tensor_type};
 
 /// Indices in a type that every TensorFlow kernel takes.
 pub(super) fn as_index(body: &Body, indices: Id) -> Id {

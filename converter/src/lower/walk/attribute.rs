@@ -2,10 +2,10 @@
 
 use xconv_ir::{DType, Result, invalid, unsupported};
 
-use super::Call;
+use super::call::Call;
 use crate::read::source::{Attribute, Attributes, ElementType, Elements};
 
-pub(super) trait FromAttribute<'a>: Sized {
+pub(in crate::lower) trait FromAttribute<'a>: Sized {
     fn from_attribute(attribute: &'a Attribute) -> Option<Self>;
 }
 

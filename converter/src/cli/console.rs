@@ -1,0 +1,40 @@
+//! Where a command's results and messages go.
+
+use std::io::{self, Write};
+
+/// Results are written to it, and go to standard output. Messages go to standard error.
+pub(super) struct Console<'a> {
+    pub out: &'a mut dyn Write,
+    pub quiet: bool,
+}
+
+impl Console<'_> {
+    pub fn note(&self, message: impl std::fmt::Display) {
+        if !self.quiet {
+            tell(message);
+        }
+    }
+
+    pub fn warn(&self, message: &str) {
+        tell(format_args!("warning: {message}"));
+    }
+}
+
+impl Write for Console<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+pub(super) fn print_json(console: &mut Console<'_>, value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(console, "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// Unlike `eprintln!`, it does not panic if no one is listening.
+pub(super) fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

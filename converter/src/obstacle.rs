@@ -1,0 +1,56 @@
+//! The nodes that stop a conversion, and their report.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// A node that an output needs and that cannot be converted.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[non_exhaustive]
+pub struct Obstacle {
+    /// The source operator, such as `Svd` or `hlo.cholesky`.
+    pub operator: String,
+    /// The node's name, or its `file:line:column`.
+    pub node: String,
+    pub reason: String,
+}
+
+/// Every obstacle in a model. It prints grouped by operator, on one screen; the alternate form (`{:#}`) omits nothing.
+#[derive(Debug, Clone)]
+pub struct Obstacles {
+    list: Vec<Obstacle>,
+    advice: &'static str,
+}
+
+impl Obstacles {
+    pub(crate) fn new(list: Vec<Obstacle>, advice: &'static str) -> Self {
+        Self { list, advice }
+    }
+
+    /// In the order in which the graph meets them.
+    pub fn list(&self) -> &[Obstacle] {
+        &self.list
+    }
+}
+
+impl fmt::Display for Obstacles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (most_groups, most_nodes) = if f.alternate() { (usize::MAX, usize::MAX) } else { (9, 3) };
+        let mut groups: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+        for obstacle in &self.list {
+            groups.entry((&obstacle.operator, &obstacle.reason)).or_default().push(&obstacle.node);
+        }
+        let count = self.list.len();
+        writeln!(f, "{count} {} cannot be converted:", if count == 1 { "node" } else { "nodes" })?;
+        for ((operator, reason), nodes) in groups.iter().take(most_groups) {
+            write!(f, "  {operator}: {reason}\n    at {}", nodes[..nodes.len().min(most_nodes)].join(", "))?;
+            match nodes.len().saturating_sub(most_nodes) {
+                0 => writeln!(f)?,
+                more => writeln!(f, " and {more} more")?,
+            }
+        }
+        if groups.len() > most_groups {
+            writeln!(f, "  and {} more kinds, which `xconv check` lists", groups.len() - most_groups)?;
+        }
+        f.write_str(self.advice)
+    }
+}
