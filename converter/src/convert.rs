@@ -101,7 +101,7 @@ pub fn convert_with_samples(
 }
 
 fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = Sample>>) -> Result<Converted> {
-    let custom = options.quantize.custom_library()?;
+    let (custom, mut warnings) = options.quantize.custom_library()?;
     // Expanding the built-in templates takes as long as converting a small model, so it waits until they are needed.
     let library = || custom.as_ref().unwrap_or_else(|| Library::builtin());
     if options.format != Format::Tflite && options.target.is_some() {
@@ -110,7 +110,8 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format == Format::Tflite && options.opset != Opset::Tf {
         return Err(Error::Options("--opset needs --to saved-model or --to mlir".into()));
     }
-    let (mut model, mut warnings) = import(path, options)?;
+    let (mut model, import_warnings) = import(path, options)?;
+    warnings.extend(import_warnings);
     if options.format == Format::Tflite && !is_quantized(&model) {
         legalize(&mut model, options.target, !options.quantize.mode.is_some_and(crate::Mode::is_integer))?;
     }

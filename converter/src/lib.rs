@@ -30,6 +30,7 @@ mod report;
 mod rewrite;
 mod sources;
 mod target;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod tools;

@@ -40,8 +40,12 @@ pub struct QuantizeOptions {
 }
 
 impl QuantizeOptions {
-    pub(crate) fn custom_library(&self) -> Result<Option<Library>> {
-        Ok(self.templates.as_deref().map(Library::with_folder).transpose()?)
+    /// The user's templates, if there are any, and the warnings that they draw.
+    pub(crate) fn custom_library(&self) -> Result<(Option<Library>, Vec<String>)> {
+        let Some(folder) = &self.templates else { return Ok((None, Vec::new())) };
+        let library = Library::with_folder(folder)?;
+        let warnings = crate::templates::check(&library)?;
+        Ok((Some(library), warnings))
     }
 
     /// Refuses what cannot take effect, so that no flag is quietly ignored.

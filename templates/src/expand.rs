@@ -83,7 +83,7 @@ impl<'t> Parser<'t> {
             items.push(match code.split([' ', '\t', '[']).next() {
                 Some("}") if code == "}" && opened.is_some() => return Ok(items),
                 Some("let") => definition(origin, code)?,
-                Some("for") => self.each(&origin, code, depth)?,
+                Some("for") => self.for_loop(&origin, code, depth)?,
                 Some("parameters") => self.table(&origin, code, depth)?,
                 Some("func.func") => self.function(origin)?,
                 _ => {
@@ -95,7 +95,7 @@ impl<'t> Parser<'t> {
         opened.map_or(Ok(items), |origin| Err(origin.error("this block has no closing `}`")))
     }
 
-    fn each(&mut self, origin: &Origin, code: &'t str, depth: usize) -> Result<Item<'t>> {
+    fn for_loop(&mut self, origin: &Origin, code: &'t str, depth: usize) -> Result<Item<'t>> {
         let parts = || {
             let (key, list) = code.strip_prefix("for")?.split_once(" in")?;
             Some((key, list.strip_suffix('{')?.trim().strip_prefix('[')?.strip_suffix(']')?))
@@ -137,7 +137,7 @@ impl<'t> Parser<'t> {
         let first = self.next - 1;
         let mut open = 0isize;
         for (index, line) in self.lines.iter().enumerate().skip(first) {
-            open += unquoted(line).map(|(_, c)| isize::from(c == '{') - isize::from(c == '}')).sum::<isize>();
+            open += braces_opened(line);
             let code = without_comment(line).trim();
             if index > first && code.starts_with("func.func") {
                 break;
@@ -156,6 +156,12 @@ fn definition(origin: Origin, code: &str) -> Result<Item<'_>> {
     Ok(Item::Let { key: new_key(&origin, key)?, value: value.trim(), origin })
 }
 
+/// How many more braces the line opens than it closes.
+fn braces_opened(line: &str) -> isize {
+    unquoted(line).map(|(_, c)| isize::from(c == '{') - isize::from(c == '}')).sum()
+}
+
+/// Whether `code` is `spelling`, with any spaces in it.
 fn is_spelled(code: &str, spelling: &str) -> bool {
     code.chars().filter(|c| !c.is_whitespace()).eq(spelling.chars())
 }
@@ -164,14 +170,15 @@ fn new_key<'t>(origin: &Origin, key: &'t str) -> Result<&'t str> {
     let key = key.trim();
     if key.is_empty() || !key.chars().all(is_name_char) {
         Err(origin.error(format!("`{key}` is not a key: use letters, digits, `_` and `.`")))
-    } else if is_late(key) {
+    } else if is_filled_later(key) {
         Err(origin.error(format!("the key `{key}` is reserved")))
     } else {
         Ok(key)
     }
 }
 
-fn is_late(key: &str) -> bool {
+/// Whether the key gets its value after expansion: from the attributes, or from a call site.
+fn is_filled_later(key: &str) -> bool {
     key == NAME_KEY || key.starts_with(CALL_PREFIX)
 }
 
@@ -185,7 +192,8 @@ pub(crate) fn unquoted(line: &str) -> impl Iterator<Item = (usize, char)> {
 }
 
 fn outside_strings(line: &str) -> impl Iterator<Item = (usize, char)> {
-    let (mut quoted, mut escaped) = (false, false);
+    let mut quoted = false;
+    let mut escaped = false;
     line.char_indices().filter(move |&(_, c)| {
         let is_quote = c == '"' && !escaped;
         escaped = quoted && c == '\\' && !escaped;
@@ -281,7 +289,7 @@ impl<'t> Expander<'t> {
     fn line(&mut self, line: &str, origin: &Origin) -> Result<String> {
         let text = substitute(line, origin, |key| match self.scope.iter().rfind(|(name, _)| *name == key) {
             Some((_, value)) => Ok(Some(value.as_str())),
-            None if is_late(key) => Ok(None),
+            None if is_filled_later(key) => Ok(None),
             None => Err(origin.error(format!("no `let`, `for` or `parameters` defines the key `{key}`"))),
         })?;
         self.bytes += text.len().max(line.len()) + 1;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::expand::{Expanded, NAME_KEY, is_name_char, unquoted};
-use crate::pattern::choose;
+use crate::words::Words;
 use crate::{Origin, Pattern, Result};
 
 /// The TensorFlow operators that a body is written in.
@@ -19,11 +19,11 @@ pub enum Opset {
     Uniform,
 }
 
-const OPSETS: [(&str, Opset); 2] = [("tf", Opset::Tf), ("uniform", Opset::Uniform)];
+const OPSETS: Words<Opset> = Words(&[("tf", Opset::Tf), ("uniform", Opset::Uniform)]);
 
 impl fmt::Display for Opset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(OPSETS[*self as usize].0)
+        f.write_str(OPSETS.word(*self))
     }
 }
 
@@ -65,7 +65,7 @@ impl Function {
     pub(crate) fn parse(Expanded { origin, mut text }: Expanded) -> Result<Self> {
         let mut attributes = parse_attributes(&text[attribute_span(&text, &origin)?], &origin)?;
         let opset = attributes.remove("opset").ok_or_else(|| origin.error("the function states no `opset`"))?;
-        let opset = choose(&OPSETS, "opset", opset, &origin)?;
+        let opset = OPSETS.meaning("opset", opset, &origin)?;
         let pattern = Pattern::take(&mut attributes, &origin)?;
         if let Some(unknown) = attributes.keys().next() {
             return Err(origin.error(format!("`{unknown}` is not an attribute of a template function")));
@@ -88,10 +88,24 @@ impl Function {
 
     /// Each function that the body names, with the line that does.
     pub(crate) fn callees(&self) -> impl Iterator<Item = (Origin, &str)> {
-        let lines = self.text.lines().enumerate();
-        lines
-            .flat_map(move |(index, line)| names(line, '@').map(move |(_, name)| (self.origin.below(index), name)))
-            .skip(1)
+        let symbols =
+            self.lines().flat_map(|(origin, line)| names(line, '@').map(move |(_, name)| (origin.clone(), name)));
+        // The first is the function's own name.
+        symbols.skip(1)
+    }
+
+    /// The name of each `"tf.NAME"(…)` in the body, with its line.
+    pub fn operators(&self) -> impl Iterator<Item = (Origin, &str)> {
+        self.lines().flat_map(|(origin, line)| {
+            let strings = line.split("\"tf.").skip(1).filter_map(|rest| rest.split_once('"'));
+            let applied =
+                strings.filter(|(name, after)| name.chars().all(is_name_char) && after.trim_start().starts_with('('));
+            applied.map(move |(name, _)| (origin.clone(), name))
+        })
+    }
+
+    fn lines(&self) -> impl Iterator<Item = (Origin, &str)> {
+        self.text.lines().enumerate().map(|(index, line)| (self.origin.below(index), line))
     }
 
     /// The text as plain MLIR, on the same lines.
@@ -115,14 +129,14 @@ impl Function {
     /// Every value is defined before its use, and the body returns.
     fn check_values(&self) -> Result<()> {
         let mut defined = BTreeSet::new();
-        for (index, line) in self.text.lines().enumerate() {
+        for (origin, line) in self.lines() {
             for (at, name) in names(line, '%') {
                 let is_argument = line[at + name.len()..].starts_with(':');
                 let is_result = line.trim_start().starts_with('%') && line.find('=').is_some_and(|equals| at < equals);
                 if is_argument || is_result {
                     defined.insert(name);
                 } else if !defined.contains(name) {
-                    return Err(self.origin.below(index).error(format!("%{name} is not defined")));
+                    return Err(origin.error(format!("%{name} is not defined")));
                 }
             }
         }

@@ -2,15 +2,17 @@
 //!
 //! A template is MLIR-style text with loops, tables and `${key}` substitution. Each function that it expands to says
 //! which float chain it replaces and which TFLite operator it becomes, and has a body in `tf.*` operators. The
-//! quantizer reads the former and the SavedModel writer the latter. `docs/templates.md` describes the language.
+//! quantizer matches the chain, and the converter checks the body against the operator and writes it into SavedModels.
+//! `docs/templates.md` describes the language.
 //!
 //! ```
-//! use xconv_templates::{Library, Opset};
+//! use xconv_templates::{Library, Operator, Opset};
 //!
 //! let function = Library::builtin().find("quantized_conv2d_with_bias_and_relu6_fn", Opset::Tf).unwrap();
-//! assert_eq!(function.pattern().unwrap().becomes, "CONV_2D");
+//! assert_eq!(function.pattern().unwrap().becomes, Operator::Conv2D);
 //! ```
 
+mod chain;
 mod error;
 mod expand;
 mod function;
@@ -19,7 +21,9 @@ mod library;
 mod pattern;
 #[cfg(test)]
 mod tests;
+mod words;
 
+pub use chain::{Operator, Step};
 pub use error::{Error, Origin, Result};
 pub use function::{Function, Opset};
 pub use instance::{Instance, Instances};

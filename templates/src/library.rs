@@ -1,6 +1,6 @@
 //! The built-in families, and a user's folder laid over them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -20,6 +20,7 @@ macro_rules! files {
 pub struct Library {
     functions: Vec<Function>,
     positions: BTreeMap<Opset, BTreeMap<String, usize>>,
+    warnings: Vec<String>,
 }
 
 impl Library {
@@ -64,13 +65,19 @@ impl Library {
     /// The built-in families and some more templates, each a path and its text. A file replaces the built-in file of its
     /// name, and a function replaces the built-in function of its name and opset.
     pub fn with_files(files: &[(&str, &str)]) -> Result<Self> {
-        let mut library = Self { functions: Vec::new(), positions: BTreeMap::new() };
+        let mut library = Self { functions: Vec::new(), positions: BTreeMap::new(), warnings: Vec::new() };
         for (path, text) in files {
+            let before = library.functions.len();
             library.add_file(path, text, 0)?;
+            let replaced = Self::FILES.iter().find(|(name, _)| replaces_file(path, name));
+            if let Some((name, _)) = replaced.filter(|_| library.functions.len() == before) {
+                let warning = format!("{path} defines no function, so it only removes those of the built-in {name}");
+                library.warnings.push(warning);
+            }
         }
         let overriding = library.functions.len();
         for (name, text) in Self::FILES {
-            if !files.iter().any(|(path, _)| Path::new(path).ends_with(name)) {
+            if !files.iter().any(|(path, _)| replaces_file(path, name)) {
                 library.add_file(name, text, overriding)?;
             }
         }
@@ -89,6 +96,24 @@ impl Library {
         self.position(name, opset).map(|position| &self.functions[position])
     }
 
+    /// What is odd in the user's files, one sentence each.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// `function`, then every function that it calls, directly or not, each once.
+    pub fn with_callees<'l>(&'l self, function: &'l Function) -> Vec<&'l Function> {
+        let mut reached = vec![function];
+        let mut names = BTreeSet::from([function.name()]);
+        let mut visited = 0;
+        while let Some(&caller) = reached.get(visited) {
+            let new_names = caller.callees().map(|(_, name)| name).filter(|name| names.insert(name));
+            reached.extend(new_names.filter_map(|name| self.find(name, function.opset())));
+            visited += 1;
+        }
+        reached
+    }
+
     fn position(&self, name: &str, opset: Opset) -> Option<usize> {
         self.positions.get(&opset)?.get(name).copied()
     }
@@ -100,14 +125,14 @@ impl Library {
         }
         for expanded in expand(path, text)? {
             let function = Function::parse(expanded)?;
-            let (name, opset) = (function.name(), function.opset());
+            let name = function.name();
+            let opset = function.opset();
             match self.position(name, opset) {
                 Some(earlier) if earlier < overriding => {}
                 Some(earlier) => {
                     let first = self.functions[earlier].origin();
-                    return Err(function
-                        .origin()
-                        .error(format!("{name} is defined for the {opset} opset at {first} too")));
+                    let cause = format!("{name} is defined for the {opset} opset at {first} too");
+                    return Err(function.origin().error(cause));
                 }
                 None => {
                     self.positions.entry(opset).or_default().insert(name.to_owned(), self.functions.len());
@@ -122,10 +147,8 @@ impl Library {
     fn call_depth(&self, position: usize, above: usize, depths: &mut [Option<usize>]) -> Result<usize> {
         let function = &self.functions[position];
         if above + depths[position].unwrap_or(0) > MAX_CALL_DEPTH {
-            let name = function.name();
-            return Err(function
-                .origin()
-                .error(format!("{name} calls itself, or calls nest deeper than {MAX_CALL_DEPTH}")));
+            let cause = format!("{} calls itself, or calls nest deeper than {MAX_CALL_DEPTH}", function.name());
+            return Err(function.origin().error(cause));
         }
         if let Some(depth) = depths[position] {
             return Ok(depth);
@@ -140,6 +163,10 @@ impl Library {
         depths[position] = Some(depth);
         Ok(depth)
     }
+}
+
+fn replaces_file(path: &str, builtin_name: &str) -> bool {
+    Path::new(path).ends_with(builtin_name)
 }
 
 fn too_large(path: &str) -> Error {

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Origin, Result};
+use xconv_ir::op::Activation;
+
+use crate::chain::{OPERATORS, STEPS};
+use crate::words::Words;
+use crate::{Operator, Origin, Result, Step};
 
 /// The float chain that a function replaces, and the quantized operator that takes its place.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pattern {
     /// The main operator, then the steps that are fused into it.
-    pub replaces: Vec<String>,
-    /// The TFLite operator.
-    pub becomes: String,
+    pub replaces: Vec<Step>,
+    pub becomes: Operator,
     /// In the TFLite operator's order.
     pub operands: Vec<Operand>,
     pub output: Output,
@@ -52,57 +55,75 @@ pub enum Output {
     Float32,
 }
 
-const OPERANDS: [(&str, Operand); 6] = [
+const OPERANDS: Words<Operand> = Words(&[
     ("activation", Operand::Activation),
     ("per_channel", Operand::PerChannel),
     ("per_tensor", Operand::PerTensor),
     ("bias", Operand::Bias),
     ("shared", Operand::Shared),
     ("plain", Operand::Plain),
-];
-const OUTPUTS: [(&str, Output); 2] = [("int8", Output::Int8), ("float32", Output::Float32)];
-
-/// The meaning of `word` in a table of the words that an attribute allows.
-pub(crate) fn choose<T: Copy>(table: &[(&str, T)], attribute: &str, word: &str, origin: &Origin) -> Result<T> {
-    table.iter().find(|(name, _)| *name == word).map(|&(_, meaning)| meaning).ok_or_else(|| {
-        let names: Vec<&str> = table.iter().map(|&(name, _)| name).collect();
-        origin.error(format!("`{attribute}` cannot be `{word}`: it takes {}", names.join(", ")))
-    })
-}
+]);
+const OUTPUTS: Words<Output> = Words(&[("int8", Output::Int8), ("float32", Output::Float32)]);
 
 impl Pattern {
     /// Takes the pattern's attributes out of `attributes`. A helper has none of them.
     pub(crate) fn take(attributes: &mut BTreeMap<&str, &str>, origin: &Origin) -> Result<Option<Self>> {
-        let [replaces, becomes, operands, output] =
-            ["replaces", "becomes", "operands", "output"].map(|key| attributes.remove(key));
-        let (Some(replaces), Some(becomes), Some(operands), Some(output)) = (replaces, becomes, operands, output)
-        else {
-            return match replaces.or(becomes).or(operands).or(output) {
-                Some(_) => {
-                    Err(origin
-                        .error("a function states all of `replaces`, `becomes`, `operands` and `output`, or none"))
-                }
-                None => Ok(None),
-            };
+        let pattern = match ["replaces", "becomes", "operands", "output"].map(|key| attributes.remove(key)) {
+            [None, None, None, None] => return Ok(None),
+            [Some(replaces), Some(becomes), Some(operands), Some(output)] => Self {
+                replaces: STEPS.meanings("replaces", replaces, origin)?,
+                becomes: OPERATORS.meaning("becomes", becomes, origin)?,
+                operands: OPERANDS.meanings("operands", operands, origin)?,
+                output: OUTPUTS.meaning("output", output, origin)?,
+            },
+            _ => {
+                return Err(
+                    origin.error("a function states all of `replaces`, `becomes`, `operands` and `output`, or none")
+                );
+            }
         };
-        let operands = operands.split_whitespace().map(|word| choose(&OPERANDS, "operands", word, origin));
-        let pattern = Self {
-            replaces: replaces.split_whitespace().map(str::to_owned).collect(),
-            becomes: becomes.to_owned(),
-            operands: operands.collect::<Result<_>>()?,
-            output: choose(&OUTPUTS, "output", output, origin)?,
-        };
-        if pattern.replaces.is_empty() {
-            return Err(origin.error("`replaces` names no operator"));
-        }
-        if pattern.has_bias() != pattern.replaces.iter().any(|step| step == "BiasAdd") {
-            return Err(origin.error("`operands` has a bias if, and only if, `replaces` has a BiasAdd"));
-        }
+        pattern.check_chain(origin)?;
+        pattern.check_operands(origin)?;
         Ok(Some(pattern))
     }
 
     pub fn has_bias(&self) -> bool {
-        self.operands.contains(&Operand::Bias)
+        self.replaces.contains(&Step::BiasAdd)
+    }
+
+    pub fn activation(&self) -> Activation {
+        self.replaces.last().and_then(|step| step.activation()).unwrap_or_default()
+    }
+
+    /// The operator computes the whole chain.
+    fn check_chain(&self, origin: &Origin) -> Result<()> {
+        let operator = self.becomes;
+        let needs_epilogue = self.has_bias() || self.activation() != Activation::None;
+        let is_in_order = operator.chains(self.has_bias(), self.activation()).any(|chain| chain == self.replaces);
+        if is_in_order && (operator.has_epilogue() || !needs_epilogue) {
+            return Ok(());
+        }
+        let mains = alternatives(operator.main_steps().iter().map(|main| Step::spell(main)));
+        let epilogue =
+            if operator.has_epilogue() { ", then perhaps BiasAdd, then perhaps one activation" } else { " alone" };
+        let chain = Step::spell(&self.replaces);
+        Err(origin.error(format!("{operator} cannot hold the chain `{chain}`: it holds {mains}{epilogue}")))
+    }
+
+    /// The operator takes its operands as the function quantizes them.
+    fn check_operands(&self, origin: &Origin) -> Result<()> {
+        let operator = self.becomes;
+        let bias: &[Operand] = if self.has_bias() { &[Operand::Bias] } else { &[] };
+        let allowed: Vec<Vec<Operand>> = operator.operands().iter().map(|before| [before, bias].concat()).collect();
+        if allowed.contains(&self.operands) {
+            return Ok(());
+        }
+        let spell =
+            |operands: &Vec<Operand>| operands.iter().map(|&kind| OPERANDS.word(kind)).collect::<Vec<_>>().join(" ");
+        let chain = Step::spell(&self.replaces);
+        let allowed = alternatives(allowed.iter().map(spell));
+        Err(origin
+            .error(format!("for `{chain}`, {operator} takes the operands {allowed}, not `{}`", spell(&self.operands))))
     }
 
     /// The operands, a scale and a zero point for each that has them, and those of the output.
@@ -114,11 +135,19 @@ impl Pattern {
     pub(crate) fn generated_name(&self) -> String {
         let mut name = String::from("quantized");
         for (index, step) in self.replaces.iter().enumerate() {
-            name += ["_", "_with_", "_and_"][index.min(2)];
-            name += &snake_case(&step.replace("MatMul", "Matmul").replace("BiasAdd", "Bias"));
+            name += match index {
+                0 => "_",
+                1 => "_with_",
+                _ => "_and_",
+            };
+            name += &snake_case(&step.to_string().replace("MatMul", "Matmul").replace("BiasAdd", "Bias"));
         }
         name + if self.output == Output::Float32 { "_float_output_fn" } else { "_fn" }
     }
+}
+
+fn alternatives(choices: impl Iterator<Item = String>) -> String {
+    choices.map(|choice| format!("`{choice}`")).collect::<Vec<_>>().join(" or ")
 }
 
 /// A word starts at a capital, except for the `D` of `2D`.

@@ -1,4 +1,4 @@
-use crate::{Instances, Library, Operand, Opset, Output};
+use crate::{Instances, Library, Operand, Operator, Opset, Output, Step};
 
 const FAMILY: &str = r#"// Größen: a comment with ${no.key} and a "quote
 let T = tensor<*xf32>
@@ -50,10 +50,10 @@ fn line_endings_and_a_byte_order_mark_change_nothing() {
 fn names_are_generated_from_the_chain() {
     let pattern = |name| Library::builtin().find(name, Opset::Uniform).unwrap().pattern().unwrap();
     let depthwise = pattern("quantized_depthwise_conv2d_with_bias_and_relu6_fn");
-    assert_eq!(depthwise.replaces, ["DepthwiseConv2D", "BiasAdd", "Relu6"]);
+    assert_eq!(depthwise.replaces, [Step::DepthwiseConv2D, Step::BiasAdd, Step::Relu6]);
     assert_eq!(depthwise.operands, [Operand::Activation, Operand::PerChannel, Operand::Bias]);
     assert_eq!(pattern("quantized_matmul_with_reshape_and_bias_float_output_fn").output, Output::Float32);
-    assert_eq!(pattern("quantized_conv2d_transpose_with_relu_n1_to1_fn").becomes, "TRANSPOSE_CONV");
+    assert_eq!(pattern("quantized_conv2d_transpose_with_relu_n1_to1_fn").becomes, Operator::TransposeConv);
 }
 
 #[test]
@@ -71,6 +71,7 @@ fn a_file_or_a_function_replaces_its_namesake() {
     let library =
         Library::with_files(&[("some/where/gather.mlir", ""), ("x.mlir", &helper("quantize_i8", ""))]).unwrap();
     assert!(library.find("quantized_gather_fn", Opset::Tf).is_none());
+    assert!(matches!(library.warnings(), [only] if only.starts_with("some/where/gather.mlir defines no function")));
     assert_eq!(&*library.find("quantize_i8", Opset::Tf).unwrap().origin().file, "x.mlir");
     assert_eq!(&*library.find("quantize_i8", Opset::Uniform).unwrap().origin().file, "helpers_uniform.mlir");
 }
@@ -93,7 +94,7 @@ fn a_function_is_copied_for_each_set_of_call_keys() {
 
 #[test]
 fn faults_name_the_line_and_the_cause() {
-    let pattern = r#"opset = "tf", replaces = "MatMul", becomes = "X", operands = "activation", output = "int8""#;
+    let pattern = r#"opset = "tf", replaces = "MatMul", becomes = "FULLY_CONNECTED", operands = "activation per_tensor", output = "int8""#;
     let with_pattern = |from, to| helper("f", "").replace(r#"opset = "tf""#, &pattern.replace(from, to));
     let cases = [
         (FAMILY.replace("${op}", "${opp}"), ":10: no `let`, `for` or `parameters` defines the key `opp`"),
@@ -109,8 +110,27 @@ fn faults_name_the_line_and_the_cause() {
         (helper("f", "func.call @g()"), ":2: the tf opset has no function @g"),
         (helper("f", "func.call @f()"), ":1: f calls itself"),
         (helper("${name}", ""), ":1: `${name}` needs a `replaces` attribute"),
-        (with_pattern("int8", "int8"), ":1: f takes 1 arguments, but a call passes 5"),
-        (with_pattern("MatMul", "MatMul BiasAdd"), ":1: `operands` has a bias if, and only if"),
+        (with_pattern("int8", "int8"), ":1: f takes 1 arguments, but a call passes 8"),
+        (
+            with_pattern("MatMul", "MatMul BiasAdd"),
+            ":1: for `MatMul BiasAdd`, FULLY_CONNECTED takes the operands `activation per_channel bias` or",
+        ),
+        (with_pattern("per_tensor", "shared"), ":1: for `MatMul`, FULLY_CONNECTED takes the operands"),
+        (with_pattern("MatMul", "MatMul Banana"), ":1: `replaces` cannot be `Banana`: it takes Conv2D, "),
+        (with_pattern("MatMul", "Banana"), ":1: `replaces` cannot be `Banana`"),
+        (with_pattern("MatMul", ""), ":1: FULLY_CONNECTED cannot hold the chain ``"),
+        (
+            with_pattern("MatMul", "Conv2D"),
+            ":1: FULLY_CONNECTED cannot hold the chain `Conv2D`: it holds `MatMul`, then",
+        ),
+        (with_pattern("MatMul", "MatMul Reshape"), ":1: FULLY_CONNECTED cannot hold the chain"),
+        (with_pattern("MatMul", "MatMul Relu BiasAdd"), ":1: FULLY_CONNECTED cannot hold the chain"),
+        (with_pattern("MatMul", "MatMul Relu Relu6"), ":1: FULLY_CONNECTED cannot hold the chain"),
+        (with_pattern("FULLY_CONNECTED", "BANANA"), ":1: `becomes` cannot be `BANANA`"),
+        (
+            with_pattern("FULLY_CONNECTED", "BATCH_MATMUL").replace("MatMul", "BatchMatMul Relu"),
+            ":1: BATCH_MATMUL cannot hold the chain `BatchMatMul Relu`: it holds `BatchMatMul` alone",
+        ),
         (with_pattern("becomes", "become"), ":1: a function states all of"),
     ];
     for (text, expected) in cases {

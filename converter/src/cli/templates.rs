@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use xconv_templates::{Library, Step};
 
 use super::console::Console;
 use super::flags::OpsetName;
@@ -24,8 +25,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let custom = QuantizeOptions { templates: args.templates, ..Default::default() }.custom_library()?;
-    let (library, opset) = (custom.as_ref().unwrap_or_else(|| xconv_templates::Library::builtin()), args.opset.into());
+    let (custom, warnings) = QuantizeOptions { templates: args.templates, ..Default::default() }.custom_library()?;
+    warnings.iter().for_each(|warning| console.warn(warning));
+    let library = custom.as_ref().unwrap_or_else(|| Library::builtin());
+    let opset = args.opset.into();
     if let Some(name) = args.name {
         let function = library.find(name.trim_start_matches('@'), opset);
         let function = function
@@ -35,7 +38,8 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     for function in library.functions().iter().filter(|function| function.opset() == opset) {
         match function.pattern() {
             Some(pattern) => {
-                writeln!(console, "{:<76} {} -> {}", function.name(), pattern.replaces.join(" + "), pattern.becomes)?
+                let steps: Vec<String> = pattern.replaces.iter().map(Step::to_string).collect();
+                writeln!(console, "{:<76} {} -> {}", function.name(), steps.join(" + "), pattern.becomes)?
             }
             None => writeln!(console, "{}", function.name())?,
         }

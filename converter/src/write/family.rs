@@ -6,12 +6,13 @@ use xconv_ir::op::Convolution;
 use xconv_ir::{DType, Graph, Node, Op, Quantization, Tensor, Type, invalid};
 use xconv_templates::{Function, Instances, Library, Operand, Opset, Output, Pattern};
 
+use super::Program;
 use super::body::{Body, Sizes, stored_type};
 use super::levels::real_range;
 use super::plain::{padding_name, undilated};
 use super::scope::Scope;
 use crate::read::mlir::{parse_functions, spelling};
-use crate::read::source::{self, Attribute, ElementType, Id, Region};
+use crate::read::source::{self, Attribute, ElementType, Entry, Id, Module, Region};
 use crate::{Error, Result};
 
 /// The values of a template's `${call.*}` keys.
@@ -39,29 +40,44 @@ impl<'l> Families<'l> {
     /// Calls the function that stands for `node`, if there is one. A `real` result is float32.
     pub fn call(&mut self, scope: &mut Scope<'_>, node: &Node, real: bool) -> Result<Option<Id>> {
         let graph = scope.graph;
-        let Some(result) = node.outputs.first().map(|&id| &graph[id].ty).filter(|ty| is_int8(ty, false)) else {
+        if !node.outputs.first().is_some_and(|&id| is_int8(&graph[id].ty, false)) {
             return Ok(None);
-        };
+        }
         let output = if real { Output::Float32 } else { Output::Int8 };
         let function = self.chains.function(graph, node, output);
         let fitting = function.and_then(Function::pattern).filter(|pattern| fits(pattern, graph, node));
         let Some((function, pattern)) = function.zip(fitting) else { return Ok(None) };
 
         // A bias of zeros may have been left out.
-        let mut arguments: Vec<Id> = node.inputs[..pattern.operands.len()].iter().map(|&id| scope.value(id)).collect();
-        let (body, channels) = (&scope.body, result.shape.last().and_then(|size| size.fixed()));
+        let operands = node.inputs[..pattern.operands.len()].iter().map(|&id| scope.value(id)).collect();
+        self.call_with(&scope.body, function, pattern, graph, node, operands).map(Some)
+    }
+
+    /// Calls `function` in place of `node`. `arguments` holds the operands, and their scales are added here.
+    fn call_with(
+        &mut self,
+        body: &Body,
+        function: &'l Function,
+        pattern: &Pattern,
+        graph: &Graph,
+        node: &Node,
+        mut arguments: Vec<Id>,
+    ) -> Result<Id> {
+        let result = &graph[node.outputs[0]].ty;
         if let Op::Conv3D(conv) = &node.op {
             arguments[1] = undilated(body, arguments[1], conv.dilations)?;
         }
-        for (&id, kind) in node.inputs.iter().zip(&pattern.operands).filter(|(_, kind)| kind.has_scale()) {
-            let channels = channels.filter(|_| *kind == Operand::PerChannel);
-            arguments
-                .extend(graph[id].ty.quantization.iter().flat_map(|scales| scale_and_zero(body, scales, channels)));
+        let scaled_operands = node.inputs.iter().zip(&pattern.operands).filter(|(_, kind)| kind.has_scale());
+        for (&id, kind) in scaled_operands {
+            let channels = last_size(result).filter(|_| *kind == Operand::PerChannel);
+            let scales = &graph[id].ty.quantization;
+            arguments.extend(scales.iter().flat_map(|scales| scale_and_zero(body, scales, channels)));
         }
         arguments.extend(result.quantization.iter().flat_map(|scales| scale_and_zero(body, scales, None)));
         let value = self.invoke(body, function, &keys(graph, node, pattern), &arguments, stored_type(result).shape)?;
         // A trained range may stand for an activation, so a float result keeps to it too.
-        Ok(Some(real_range(result).filter(|_| real).map_or(value, |[low, high]| body.clamp(value, low, high))))
+        let range = real_range(result).filter(|_| pattern.output == Output::Float32);
+        Ok(range.map_or(value, |[low, high]| body.clamp(value, low, high)))
     }
 
     /// Calls `quantize_i8` or `dequantize_i8`.
@@ -80,11 +96,11 @@ impl<'l> Families<'l> {
         arguments: &[Id],
         shape: Option<Sizes>,
     ) -> Result<Id> {
-        let symbol = self.instances.symbol(function, keys).map_err(|cause| Error::Syntax(cause.to_string()))?;
+        let symbol = self.instances.symbol(function, keys)?;
         for instance in &self.instances.made()[self.functions.len()..] {
             self.functions.extend(parse_functions(&instance.origin.file, instance.origin.line, &instance.text)?);
         }
-        let misfit = |cause: String| Error::Syntax(format!("{}: @{} {cause}", function.origin(), function.name()));
+        let misfit = |cause: String| Error::from(function.origin().error(format!("@{} {cause}", function.name())));
         let callee = self.functions.get(&symbol).ok_or_else(|| misfit("has no body".to_owned()))?;
         let defined = || callee.arguments.iter().chain(callee.nodes.iter().flat_map(|node| &node.results));
         let element = |id: Id| Some(defined().find(|value| value.id == id)?.ty.clone()?.element);
@@ -110,13 +126,48 @@ impl<'l> Families<'l> {
     }
 }
 
+impl Program {
+    /// The call that a program would make to `function` in place of `node`, as a module without inputs. The node's
+    /// operands are constants. A function without a pattern is `quantize_i8` or `dequantize_i8`.
+    pub fn single_call(library: &Library, function: &Function, graph: &Graph, node: &Node) -> Result<Module> {
+        let mut families = Families::new(library, function.opset());
+        let body = Body::default();
+        let constants = node.inputs.iter().filter_map(|&id| graph[id].constant.clone());
+        let mut operands: Vec<Id> = constants.map(|tensor| body.constant(tensor)).collect();
+        let result = match function.pattern() {
+            Some(pattern) => {
+                operands.truncate(pattern.operands.len());
+                families.call_with(&body, function, pattern, graph, node, operands)?
+            }
+            None => {
+                let scales = node.inputs.iter().chain(&node.outputs).find_map(|&id| graph[id].ty.quantization.as_ref());
+                let scales = scales.ok_or_else(|| invalid!("{} has no scale", node.op.name()))?;
+                families.convert(&body, function.name(), operands[0], scales)?
+            }
+        };
+        let entry = Entry {
+            key: function.name().to_owned(),
+            input_names: Vec::new(),
+            output_names: vec!["result".to_owned()],
+            output_types: Vec::new(),
+            body: body.finish(vec![result]),
+        };
+        Ok(Module { entries: vec![entry], functions: families.finish(), ..Module::default() })
+    }
+}
+
+fn last_size(ty: &Type) -> Option<usize> {
+    ty.shape.last()?.fixed()
+}
+
 pub(super) fn is_int8(ty: &Type, may_be_per_axis: bool) -> bool {
     ty.dtype == DType::I8 && ty.quantization.as_ref().is_some_and(|scales| may_be_per_axis || !scales.is_per_axis())
 }
 
 /// Scalars, or vectors with an entry for each of the `channels`.
 fn scale_and_zero(body: &Body, quantization: &Quantization, channels: Option<usize>) -> [Id; 2] {
-    let (shape, count) = (channels.as_slice(), channels.unwrap_or(1));
+    let shape = channels.as_slice();
+    let count = channels.unwrap_or(1);
     let scales = quantization.scales.iter().copied().cycle().take(count).collect();
     let zeros = quantization.zero_points.iter().map(|&zero| zero as i32).cycle().take(count).collect();
     [body.constant(Tensor::new(shape, scales)), body.constant(Tensor::new(shape, zeros))]
@@ -146,11 +197,11 @@ fn keys(graph: &Graph, node: &Node, pattern: &Pattern) -> Keys {
         let padding = padding_name(conv.padding).to_owned();
         vec![("strides", list(conv.strides)), ("dilations", list(dilations)), ("padding", padding)]
     }
-    let last_size = |id: xconv_ir::ValueId| graph[id].ty.shape.last().and_then(|size| size.fixed());
-    let depth = node.inputs.first().and_then(|&id| last_size(id));
-    let weights_depth = node.inputs.get(1).and_then(|&id| last_size(id));
+    let operand_depth = |position: usize| last_size(&graph[*node.inputs.get(position)?].ty);
+    let depth = operand_depth(0);
+    let weights_depth = operand_depth(1);
     let last_axis = graph[node.outputs[0]].ty.rank().checked_sub(1);
-    let mut numbers = vec![("channels", last_size(node.outputs[0])), ("last_axis", last_axis)];
+    let mut numbers = vec![("channels", last_size(&graph[node.outputs[0]].ty)), ("last_axis", last_axis)];
     let mut keys = match &node.op {
         Op::Conv2D(conv) | Op::TransposeConv2D(conv) => {
             numbers.push(("groups", depth.zip(weights_depth).and_then(|(all, each)| all.checked_div(each))));

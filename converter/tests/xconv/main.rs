@@ -9,3 +9,4 @@ mod ordinary_files;
 mod quantization;
 mod reducers;
 mod support;
+mod templates;
