@@ -67,13 +67,18 @@ struct Staging {
 
 /// Runs the kernel that `build` makes for the site with every operand and result in its working type.
 pub(super) fn widened(site: &Site<'_>, build: impl FnOnce(&Site<'_>) -> Prepared) -> Prepared {
+    let wide = in_working_types(site);
+    staged(site, &wide, build(&wide)?)
+}
+
+fn in_working_types<'a>(site: &Site<'a>) -> Site<'a> {
     let mut wide = site.clone();
     wide.inputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
     // A comparison writes its booleans directly.
     if !matches!(site.op, Op::Compare(_)) {
         wide.outputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
     }
-    staged(site, &wide, build(&wide)?)
+    wide
 }
 
 /// Converts around `inner` wherever `wide` has another type than `site`.

@@ -130,7 +130,12 @@ pub(super) fn general(
     scratch_bytes: usize,
     run: impl Fn(Buffers<'_, '_>) -> Result<()> + Send + Sync + 'static,
 ) -> Prepared {
-    Ok(Box::new(Closure { scratch_bytes, run: Box::new(run) }))
+    /// Not generic, so that each of the many kernels adds little but its own loop to the build.
+    #[inline(never)]
+    fn boxed(scratch_bytes: usize, run: Box<Run>) -> Prepared {
+        Ok(Box::new(Closure { scratch_bytes, run }))
+    }
+    boxed(scratch_bytes, Box::new(run))
 }
 
 /// A kernel with one result, which can fail on its data.

@@ -115,7 +115,7 @@ impl<T: Pod + Send + Sync> Kernel for Broadcast<T> {
 
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
         let (width, cycles) = (self.columns.size, buffers.outputs[0].len() / 2);
-        buffers.threads.bands(cast_slice_mut(buffers.outputs[0]), width, cycles, |rows, output, scratch| {
+        buffers.threads.bands(cast_slice_mut(buffers.outputs[0]), width, cycles, &|rows, output, scratch| {
             let (left, right) = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]).split_at_mut(self.room());
             let operand =
                 |index: usize, room| Expanded { index, values: cast_slice(buffers.inputs[index]), room, held: None };

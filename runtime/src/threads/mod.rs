@@ -75,6 +75,10 @@ impl<T> Tile<'_, T> {
     }
 }
 
+// Tasks are trait objects, so that the code which shares them out is not compiled again for each kernel.
+type BandTask<'a, T> = dyn Fn(Range<usize>, &mut [T], &mut [u8]) + Sync + 'a;
+type TileTask<'a, T> = dyn Fn(Tile<'_, T>, &mut [u8]) + Sync + 'a;
+
 /// The start of a slice of which each thread takes its own part.
 struct Parts<T>(*mut T);
 
@@ -114,16 +118,10 @@ impl Threads {
 
     /// Calls `task(rows, their elements, scratch)` for bands that cover `output`: one band if the job stays on the
     /// caller, else one for each thread.
-    pub fn bands<T: Send>(
-        &mut self,
-        output: &mut [T],
-        row_len: usize,
-        cycles: usize,
-        task: impl Fn(Range<usize>, &mut [T], &mut [u8]) + Sync,
-    ) {
+    pub fn bands<T: Send>(&mut self, output: &mut [T], row_len: usize, cycles: usize, task: &BandTask<'_, T>) {
         let rows = output.len().checked_div(row_len).unwrap_or(0);
         let band = rows.div_ceil(self.sharing(cycles));
-        self.tiles(output, row_len, [band, row_len], cycles, |mut tile, scratch| {
+        self.tiles(output, row_len, [band, row_len], cycles, &|mut tile, scratch| {
             task(tile.rows(), tile.whole_rows().expect("a band is as wide as the output"), scratch);
         });
     }
@@ -136,7 +134,7 @@ impl Threads {
         row_len: usize,
         [height, width]: [usize; 2],
         cycles: usize,
-        task: impl Fn(Tile<'_, T>, &mut [u8]) + Sync,
+        task: &TileTask<'_, T>,
     ) {
         if output.is_empty() {
             return;
@@ -185,13 +183,13 @@ mod tests {
             threads.reserve(8).unwrap();
             for (rows, columns) in (1..12).flat_map(|rows| (1..12).map(move |columns| (rows, columns))) {
                 let mut output = vec![0; rows * columns];
-                threads.tiles(&mut output, columns, [3, 4], usize::MAX, |mut tile, scratch| {
+                threads.tiles(&mut output, columns, [3, 4], usize::MAX, &|mut tile, scratch| {
                     scratch[7] = 1;
                     for row in tile.rows() {
                         tile.columns().zip(tile.row(row)).for_each(|(column, cell)| *cell += row * columns + column);
                     }
                 });
-                threads.bands(&mut output, columns, usize::MAX, |rows, band, _| {
+                threads.bands(&mut output, columns, usize::MAX, &|rows, band, _| {
                     (rows.start * columns..).zip(band).for_each(|(index, cell)| *cell += index + 1);
                 });
                 assert!(output.iter().enumerate().all(|(index, &cell)| cell == 2 * index + 1));
@@ -202,7 +200,7 @@ mod tests {
     #[test]
     fn a_small_job_stays_on_the_caller() {
         let mut ran_on = [None; 64];
-        Threads::new(4).unwrap().tiles(&mut ran_on, 1, [1, 1], 100, |mut tile, _| {
+        Threads::new(4).unwrap().tiles(&mut ran_on, 1, [1, 1], 100, &|mut tile, _| {
             tile.row(tile.rows().start)[0] = Some(thread::current().id());
         });
         assert_eq!(ran_on, [Some(thread::current().id()); 64]);
@@ -212,9 +210,9 @@ mod tests {
     fn a_panic_reaches_the_caller_and_spares_the_pool() {
         let mut threads = Threads::new(2).unwrap();
         let mut output = [0; 8];
-        let failing = || threads.bands(&mut output, 1, usize::MAX, |rows, _, _| assert_eq!(rows.start, 0));
+        let failing = || threads.bands(&mut output, 1, usize::MAX, &|rows, _, _| assert_eq!(rows.start, 0));
         assert!(catch_unwind(AssertUnwindSafe(failing)).is_err());
-        threads.bands(&mut output, 1, usize::MAX, |_, band, _| band.fill(1));
+        threads.bands(&mut output, 1, usize::MAX, &|_, band, _| band.fill(1));
         assert_eq!(output, [1; 8]);
     }
 }

@@ -65,7 +65,7 @@ impl Convolution {
         let Geometry { height, width: Axis { input: given, before, .. }, channels, .. } = self.geometry;
         let before = before.min(columns);
         let copied = given.min(columns - before) * channels;
-        threads.bands(padded, columns * channels, padded.len() / 4, |rows, band, _| {
+        threads.bands(padded, columns * channels, padded.len() / 4, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(columns * channels)) {
                 let Some(y) = height.unpadded(row % lines) else {
                     line.fill(0.0);

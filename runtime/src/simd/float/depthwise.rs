@@ -150,7 +150,7 @@ impl Kernel for Depthwise {
         let Geometry { images, height, width, channels } = self.geometry;
         let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
         let (image_len, line_len) = (input.len() / images, width.output * channels);
-        threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 8, |rows, band, _| {
+        threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 8, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
                 let image = &input[row / height.output * image_len..][..image_len];
                 with_simd!(self.isa, s => self.line(s, image, row % height.output, line));

@@ -92,7 +92,7 @@ impl Kernel for Mapping {
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         const CHUNK: usize = 2048;
         let input: &[f32] = cast_slice(inputs[0]);
-        threads.bands(cast_slice_mut(outputs[0]), 1, input.len() / 2, |range, band, _| {
+        threads.bands(cast_slice_mut(outputs[0]), 1, input.len() / 2, &|range, band, _| {
             for (input, output) in input[range].chunks(CHUNK).zip(band.chunks_mut(CHUNK)) {
                 output.copy_from_slice(input);
                 self.function.apply(self.isa, output);

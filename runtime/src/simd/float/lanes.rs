@@ -6,8 +6,8 @@ use std::ptr;
 
 use bytemuck::Zeroable;
 
-use crate::simd::vector::Simd;
 use crate::simd::vector::portable::Portable;
+use crate::simd::vector::{Simd, quad};
 
 /// Each operation gives the same bits on every instruction set, NaN payloads aside.
 pub(super) trait Lanes: Simd {
@@ -84,12 +84,12 @@ impl Lanes for Portable {
 
     #[inline(always)]
     fn fma(self, a: [f32; 4], b: [f32; 4], sum: [f32; 4]) -> [f32; 4] {
-        [0, 1, 2, 3].map(|lane| a[lane].mul_add(b[lane], sum[lane]))
+        quad!(|lane| a[lane].mul_add(b[lane], sum[lane]))
     }
 
     #[inline(always)]
     fn within(self, x: [f32; 4], low: [f32; 4], high: [f32; 4]) -> [f32; 4] {
-        [0, 1, 2, 3].map(|lane| within(x[lane], (low[lane], high[lane])))
+        quad!(|lane| within(x[lane], (low[lane], high[lane])))
     }
 }
 

@@ -39,7 +39,7 @@ impl Kernel for MatMul {
         let row_step = if self.batch.transposed[0] { 1 } else { depth };
         let (column_step, step) = if self.batch.transposed[1] { (depth, 1) } else { (1, columns) };
         let cycles = output.len().saturating_mul(depth) / 12 + y.len();
-        threads.tiles(output, columns, [self.batch.rows, width], cycles, |mut tile, scratch| {
+        threads.tiles(output, columns, [self.batch.rows, width], cycles, &|mut tile, scratch| {
             let (top, left) = (tile.rows().start, tile.columns().start);
             let [values, y] = self.batch.matrices([x, y], top);
             let panels = self.panels.narrowed(tile.columns().len());

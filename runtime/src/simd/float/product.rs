@@ -81,7 +81,7 @@ impl Product {
             [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
         };
         let Reader { segments, group_step, .. } = &self.reader;
-        threads.tiles(output, row_len, shape, cycles, |mut tile, _| {
+        threads.tiles(output, row_len, shape, cycles, &|mut tile, _| {
             let starts = &mut [0; MAX_ROWS][..tile.rows().len()];
             self.reader.locate(tile.rows().start, starts);
             let rows = Rows { values, starts, segments, length: depth / segments.len(), group_step: *group_step };

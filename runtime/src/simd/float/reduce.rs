@@ -126,7 +126,7 @@ impl Kernel for Pool {
         let Geometry { images, height, width, channels } = self.geometry;
         let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
         let (image_len, line_len) = (input.len() / images, width.output * channels);
-        threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 4, |rows, band, _| {
+        threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 4, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
                 let image = &input[row / height.output * image_len..][..image_len];
                 vectorized!(self.isa, self.line(image, row % height.output, line));
@@ -152,7 +152,7 @@ impl Kernel for Fold {
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[f32] = cast_slice(inputs[0]);
         let divisor = if self.kind == Reduction::Mean { self.length as f32 } else { 1.0 };
-        threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, |rows, band, _| {
+        threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, &|rows, band, _| {
             vectorized!(
                 self.isa,
                 for (result, row) in band.iter_mut().zip(input[rows.start * self.length..].chunks(self.length)) {
@@ -192,7 +192,7 @@ impl Kernel for Softmax {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[f32] = cast_slice(inputs[0]);
-        threads.bands(cast_slice_mut(outputs[0]), self.length, 2 * input.len(), |rows, band, _| {
+        threads.bands(cast_slice_mut(outputs[0]), self.length, 2 * input.len(), &|rows, band, _| {
             for (results, row) in
                 band.chunks_mut(self.length).zip(input[rows.start * self.length..].chunks(self.length))
             {

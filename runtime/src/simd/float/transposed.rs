@@ -84,7 +84,7 @@ impl Kernel for Transposed {
         let line_len = width.input * channels;
         for (input, output) in input.chunks(input.len() / images).zip(output.chunks_mut(output.len() / images)) {
             self.product.run(threads, input, products, |_| {});
-            threads.bands(output, line_len, products.len(), |lines, band, _| {
+            threads.bands(output, line_len, products.len(), &|lines, band, _| {
                 for (y, line) in lines.zip(band.chunks_exact_mut(line_len)) {
                     super::vectorized!(self.isa, self.gather(products, y, line));
                 }

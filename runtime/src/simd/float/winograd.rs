@@ -268,7 +268,7 @@ impl<const P: usize, const R: usize> Kernel for Winograd<P, R> {
                 let count = lines.div_ceil(R) * self.across;
                 let (patches, rest) = scratch.split_at_mut(count * patch_len);
                 let products = &mut rest[..count * product_len];
-                threads.bands(patches, patch_len, patches.len() / 2, |numbers, band, _| {
+                threads.bands(patches, patch_len, patches.len() / 2, &|numbers, band, _| {
                     for (number, patch) in numbers.zip(band.chunks_exact_mut(patch_len)) {
                         let corner = [top + number / self.across * R, number % self.across * R];
                         with_simd!(self.isa, s => super::compiled!(s, self.spread(s, image, corner, patch)));
@@ -277,7 +277,7 @@ impl<const P: usize, const R: usize> Kernel for Winograd<P, R> {
                 self.product.run(threads, patches, products, |_| {});
                 let start = (index * height.output + top) * line_len;
                 let output = &mut output[start..][..lines * line_len];
-                threads.tiles(output, line_len, [R, line_len], products.len() / 2, |mut tile, _| {
+                threads.tiles(output, line_len, [R, line_len], products.len() / 2, &|mut tile, _| {
                     let first = tile.rows().start;
                     let lines = tile.whole_rows().expect("the tile is as wide as the output");
                     for (x, products) in

@@ -21,9 +21,9 @@ pub(super) struct Aligned<S: Simd, const SUBTRACTS: bool, const SQUARES: bool>([
 impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Aligned<S, SUBTRACTS, SQUARES> {
     pub fn new(Addition { left_shift, inputs: [x, y], output }: Addition) -> Self {
         Self([
-            Fixed::of(|_| x).after_shift(left_shift),
-            Fixed::of(|_| y).after_shift(left_shift),
-            Fixed::of(|_| output),
+            Fixed::uniform(x).after_shift(left_shift),
+            Fixed::uniform(y).after_shift(left_shift),
+            Fixed::uniform(output),
         ])
     }
 }
@@ -104,13 +104,13 @@ pub(super) fn operator<S: Simd>(
         _ => (x + y) / out / 255.0,
     };
     let fast = rounding == Rounding::Fast && fits(1, 0, largest);
-    let weights = |x: f64, y: f64| [x, y].map(|weight| build(|_| weight as f32));
+    let weights = |x: f64, y: f64| [x, y].map(|weight| build(&|_| weight as f32));
     let addition = Addition::new(kind, scales);
     Some(match (kind, fast) {
         (Binary::Add, false) => pairwise(s, scales, Aligned::<S, false, false>::new(addition)),
         (Binary::Sub, false) => pairwise(s, scales, Aligned::<S, true, false>::new(addition)),
         (Binary::SquaredDifference, false) => pairwise(s, scales, Aligned::<S, true, true>::new(addition)),
-        (Binary::Mul, false) => pairwise(s, scales, Product(Fixed::<S>::of(|_| product_multiplier(scales)))),
+        (Binary::Mul, false) => pairwise(s, scales, Product(Fixed::<S>::uniform(product_multiplier(scales)))),
         (Binary::Add, true) => pairwise(s, scales, Weighted::<S, false>(weights(x / out, y / out))),
         (Binary::Sub, true) => pairwise(s, scales, Weighted::<S, false>(weights(x / out, -y / out))),
         (Binary::SquaredDifference, true) => {

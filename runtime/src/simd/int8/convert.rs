@@ -15,7 +15,7 @@ struct Quantize<S: Simd> {
 }
 
 pub(super) fn quantize<S: Simd>(simd: S, out: Affine) -> Box<dyn Kernel> {
-    boxed(Quantize { simd, scale: build(|_| out.scale), clamp: super::clamp(out) })
+    boxed(Quantize { simd, scale: build(&|_| out.scale), clamp: super::clamp(out) })
 }
 
 impl<S: Simd> Quantize<S> {
@@ -38,7 +38,7 @@ impl<S: Simd> Kernel for Quantize<S> {
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
-        threads.bands(outputs[0], 1, inputs[0].len() / 8, |range, band, _| {
+        threads.bands(outputs[0], 1, inputs[0].len() / 8, &|range, band, _| {
             compiled!(self.simd, self.each(&inputs[0][4 * range.start..4 * range.end], band));
         });
         Ok(())
@@ -61,7 +61,7 @@ impl<S: Simd> Kernel for Dequantize<S> {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let (input, x): (&[i8], _) = (cast_slice(inputs[0]), self.x);
-        threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, |range, band, _| {
+        threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, &|range, band, _| {
             compiled!(
                 self.simd,
                 for (real, &stored) in band.iter_mut().zip(&input[range]) {

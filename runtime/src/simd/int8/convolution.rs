@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 
+use bytemuck::{Zeroable, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::layer::Layer;
-use super::rescale::Rescale;
+use super::rescale::Method;
 use super::tail::Tail;
-use super::tiles::{self, Panel, ROW_STEP, Rows, flip_into, panel_vectors};
+use super::tiles::{self, Panel, ROW_STEP, Requantizer, Rows, flip_into, panel_vectors};
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::{Clamp, Simd, build};
@@ -28,21 +29,21 @@ const MAX_STAGED_BYTES: usize = 1 << 28;
 const SLACK: usize = 3;
 
 /// The packed form of a [`Panel`].
-struct Packed<S: Simd, R> {
+struct Packed<S: Simd> {
     columns: Range<usize>,
     /// The first input channel of the columns' group.
     channel: usize,
     weights: Vec<S::Weights>,
-    starts: Vec<S::Vector>,
-    scales: Vec<R>,
+    biases: Vec<S::Vector>,
+    requantizer: Box<dyn Requantizer<S>>,
 }
 
-pub(super) struct Convolution<S: Simd, R> {
+pub(super) struct Convolution<S: Simd> {
     simd: S,
     geometry: Geometry,
     columns: usize,
     groups: usize,
-    panels: Vec<Packed<S, R>>,
+    panels: Vec<Packed<S>>,
     clamp: Clamp<S>,
     /// The byte that pads the staged image.
     padding: u8,
@@ -84,34 +85,45 @@ fn quads(geometry: &Geometry, depth: usize) -> Vec<(usize, Range<usize>)> {
     runs.collect()
 }
 
-impl<S: Simd, R: Rescale<S>> Packed<S, R> {
-    fn new(s: S, layer: &Layer<'_>, quads: &[(usize, Range<usize>)], columns: Range<usize>, channel: usize) -> Self {
-        let vectors: Vec<usize> = columns.clone().step_by(S::LANES).collect();
+impl<S: Simd> Packed<S> {
+    fn new(
+        s: S,
+        layer: &Layer<'_>,
+        quads: &[(usize, Range<usize>)],
+        columns: Range<usize>,
+        channel: usize,
+        method: Method,
+    ) -> Self {
+        let vectors = columns.len().div_ceil(S::LANES);
         // Spare lanes repeat the last column.
-        let column = |first: usize, lane: usize| (first + lane).min(columns.end - 1);
-        let filters: Vec<&[i8]> =
-            (0..vectors.len() * S::LANES).map(|lane| layer.filter(column(columns.start, lane))).collect();
-        let mut weights = Vec::with_capacity(quads.len() * vectors.len());
+        let column = |lane: usize| (columns.start + lane).min(columns.end - 1);
+        let filters: Vec<&[i8]> = (0..vectors * S::LANES).map(|lane| layer.filter(column(lane))).collect();
+
+        let mut weights = Vec::with_capacity(quads.len() * vectors);
+        let mut row = vec![S::Vector::zeroed(); vectors];
         for (_, taken) in quads {
-            let four = |filter: &[i8]| match filter[taken.clone()] {
-                [a, b, c, d] => [a, b, c, d],
-                ref few => std::array::from_fn(|index| few.get(index).copied().unwrap_or(0)),
-            };
-            weights.extend(filters.chunks(S::LANES).map(|filters| s.weights(build(|lane| four(filters[lane])))));
+            gather_weights(&filters, taken, cast_slice_mut(&mut row));
+            weights.extend(row.iter().map(|&bytes| s.weights(bytes)));
         }
-        let start = |column| layer.start::<S>(column, layer.filter(column).iter().copied());
-        Self {
-            starts: vectors.iter().map(|&first| build(|lane| start(column(first, lane)))).collect(),
-            scales: vectors.iter().map(|&first| R::new(&|lane| layer.factors[column(first, lane)])).collect(),
-            columns,
-            channel,
-            weights,
-        }
+        let bias = |lane: usize| layer.folded_bias::<S>(column(lane), filters[lane].iter().copied());
+        let biases = (0..vectors).map(|vector| build(&|lane| bias(vector * S::LANES + lane))).collect();
+        let requantizer = tiles::requantizer(method, vectors, &|lane| layer.factors[column(lane)]);
+        Self { columns, channel, weights, biases, requantizer }
     }
 }
 
-impl<S: Simd, R: Rescale<S>> Convolution<S, R> {
-    pub fn new(s: S, geometry: Geometry, layer: &Layer<'_>, tail: Tail) -> Option<Self> {
+/// Gives each lane the `taken` weights of its filter, and zeros after them if they are under four.
+fn gather_weights(filters: &[&[i8]], taken: &Range<usize>, lanes: &mut [[i8; 4]]) {
+    for (lane, filter) in lanes.iter_mut().zip(filters) {
+        *lane = match filter[taken.clone()] {
+            [a, b, c, d] => [a, b, c, d],
+            ref few => std::array::from_fn(|index| few.get(index).copied().unwrap_or(0)),
+        };
+    }
+}
+
+impl<S: Simd> Convolution<S> {
+    pub fn new(s: S, geometry: Geometry, layer: &Layer<'_>, method: Method, tail: Tail) -> Option<Self> {
         let geometry = geometry.tall();
         let Geometry { height, width, channels, .. } = geometry;
         let (pitch, lines) = (pitch(&geometry), band_lines(&geometry, layer));
@@ -124,7 +136,8 @@ impl<S: Simd, R: Rescale<S>> Convolution<S, R> {
         for group in 0..groups {
             let end = (group + 1) * group_columns;
             for first in (group * group_columns..end).step_by(panel_columns) {
-                panels.push(Packed::new(s, layer, &quads, first..end.min(first + panel_columns), group * depth));
+                let columns = first..end.min(first + panel_columns);
+                panels.push(Packed::new(s, layer, &quads, columns, group * depth, method));
             }
         }
         let origin =
@@ -194,12 +207,11 @@ impl<S: Simd, R: Rescale<S>> Convolution<S, R> {
                 Rows { bytes: &staged[packed.channel..], origins: &self.origins, offsets: &self.offsets, terms: None };
             let panel = Panel {
                 weights: &packed.weights,
-                starts: &packed.starts,
-                scales: &packed.scales,
+                biases: &packed.biases,
                 clamp: &self.clamp,
                 columns: packed.columns.start - columns.start..packed.columns.end - columns.start,
             };
-            tiles::multiply(self.simd, &rows, &panel, tile);
+            packed.requantizer.multiply(self.simd, &rows, &panel, tile);
         }
     }
 }
@@ -211,7 +223,7 @@ fn fill<S: Simd>(s: S, bytes: &mut [u8], value: S::Vector) {
     }
 }
 
-impl<S: Simd, R: Rescale<S>> Kernel for Convolution<S, R> {
+impl<S: Simd> Kernel for Convolution<S> {
     fn name(&self) -> &'static str {
         if self.geometry.taps() == 1 { "int8 dense" } else { "int8 convolution" }
     }
@@ -228,7 +240,7 @@ impl<S: Simd, R: Rescale<S>> Kernel for Convolution<S, R> {
         let size = self.task_size(buffers.threads.sharing(cycles));
         let (images, output_bytes) = (buffers.inputs[0].chunks(self.geometry.image_bytes()), pixels * self.columns);
         for (index, (image, output)) in images.zip(buffers.outputs[0].chunks_mut(output_bytes)).enumerate() {
-            buffers.threads.tiles(output, self.columns, size, cycles, |mut tile, staged| {
+            buffers.threads.tiles(output, self.columns, size, cycles, &|mut tile, staged| {
                 self.compute(image, &mut tile, staged);
                 self.tail.apply(&mut tile, self.columns, buffers.inputs, index * output_bytes);
             });

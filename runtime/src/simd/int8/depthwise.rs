@@ -9,9 +9,8 @@ use bytemuck::Zeroable;
 use xconv_ir::Result;
 
 use super::layer::Layer;
-use super::rescale::{Fixed, Float, Rectified, Rescale};
+use super::rescale::{Fixed, Float, Method, Rectified, Rescale};
 use super::tail::Tail;
-use crate::Rounding;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::{Axis, Geometry};
 use crate::simd::vector::{Clamp, Quad, Simd, build, quad, spread, unroll};
@@ -22,6 +21,9 @@ const TASK_PIXELS: usize = 96;
 
 /// Four taps for each of a vector's channels.
 type Taps<S> = [<S as Simd>::Weights; 4];
+
+/// The line and column of each of four taps, and their weights.
+type TapGroup<S> = ([[usize; 2]; 4], Taps<S>);
 
 pub(super) struct Depthwise {
     image: Image,
@@ -62,8 +64,8 @@ trait Block: Send + Sync {
     fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>);
 }
 
-/// The constants of a layer for one vector of channels, in [`spread`] order. Its methods stay out of line, since every
-/// kernel's copy of them would double the time that this file takes to compile.
+/// The constants of a layer for one vector of channels, in [`spread`] order. Its methods stay out of line, so that
+/// they are not compiled again for each window and rounding.
 struct Channels<'a, S> {
     simd: S,
     layer: &'a Layer<'a>,
@@ -82,20 +84,66 @@ impl<S: Simd> Channels<'_, S> {
 
     #[inline(never)]
     fn taps(&self, taps: [Option<usize>; 4]) -> Taps<S> {
-        let four = |channel| taps.map(|tap| tap.map_or(0, |tap| self.weight(tap, channel)));
-        std::array::from_fn(|part| self.simd.weights(build(|lane| four(self.at(part, lane)))))
+        let four = |channel| quad!(|index| taps[index].map_or(0, |tap| self.weight(tap, channel)));
+        let part = |part| self.simd.weights(build(&|lane| four(self.at(part, lane))));
+        quad!(|index| part(index))
     }
 
-    /// The values that sums start from if `taps` are to be added.
+    /// The folded biases of a window in which `taps` are added.
     #[inline(never)]
-    fn starts(&self, taps: &[usize]) -> Quad<S> {
-        let start = |channel| self.layer.start::<S>(channel, taps.iter().map(|&tap| self.weight(tap, channel)));
-        std::array::from_fn(|part| build(|lane| start(self.at(part, lane))))
+    fn biases(&self, taps: &[usize]) -> Quad<S> {
+        let bias = |channel| self.layer.folded_bias::<S>(channel, taps.iter().map(|&tap| self.weight(tap, channel)));
+        let part = |part| build(&|lane| bias(self.at(part, lane)));
+        quad!(|index| part(index))
+    }
+
+    /// Fills [`Sliding::weights`].
+    #[inline(never)]
+    fn window_columns(&self, columns: &mut [[Taps<S>; 2]]) {
+        let size = columns.len();
+        for (column, groups) in columns.iter_mut().enumerate() {
+            let tap = |line: usize| (line < size).then_some(line * size + column);
+            *groups = [self.taps(quad!(|line| tap(line))), self.taps(quad!(|line| tap(4 + line)))];
+        }
+    }
+
+    /// [`Sliding::biases`] and [`Sliding::opened`], for a square window.
+    #[inline(never)]
+    fn window_biases(&self, width: &Axis) -> (Vec<Quad<S>>, Vec<u8>) {
+        let size = width.taps;
+        let mut biases = Vec::new();
+        let mut opened = Vec::new();
+        let mut previous = None;
+        for output in 0..width.output {
+            let is_inside = |column: usize| width.source(output, column).is_some();
+            let inside = ((0..size).position(is_inside), (0..size).rposition(is_inside));
+            if previous.replace(inside) != Some(inside) {
+                let taps: Vec<usize> = (0..size * size).filter(|tap| is_inside(tap % size)).collect();
+                biases.push(self.biases(&taps));
+            }
+            opened.push((biases.len() - 1) as u8);
+        }
+        // The last windows are still open for some more steps.
+        opened.resize(width.output + size.div_ceil(width.stride) - 1, 0);
+        (biases, opened)
+    }
+
+    /// [`Gathering::groups`], and the biases of the whole window.
+    #[inline(never)]
+    fn tap_groups(&self, geometry: &Geometry) -> (Vec<TapGroup<S>>, Quad<S>) {
+        let all: Vec<usize> = (0..geometry.taps()).collect();
+        let place = |tap: usize| [tap / geometry.width.taps, tap % geometry.width.taps];
+        let group = |taps: &[usize]| {
+            let taps = quad!(|index| taps.get(index).copied());
+            (quad!(|index| taps[index].map_or([0, 0], place)), self.taps(taps))
+        };
+        (all.chunks(4).map(group).collect(), self.biases(&all))
     }
 
     #[inline(never)]
     fn finish<R: Rescale<S>>(&self) -> Finish<S, R> {
-        let scales = std::array::from_fn(|part| R::new(&|lane| self.layer.factors[self.at(part, lane)]));
+        let part = |part| R::new(&|lane| self.layer.factors[self.at(part, lane)]);
+        let scales = quad!(|index| part(index));
         Finish { scales, clamp: super::clamp(self.layer.output), first: self.range.start, count: self.range.len() }
     }
 }
@@ -128,9 +176,9 @@ struct Sliding<S: Simd, R, const SIZE: usize, const STRIDE: usize> {
     simd: S,
     /// For each column of the window, its first four lines and the rest.
     weights: [[Taps<S>; 2]; SIZE],
-    /// Columns of padding are skipped, so windows at the sides start from other values.
-    starts: Vec<Quad<S>>,
-    /// For each step, the index in `starts` of the window that it opens.
+    /// Columns of padding are skipped, so windows at the sides have other folded biases.
+    biases: Vec<Quad<S>>,
+    /// For each step, the index in `biases` of the window that it opens.
     opened: Vec<u8>,
     finish: Finish<S, R>,
 }
@@ -139,20 +187,12 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
     /// How many windows one input column can lie in.
     const OPEN: usize = SIZE.div_ceil(STRIDE);
 
+    #[inline(never)]
     fn new(channels: &Channels<'_, S>, width: &Axis) -> Self {
-        let taps =
-            |column: usize, top: usize| std::array::from_fn(|i| (top + i < SIZE).then(|| (top + i) * SIZE + column));
-        let (mut starts, mut opened, mut previous) = (Vec::new(), Vec::new(), None);
-        for output in 0..width.output {
-            let inside: [bool; SIZE] = std::array::from_fn(|column| width.source(output, column).is_some());
-            if previous.replace(inside) != Some(inside) {
-                starts.push(channels.starts(&(0..SIZE * SIZE).filter(|tap| inside[tap % SIZE]).collect::<Vec<_>>()));
-            }
-            opened.push((starts.len() - 1) as u8);
-        }
-        opened.resize(width.output + Self::OPEN - 1, 0);
-        let weights = std::array::from_fn(|column| [0, 4].map(|top| channels.taps(taps(column, top))));
-        Self { simd: channels.simd, weights, starts, opened, finish: channels.finish() }
+        let mut weights = [[Taps::<S>::zeroed(); 2]; SIZE];
+        channels.window_columns(&mut weights);
+        let (biases, opened) = channels.window_biases(width);
+        Self { simd: channels.simd, weights, biases, opened, finish: channels.finish() }
     }
 
     /// Adds the column at `offset` to the open windows. It is the tap `PHASE` of the newest.
@@ -181,7 +221,8 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
     #[inline(always)]
     fn slide(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
         // Local copies, which no store to the output can be suspected of changing.
-        let (s, weights, finish, starts) = (self.simd, self.weights, self.finish, &self.starts[..]);
+        let Self { simd: s, weights, finish, .. } = *self;
+        let biases = &self.biases[..];
         let Geometry { width, channels, .. } = image.geometry;
         for (row, place) in image.places(output.rows()) {
             let mut lines = [&[][..]; SIZE];
@@ -194,11 +235,13 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
                 for age in (1..Self::OPEN).rev() {
                     sums[age] = sums[age - 1];
                 }
-                sums[0] = starts[usize::from(opened)];
+                sums[0] = biases[usize::from(opened)];
                 if let Some(column) = width.unpadded(step * STRIDE) {
                     Self::add::<0>(s, &mut sums, &lines, column * channels, &weights);
                 }
-                if let Some(column) = width.unpadded(step * STRIDE + 1).filter(|_| STRIDE == 2) {
+                if const { STRIDE == 2 }
+                    && let Some(column) = width.unpadded(step * STRIDE + 1)
+                {
                     Self::add::<1>(s, &mut sums, &lines, column * channels, &weights);
                 }
                 if let Some(done) = step.checked_sub(Self::OPEN - 1) {
@@ -221,22 +264,15 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Block for S
 /// Any window: its taps are fetched four at a time for each pixel.
 struct Gathering<S: Simd, R> {
     simd: S,
-    /// The line and column of each of four taps, and their weights.
-    groups: Vec<([[usize; 2]; 4], Taps<S>)>,
-    starts: Quad<S>,
+    groups: Vec<TapGroup<S>>,
+    biases: Quad<S>,
     finish: Finish<S, R>,
 }
 
 impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
     fn new(channels: &Channels<'_, S>, geometry: &Geometry) -> Self {
-        let all: Vec<usize> = (0..geometry.taps()).collect();
-        let group = |taps: &[usize]| {
-            let taps: [_; 4] = std::array::from_fn(|index| taps.get(index).copied());
-            let place = |tap: usize| [tap / geometry.width.taps, tap % geometry.width.taps];
-            (taps.map(|tap| tap.map_or([0, 0], place)), channels.taps(taps))
-        };
-        let groups = all.chunks(4).map(group).collect();
-        Self { simd: channels.simd, groups, starts: channels.starts(&all), finish: channels.finish() }
+        let (groups, biases) = channels.tap_groups(geometry);
+        Self { simd: channels.simd, groups, biases, finish: channels.finish() }
     }
 
     #[inline(always)]
@@ -244,7 +280,7 @@ impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
         let (s, Geometry { width, channels, .. }) = (self.simd, image.geometry);
         for (row, place) in image.places(output.rows()) {
             for x in 0..width.output {
-                let mut sums = self.starts;
+                let mut sums = self.biases;
                 for (taps, weights) in &self.groups {
                     let pixels = quad!(|index| {
                         let [line, column] = taps[index];
@@ -271,14 +307,15 @@ impl<S: Simd, R: Rescale<S>> Block for Gathering<S, R> {
     }
 }
 
-fn block<S: Simd>(s: S, geometry: &Geometry, layer: &Layer<'_>, first: usize, rounding: Rounding) -> Box<dyn Block> {
+fn block<S: Simd>(s: S, geometry: &Geometry, layer: &Layer<'_>, first: usize, method: Method) -> Box<dyn Block> {
     // The last vector overlaps its neighbour rather than be partial.
     let first = first.min(geometry.channels.saturating_sub(S::BYTES));
     let channels = Channels { simd: s, layer, range: first..geometry.channels.min(first + S::BYTES) };
-    match rounding {
-        Rounding::Reference if layer.is_rectified() => shaped::<S, Rectified<S>>(&channels, geometry),
-        Rounding::Reference => shaped::<S, Fixed<S>>(&channels, geometry),
-        Rounding::Fast => shaped::<S, Float<S>>(&channels, geometry),
+    match method {
+        Method::Rectified => shaped::<S, Rectified<S>>(&channels, geometry),
+        Method::Fixed => shaped::<S, Fixed<S>>(&channels, geometry),
+        Method::Float => shaped::<S, Float<S>>(&channels, geometry),
+        Method::Double => unreachable!("only dense layers round in f64"),
     }
 }
 
@@ -295,12 +332,12 @@ fn shaped<S: Simd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometr
 
 impl Depthwise {
     /// For one output channel for each input channel.
-    pub fn new<S: Simd>(s: S, geometry: Geometry, layer: &Layer<'_>, rounding: Rounding, tail: Tail) -> Self {
+    pub fn new<S: Simd>(s: S, geometry: Geometry, layer: &Layer<'_>, method: Method, tail: Tail) -> Self {
         let blocks = (0..geometry.channels).step_by(S::BYTES).map(|first| {
             if geometry.channels - first <= S::Half::BYTES {
-                block(s.half(), &geometry, layer, first, rounding)
+                block(s.half(), &geometry, layer, first, method)
             } else {
-                block(s, &geometry, layer, first, rounding)
+                block(s, &geometry, layer, first, method)
             }
         });
         Self {
@@ -327,7 +364,7 @@ impl Kernel for Depthwise {
             line_bytes,
             [lines.div_ceil(tasks), line_bytes],
             cycles,
-            |mut tile, _| {
+            &|mut tile, _| {
                 self.blocks.iter().for_each(|block| block.run(&self.image, buffers.inputs[0], &mut tile));
                 self.tail.apply(&mut tile, line_bytes, buffers.inputs, 0);
             },

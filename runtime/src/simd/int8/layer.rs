@@ -49,8 +49,9 @@ impl<'a> Layer<'a> {
         &self.weights[column * depth..][..depth]
     }
 
-    /// What a column's sum starts from, so that `weights` may be multiplied by flipped activations as they are.
-    pub fn start<S: Simd>(&self, column: usize, weights: impl Iterator<Item = i8>) -> i32 {
+    /// A column's bias with the input's zero point folded in, so that `weights` may multiply flipped activations as
+    /// they are.
+    pub fn folded_bias<S: Simd>(&self, column: usize, weights: impl Iterator<Item = i8>) -> i32 {
         let total = weights.fold(0, |total: i32, weight| total.wrapping_add(weight.into()));
         let bias = self.bias.get(column).copied().unwrap_or(0);
         bias.wrapping_sub(total.wrapping_mul(i32::from(self.input_zero_point) + S::FLIP))

@@ -9,8 +9,8 @@ use bytemuck::{Zeroable, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::pool::row_sum;
-use super::rescale::{Rescale, fits};
-use super::tiles::{self, Panel, Rows, flip_into, panel_vectors};
+use super::rescale::{Method, fits};
+use super::tiles::{self, Panel, Requantizer, Rows, flip_into, panel_vectors};
 use crate::aligned::ALIGNMENT;
 use crate::kernel::{Buffers, Kernel};
 use crate::reference::quantized::Affine;
@@ -18,25 +18,25 @@ use crate::simd::batch::Batch;
 use crate::simd::vector::{Clamp, MAX_BYTES, Simd, compiled};
 use crate::threads::Tile;
 
-pub(super) struct MatMul<S: Simd, R> {
+pub(super) struct MatMul<S: Simd> {
     simd: S,
     batch: Batch,
     zero_points: [i32; 2],
-    scales: [R; 4],
+    requantizer: Box<dyn Requantizer<S>>,
     clamp: Clamp<S>,
     origins: Vec<u32>,
     offsets: Vec<u32>,
 }
 
-impl<S: Simd, R: Rescale<S>> MatMul<S, R> {
-    pub fn new(simd: S, batch: Batch, [x, y, out]: [Affine; 3], factor: f64) -> Option<Self> {
+impl<S: Simd> MatMul<S> {
+    pub fn new(simd: S, batch: Batch, [x, y, out]: [Affine; 3], factor: f64, method: Method) -> Option<Self> {
         let Batch { rows, depth, .. } = batch;
         let bytes = u32::try_from(rows * depth + 4).ok().filter(|_| fits(depth, 0, factor))? - 4;
         Some(Self {
             simd,
             batch,
             zero_points: [x.zero_point, y.zero_point],
-            scales: [R::new(&|_| factor); 4],
+            requantizer: tiles::requantizer(method, panel_vectors::<S>(), &|_| factor),
             clamp: super::clamp(out),
             origins: (0..bytes).step_by(depth).collect(),
             offsets: (0..depth as u32).step_by(4).collect(),
@@ -44,7 +44,7 @@ impl<S: Simd, R: Rescale<S>> MatMul<S, R> {
     }
 
     /// The scratch bytes of the left side, its terms and a panel.
-    fn rooms(&self) -> [usize; 3] {
+    fn scratch_parts(&self) -> [usize; 3] {
         let Batch { rows, depth, .. } = self.batch;
         let panel = self.offsets.len() * panel_vectors::<S>() * size_of::<S::Weights>();
         [rows * depth + 3, rows * size_of::<i32>(), panel].map(|bytes| bytes.next_multiple_of(ALIGNMENT))
@@ -97,9 +97,9 @@ impl<S: Simd, R: Rescale<S>> MatMul<S, R> {
     }
 
     #[inline(always)]
-    fn pack(&self, y: &[u8], columns: &Range<usize>, weights: &mut [S::Weights], starts: &mut [S::Vector]) {
-        let (s, vectors) = (self.simd, starts.len());
-        for (vector, start) in starts.iter_mut().enumerate() {
+    fn pack(&self, y: &[u8], columns: &Range<usize>, weights: &mut [S::Weights], biases: &mut [S::Vector]) {
+        let (s, vectors) = (self.simd, biases.len());
+        for (vector, bias) in biases.iter_mut().enumerate() {
             let first = columns.start + vector * S::LANES;
             let mut sums = S::Vector::zeroed();
             for (index, &top) in self.offsets.iter().enumerate() {
@@ -107,40 +107,36 @@ impl<S: Simd, R: Rescale<S>> MatMul<S, R> {
                 sums = s.dot(sums, s.splat(i32::from_ne_bytes([1; 4])), packed);
                 weights[index * vectors + vector] = packed;
             }
-            *start = s.mul(sums, s.splat(-self.zero_points[0] - S::FLIP));
+            *bias = s.mul(sums, s.splat(-self.zero_points[0] - S::FLIP));
         }
     }
 
     fn compute(&self, [x, y]: [&[u8]; 2], tile: &mut Tile<'_, u8>, scratch: &mut [u8]) {
-        let rooms = self.rooms();
-        let (staged, rest) = scratch.split_at_mut(rooms[0]);
-        let (terms, weights) = rest[..rooms[1] + rooms[2]].split_at_mut(rooms[1]);
+        let [staged_bytes, terms_bytes, panel_bytes] = self.scratch_parts();
+        let (staged, rest) = scratch.split_at_mut(staged_bytes);
+        let (terms, weights) = rest[..terms_bytes + panel_bytes].split_at_mut(terms_bytes);
         let (terms, weights) = (cast_slice_mut(terms), cast_slice_mut(weights));
         compiled!(self.simd, self.stage(x, staged, terms));
         let rows = Rows { bytes: staged, origins: &self.origins, offsets: &self.offsets, terms: Some(terms) };
         let (all, width) = (tile.columns(), panel_vectors::<S>() * S::LANES);
         for first in all.clone().step_by(width) {
             let columns = first..all.end.min(first + width);
-            let starts = &mut [S::Vector::zeroed(); 4][..columns.len().div_ceil(S::LANES)];
-            compiled!(self.simd, self.pack(y, &columns, weights, starts));
+            let biases = &mut [S::Vector::zeroed(); 4][..columns.len().div_ceil(S::LANES)];
+            compiled!(self.simd, self.pack(y, &columns, weights, biases));
             let columns = columns.start - all.start..columns.end - all.start;
-            tiles::multiply(
-                self.simd,
-                &rows,
-                &Panel { weights, starts, scales: &self.scales, clamp: &self.clamp, columns },
-                tile,
-            );
+            let panel = Panel { weights, biases, clamp: &self.clamp, columns };
+            self.requantizer.multiply(self.simd, &rows, &panel, tile);
         }
     }
 }
 
-impl<S: Simd, R: Rescale<S>> Kernel for MatMul<S, R> {
+impl<S: Simd> Kernel for MatMul<S> {
     fn name(&self) -> &'static str {
         "int8 batch product"
     }
 
     fn thread_scratch_bytes(&self) -> usize {
-        self.rooms().iter().sum()
+        self.scratch_parts().iter().sum()
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
@@ -148,7 +144,7 @@ impl<S: Simd, R: Rescale<S>> Kernel for MatMul<S, R> {
         let cycles = outputs[0].len().saturating_mul(depth + 16) / 64 + inputs[1].len();
         let across = threads.sharing(cycles).div_ceil(outputs[0].len() / (rows * columns));
         let width = columns.div_ceil(across).next_multiple_of(panel_vectors::<S>() * S::LANES);
-        threads.tiles(outputs[0], columns, [rows, width], cycles, |mut tile, scratch| {
+        threads.tiles(outputs[0], columns, [rows, width], cycles, &|mut tile, scratch| {
             self.compute(self.batch.matrices([inputs[0], inputs[1]], tile.rows().start), &mut tile, scratch);
         });
         Ok(())

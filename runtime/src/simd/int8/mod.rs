@@ -21,7 +21,7 @@ use self::depthwise::Depthwise;
 use self::layer::Layer;
 use self::matmul::MatMul;
 use self::pool::{Pool, RowSums};
-use self::rescale::{Double, Fixed, Float, Rectified};
+use self::rescale::Method;
 use self::softmax::Softmax;
 pub(super) use self::tail::Table;
 use self::tail::Tail;
@@ -67,11 +67,13 @@ fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, optio
         Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(s, call, shapes, fusion, options),
         Op::BatchMatMul { transpose_x, transpose_y, .. } => {
             let batch = Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?;
-            let (scales, factor) = ([x, affine(call.inputs[1].ty)?, out], Requantization::new(call).ok()?.factors[0]);
-            match options.rounding {
-                Rounding::Reference => MatMul::<S, Fixed<S>>::new(s, batch, scales, factor).map(boxed),
-                Rounding::Fast => MatMul::<S, Float<S>>::new(s, batch, scales, factor).map(boxed),
-            }
+            let scales = [x, affine(call.inputs[1].ty)?, out];
+            let factor = Requantization::new(call).ok()?.factors[0];
+            let method = match options.rounding {
+                Rounding::Reference => Method::Fixed,
+                Rounding::Fast => Method::Float,
+            };
+            MatMul::new(s, batch, scales, factor, method).map(boxed)
         }
         Op::Binary(kind, activation) => {
             let scales = [x, affine(call.inputs[1].ty)?, out.within(activation.bounds())];
@@ -97,7 +99,8 @@ fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, optio
 }
 
 fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
-    let (geometry, rounding) = (shapes.layer(call.op, fusion.border)?.0, options.rounding);
+    let (geometry, _) = shapes.layer(call.op, fusion.border)?;
+    let rounding = options.rounding;
     let table = match &fusion.map {
         Some(Map::Table(entries)) => Some(Table { isa: options.isa, entries: **entries }),
         Some(Map::Function(_)) => return None,
@@ -110,17 +113,21 @@ fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, option
         }
         None => None,
     };
-    let (tail, mut layer, reordered) = (Tail { table, residual }, Layer::new(call)?, std::cell::OnceCell::new());
+    let tail = Tail { table, residual };
+    let mut layer = Layer::new(call)?;
+    let method = match (rounding, call.op) {
+        (Rounding::Fast, _) => Method::Float,
+        (Rounding::Reference, Op::FullyConnected { .. }) => Method::Double,
+        (Rounding::Reference, _) if layer.is_rectified() => Method::Rectified,
+        (Rounding::Reference, _) => Method::Fixed,
+    };
+    let reordered;
     if let Op::DepthwiseConv2D(_) = call.op {
         if layer.columns() == geometry.channels {
-            return Some(boxed(Depthwise::new(s, geometry, &layer, rounding, tail)));
+            return Some(boxed(Depthwise::new(s, geometry, &layer, method, tail)));
         }
-        layer.weights = reordered.get_or_init(|| outputs_first(layer.weights, layer.columns()));
+        reordered = outputs_first(layer.weights, layer.columns());
+        layer.weights = &reordered;
     }
-    match (rounding, call.op) {
-        (Rounding::Fast, _) => Convolution::<S, Float<S>>::new(s, geometry, &layer, tail).map(boxed),
-        (_, Op::FullyConnected { .. }) => Convolution::<S, Double<S>>::new(s, geometry, &layer, tail).map(boxed),
-        _ if layer.is_rectified() => Convolution::<S, Rectified<S>>::new(s, geometry, &layer, tail).map(boxed),
-        _ => Convolution::<S, Fixed<S>>::new(s, geometry, &layer, tail).map(boxed),
-    }
+    Convolution::new(s, geometry, &layer, method, tail).map(boxed)
 }

@@ -42,7 +42,7 @@ impl<S: Simd> Pool<S> {
     }
 
     pub fn sum(simd: S, geometry: Geometry, [x, out]: [Affine; 2], divisor: usize) -> Self {
-        let rescale = Fixed::of(|_| reduce::multiplier(x, out, divisor));
+        let rescale = Fixed::uniform(reduce::multiplier(x, out, divisor));
         Self {
             simd,
             geometry,
@@ -128,7 +128,7 @@ impl<S: Simd> Kernel for Pool<S> {
         let Geometry { height, width, channels, .. } = self.geometry;
         let (line_bytes, cycles) =
             (width.output * channels, outputs[0].len().saturating_mul(self.geometry.taps()) / 16);
-        threads.bands(outputs[0], line_bytes, cycles, |rows, band, _| {
+        threads.bands(outputs[0], line_bytes, cycles, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_bytes)) {
                 let image = &inputs[0][row / height.output * self.geometry.image_bytes()..];
                 compiled!(self.simd, self.line(image, row % height.output, line));
@@ -169,7 +169,7 @@ impl<S: Simd> Kernel for RowSums<S> {
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
-        threads.bands(outputs[0], 1, inputs[0].len() / 16, |rows, band, _| {
+        threads.bands(outputs[0], 1, inputs[0].len() / 16, &|rows, band, _| {
             compiled!(
                 self.simd,
                 for (result, row) in band.iter_mut().zip(inputs[0][rows.start * self.length..].chunks(self.length)) {

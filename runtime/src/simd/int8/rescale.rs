@@ -9,6 +9,15 @@ pub(super) trait Rescale<S: Simd>: Copy + Send + Sync + 'static {
     fn apply(&self, s: S, sums: S::Vector) -> S::Vector;
 }
 
+/// Names a [`Rescale`].
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Method {
+    Fixed,
+    Rectified,
+    Float,
+    Double,
+}
+
 /// Whether `bias` and any `terms` products of bytes still fit a lane once they are rescaled.
 pub(super) fn fits(terms: usize, bias: i32, factor: f64) -> bool {
     let largest = (terms as f64 * 255.0 * 255.0 + f64::from(bias).abs()).min(2f64.powi(31));
@@ -30,27 +39,32 @@ pub(super) struct Fixed<S: Simd> {
 }
 
 impl<S: Simd> Fixed<S> {
-    pub fn of(each: impl Fn(usize) -> Multiplier) -> Self {
+    /// The same multiplier in every lane.
+    pub fn uniform(multiplier: Multiplier) -> Self {
+        Self::of(&|_| multiplier)
+    }
+
+    fn of(each: &dyn Fn(usize) -> Multiplier) -> Self {
         let each = |lane| shiftable(each(lane));
         let right = |lane| -each(lane).shift.min(0);
         Self {
-            left: build(|lane| each(lane).shift.max(0) % 32),
-            multiplier: build(|lane| each(lane).multiplier),
-            right: build(right),
-            half: build(|lane| 1u32 << right(lane) >> 1),
+            left: build(&|lane| each(lane).shift.max(0) % 32),
+            multiplier: build(&|lane| each(lane).multiplier),
+            right: build(&right),
+            half: build(&|lane| 1u32 << right(lane) >> 1),
         }
     }
 
     /// For factors under one, on values that gain `bits` first.
     pub fn after_shift(self, bits: i32) -> Self {
-        Self { left: build(|_| bits), ..self }
+        Self { left: build(&|_| bits), ..self }
     }
 }
 
 impl<S: Simd> Rescale<S> for Fixed<S> {
     fn new(factor: &dyn Fn(usize) -> f64) -> Self {
         let multipliers: Vec<Multiplier> = (0..S::LANES).map(|lane| Multiplier::new(factor(lane))).collect();
-        Self::of(|lane| multipliers[lane])
+        Self::of(&|lane| multipliers[lane])
     }
 
     #[inline(always)]
@@ -74,9 +88,9 @@ impl<S: Simd> Rescale<S> for Rectified<S> {
         // `mul_upper` shifts by one bit. A factor under 1/4 has at least one more to go, unless it is zero.
         let right = |lane: usize| (-multipliers[lane].shift - 1).max(1);
         Self {
-            multiplier: build(|lane| multipliers[lane].multiplier),
-            right: build(right),
-            half: build(|lane| 1 << (right(lane) - 1)),
+            multiplier: build(&|lane| multipliers[lane].multiplier),
+            right: build(&right),
+            half: build(&|lane| 1 << (right(lane) - 1)),
         }
     }
 
@@ -92,7 +106,7 @@ pub(super) struct Float<S: Simd>(S::Floats);
 
 impl<S: Simd> Rescale<S> for Float<S> {
     fn new(factor: &dyn Fn(usize) -> f64) -> Self {
-        Self(build(|lane| factor(lane) as f32))
+        Self(build(&|lane| factor(lane) as f32))
     }
 
     #[inline(always)]

@@ -51,7 +51,7 @@ impl<S: Simd> Kernel for Softmax<S> {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[i8] = cast_slice(inputs[0]);
-        threads.bands(outputs[0], self.length, 2 * input.len(), |rows, band, scratch| {
+        threads.bands(outputs[0], self.length, 2 * input.len(), &|rows, band, scratch| {
             let scratch = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]);
             for (results, row) in
                 band.chunks_mut(self.length).zip(input[rows.start * self.length..].chunks(self.length))

@@ -28,7 +28,7 @@ impl Kernel for Table {
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
         const CHUNK: usize = 4096;
         let input = buffers.inputs[0];
-        buffers.threads.bands(buffers.outputs[0], 1, input.len() / 8, |range, output, _| {
+        buffers.threads.bands(buffers.outputs[0], 1, input.len() / 8, &|range, output, _| {
             for (input, output) in input[range].chunks(CHUNK).zip(output.chunks_mut(CHUNK)) {
                 output.copy_from_slice(input);
                 self.apply(output);

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use bytemuck::{Zeroable, pod_read_unaligned};
 
-use super::rescale::Rescale;
+use super::rescale::{Double, Fixed, Float, Method, Rectified, Rescale};
 use crate::simd::vector::{Clamp, Simd, quad, unroll};
 use crate::threads::Tile;
 
@@ -32,52 +32,76 @@ pub(super) struct Rows<'a> {
 }
 
 /// Adjacent columns of the right operand, and what becomes of their sums.
-pub(super) struct Panel<'a, S: Simd, R> {
+pub(super) struct Panel<'a, S: Simd> {
     /// For each offset of the rows, one entry for each vector of columns.
     pub weights: &'a [S::Weights],
-    /// For each vector of columns, the values that its sums start from.
-    pub starts: &'a [S::Vector],
-    pub scales: &'a [R],
+    /// For each vector of columns, the [folded bias](super::layer::Layer::folded_bias) that its sums start from.
+    pub biases: &'a [S::Vector],
     pub clamp: &'a Clamp<S>,
     /// Counted from the left of the output tile.
     pub columns: Range<usize>,
 }
 
-/// Writes the panel's columns in every row of `output`.
-pub(super) fn multiply<S: Simd, R: Rescale<S>>(
-    s: S,
-    rows: &Rows<'_>,
-    panel: &Panel<'_, S, R>,
-    output: &mut Tile<'_, u8>,
-) {
-    match panel.starts.len() {
-        1 => sweep::<S, R, 1>(s, rows, panel, output),
-        2 => sweep::<S, R, 2>(s, rows, panel, output),
-        3 if const { panel_vectors::<S>() >= 3 } => sweep::<S, R, 3>(s, rows, panel, output),
-        4 if const { panel_vectors::<S>() >= 4 } => sweep::<S, R, 4>(s, rows, panel, output),
-        vectors => unreachable!("no panel has {vectors} vectors"),
+/// The factors of a panel's columns. Only the loops behind it are compiled once for each [`Method`].
+pub(super) trait Requantizer<S: Simd>: Send + Sync {
+    /// Writes the panel's columns in every row of `output`.
+    fn multiply(&self, s: S, rows: &Rows<'_>, panel: &Panel<'_, S>, output: &mut Tile<'_, u8>);
+}
+
+/// `factor` is that of each lane, counted through all the `vectors`.
+pub(super) fn requantizer<S: Simd>(
+    method: Method,
+    vectors: usize,
+    factor: &dyn Fn(usize) -> f64,
+) -> Box<dyn Requantizer<S>> {
+    fn with<S: Simd, R: Rescale<S>>(vectors: usize, factor: &dyn Fn(usize) -> f64) -> Box<dyn Requantizer<S>> {
+        let mut scales = Vec::with_capacity(vectors);
+        for vector in 0..vectors {
+            scales.push(R::new(&|lane| factor(vector * S::LANES + lane)));
+        }
+        Box::new(scales)
+    }
+    match method {
+        Method::Fixed => with::<S, Fixed<S>>(vectors, factor),
+        Method::Rectified => with::<S, Rectified<S>>(vectors, factor),
+        Method::Float => with::<S, Float<S>>(vectors, factor),
+        Method::Double => with::<S, Double<S>>(vectors, factor),
+    }
+}
+
+impl<S: Simd, R: Rescale<S>> Requantizer<S> for Vec<R> {
+    fn multiply(&self, s: S, rows: &Rows<'_>, panel: &Panel<'_, S>, output: &mut Tile<'_, u8>) {
+        match panel.biases.len() {
+            1 => sweep::<S, R, 1>(s, rows, panel, self, output),
+            2 => sweep::<S, R, 2>(s, rows, panel, self, output),
+            3 if const { panel_vectors::<S>() >= 3 } => sweep::<S, R, 3>(s, rows, panel, self, output),
+            4 if const { panel_vectors::<S>() >= 4 } => sweep::<S, R, 4>(s, rows, panel, self, output),
+            vectors => unreachable!("no panel has {vectors} vectors"),
+        }
     }
 }
 
 fn sweep<S: Simd, R: Rescale<S>, const VECTORS: usize>(
     s: S,
     rows: &Rows<'_>,
-    panel: &Panel<'_, S, R>,
+    panel: &Panel<'_, S>,
+    scales: &[R],
     output: &mut Tile<'_, u8>,
 ) {
     let mut done = 0;
     if const { S::REGISTERS >= 32 } {
-        done = tiles::<S, R, ROW_STEP, VECTORS>(s, rows, panel, output, done);
+        done = tiles::<S, R, ROW_STEP, VECTORS>(s, rows, panel, scales, output, done);
     }
-    done = tiles::<S, R, 3, VECTORS>(s, rows, panel, output, done);
-    tiles::<S, R, 1, VECTORS>(s, rows, panel, output, done);
+    done = tiles::<S, R, 3, VECTORS>(s, rows, panel, scales, output, done);
+    tiles::<S, R, 1, VECTORS>(s, rows, panel, scales, output, done);
 }
 
 /// Computes as many whole tiles as fit from the row `first` on, and returns the row after them.
 fn tiles<S: Simd, R: Rescale<S>, const ROWS: usize, const VECTORS: usize>(
     s: S,
     rows: &Rows<'_>,
-    panel: &Panel<'_, S, R>,
+    panel: &Panel<'_, S>,
+    scales: &[R],
     output: &mut Tile<'_, u8>,
     first: usize,
 ) -> usize {
@@ -89,11 +113,13 @@ fn tiles<S: Simd, R: Rescale<S>, const ROWS: usize, const VECTORS: usize>(
         #[inline(always)]
         move || {
             let (rows, columns) = (*rows, panel.columns.clone());
-            let (starts, scales, clamp) = (&panel.starts[..VECTORS], &panel.scales[..VECTORS], panel.clamp);
+            let biases = &panel.biases[..VECTORS];
+            let scales = &scales[..VECTORS];
+            let clamp = panel.clamp;
             let weights = panel.weights.as_chunks::<VECTORS>().0;
             let mut at = first;
             while count - at >= ROWS {
-                let sums = accumulate::<S, ROWS, VECTORS>(s, &rows, at, weights, starts);
+                let sums = accumulate::<S, ROWS, VECTORS>(s, &rows, at, weights, biases);
                 unroll!(for row in 0..ROWS {
                     let scaled = quad!(|part| scales[part % VECTORS].apply(s, sums[row][part % VECTORS]));
                     s.store(&mut output.row(top + at + row)[columns.clone()], s.unspread(s.narrow(scaled, clamp)));
@@ -111,7 +137,7 @@ fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     rows: &Rows<'_>,
     first: usize,
     weights: &[[S::Weights; VECTORS]],
-    starts: &[S::Vector],
+    biases: &[S::Vector],
 ) -> [[S::Vector; VECTORS]; ROWS] {
     // Rows of one length share one bounds check in the loop.
     let length = rows.offsets.last().map_or(0, |&last| last as usize + 4);
@@ -120,7 +146,7 @@ fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     let mut sums = [[S::Vector::zeroed(); VECTORS]; ROWS];
     unroll!(for row in 0..ROWS {
         activations[row] = &rows.bytes[origins[row] as usize..origins[row] as usize + length];
-        sums[row].copy_from_slice(starts);
+        sums[row].copy_from_slice(biases);
     });
     if let Some(terms) = rows.terms {
         unroll!(for row in 0..ROWS {

@@ -35,7 +35,7 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
             let operator = match kind {
                 Binary::Add => pairwise(s, scales, Aligned::<S, false, false>::new(addition)),
                 Binary::Sub => pairwise(s, scales, Aligned::<S, true, false>::new(addition)),
-                Binary::Mul => pairwise(s, scales, Product(Fixed::<S>::of(|_| product_multiplier(scales)))),
+                Binary::Mul => pairwise(s, scales, Product(Fixed::<S>::uniform(product_multiplier(scales)))),
                 _ => return None,
             };
             Some(boxed(Broadcast::new(operator, shapes.operands(), &shapes.out)))
@@ -130,7 +130,7 @@ struct Requantize<S: Simd, X, O> {
 }
 
 fn requantize<S: Simd, X: Stored, O: Stored>(simd: S, x: Affine, out: Affine) -> Box<dyn Kernel> {
-    let rescale = Fixed::of(|_| Multiplier::new(x.steps_of(1.0, out)));
+    let rescale = Fixed::uniform(Multiplier::new(x.steps_of(1.0, out)));
     boxed(Requantize::<S, X, O> { simd, x, rescale, out, types: PhantomData })
 }
 
@@ -141,7 +141,7 @@ impl<S: Simd, X: Stored, O: Stored> Kernel for Requantize<S, X, O> {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[X] = cast_slice(inputs[0]);
-        threads.bands(cast_slice_mut::<u8, O>(outputs[0]), 1, input.len(), |range, band, _| {
+        threads.bands(cast_slice_mut::<u8, O>(outputs[0]), 1, input.len(), &|range, band, _| {
             compiled!(self.simd, {
                 let mut steps = Steps([0; RUN]);
                 for (input, output) in zip(input[range].chunks(RUN), band.chunks_mut(RUN)) {
@@ -172,7 +172,7 @@ impl<S: Simd> Kernel for RowSums<S> {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[i16] = cast_slice(inputs[0]);
-        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), 1, input.len() / 8, |rows, band, _| {
+        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), 1, input.len() / 8, &|rows, band, _| {
             compiled!(
                 self.simd,
                 for (result, row) in zip(band, input[rows.start * self.length..].chunks(self.length)) {

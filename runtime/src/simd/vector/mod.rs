@@ -118,9 +118,16 @@ pub(super) const fn spread(part: usize, lane: usize) -> usize {
 }
 
 /// A vector whose `T`s are the values of `element`. For use while preparing.
-pub(super) fn build<V: Pod, T: Pod>(mut element: impl FnMut(usize) -> T) -> V {
+pub(super) fn build<V: Pod, T: Pod>(element: &dyn Fn(usize) -> T) -> V {
+    /// Out of line, or `element` would be compiled again for each lane of each vector.
+    #[inline(never)]
+    fn fill<T>(slots: &mut [T], element: &dyn Fn(usize) -> T) {
+        for (index, slot) in slots.iter_mut().enumerate() {
+            *slot = element(index);
+        }
+    }
     let mut vector = [V::zeroed()];
-    cast_slice_mut(&mut vector).iter_mut().enumerate().for_each(|(index, slot)| *slot = element(index));
+    fill(cast_slice_mut(&mut vector), element);
     vector[0]
 }
 
@@ -134,7 +141,7 @@ pub(super) struct Clamp<S: Simd> {
 
 impl<S: Simd> Clamp<S> {
     pub fn new(zero_point: i8, [lowest, highest]: [i8; 2]) -> Self {
-        Self { zero_point: build(|_| i16::from(zero_point)), lowest: build(|_| lowest), highest: build(|_| highest) }
+        Self { zero_point: build(&|_| i16::from(zero_point)), lowest: build(&|_| lowest), highest: build(&|_| highest) }
     }
 }
 

@@ -1,10 +1,8 @@
 //! The vector operations in plain Rust, for any CPU. They also state what the others must compute.
 
-use std::array::from_fn;
-
 use bytemuck::cast;
 
-use super::{Quad, SATURATING, Simd};
+use super::{Quad, SATURATING, Simd, quad};
 
 #[derive(Clone, Copy)]
 pub(in crate::simd) struct Portable;
@@ -18,14 +16,18 @@ fn bytes(vector: Vector) -> [i8; 16] {
 }
 
 #[inline]
-fn zip<A: Copy, B: Copy, T, const N: usize>(a: [A; N], b: [B; N], combine: impl Fn(A, B) -> T) -> [T; N] {
-    from_fn(|lane| combine(a[lane], b[lane]))
+fn zip_bytes(a: Vector, b: Vector, combine: impl Fn(i8, i8) -> i8) -> Vector {
+    let (mut a, b) = (bytes(a), bytes(b));
+    for place in 0..16 {
+        a[place] = combine(a[place], b[place]);
+    }
+    cast(a)
 }
 
-/// Defines methods of [`Simd`] that may be inlined.
+/// Defines methods of [`Simd`] that share an attribute.
 macro_rules! methods {
-    ($(fn $name:ident($($argument:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline]
+    (#[$attribute:meta] $(fn $name:ident($($argument:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
+        #[$attribute]
         fn $name(self, $($argument: $ty),*) -> $result $body
     )*};
 }
@@ -51,39 +53,49 @@ impl Simd for Portable {
     }
 
     methods! {
+        #[inline]
         fn half() -> Self { Self }
         fn splat(value: i32) -> Vector { [value; 4] }
-        fn xor(a: Vector, b: Vector) -> Vector { zip(a, b, |a, b| a ^ b) }
-        fn add(a: Vector, b: Vector) -> Vector { zip(a, b, i32::wrapping_add) }
-        fn sub(a: Vector, b: Vector) -> Vector { zip(a, b, i32::wrapping_sub) }
-        fn mul(a: Vector, b: Vector) -> Vector { zip(a, b, i32::wrapping_mul) }
+        fn xor(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] ^ b[lane]) }
+        fn add(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane].wrapping_add(b[lane])) }
+        fn sub(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane].wrapping_sub(b[lane])) }
+        fn mul(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane].wrapping_mul(b[lane])) }
         fn sum(a: Vector) -> i32 { a.into_iter().fold(0, i32::wrapping_add) }
-        fn shift_left(a: Vector, bits: Vector) -> Vector { zip(a, bits, |a, bits| a << bits) }
-        fn shift_right(a: Vector, bits: Vector) -> Vector { zip(a, bits, |a, bits| a >> bits) }
+        fn shift_left(a: Vector, bits: Vector) -> Vector { quad!(|lane| a[lane] << bits[lane]) }
+        fn shift_right(a: Vector, bits: Vector) -> Vector { quad!(|lane| a[lane] >> bits[lane]) }
+        fn mul_upper(a: Vector, b: Vector) -> Vector { Portable.shift_right(Portable.mul_high(a, b), [1; 4]) }
+
+        fn to_floats(a: Vector) -> Floats { quad!(|lane| a[lane] as f32) }
+        fn add_floats(a: Floats, b: Floats) -> Floats { quad!(|lane| a[lane] + b[lane]) }
+        fn mul_floats(a: Floats, b: Floats) -> Floats { quad!(|lane| a[lane] * b[lane]) }
+        fn div_floats(a: Floats, b: Floats) -> Floats { quad!(|lane| a[lane] / b[lane]) }
+
+        fn max_bytes(a: Vector, b: Vector) -> Vector { zip_bytes(a, b, i8::max) }
+        fn min_bytes(a: Vector, b: Vector) -> Vector { zip_bytes(a, b, i8::min) }
+        fn unspread(bytes: Vector) -> Vector { bytes }
+        fn weights(bytes: Vector) -> Vector { bytes }
+    }
+
+    // Each of these takes dozens of instructions, so a call costs little, and a copy in every unrolled loop of every
+    // kernel takes long to compile.
+    methods! {
+        #[inline(never)]
         fn shift_right_rounding(a: Vector, bits: Vector, half: Vector) -> Vector {
-            from_fn(|lane| {
+            quad!(|lane| {
                 let magnitude = (a[lane].unsigned_abs() + half[lane] as u32) >> bits[lane];
                 (magnitude as i32).wrapping_mul(a[lane].signum())
             })
         }
         fn mul_high(a: Vector, b: Vector) -> Vector {
-            zip(a, b, |a, b| ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32)
+            quad!(|lane| ((i64::from(a[lane]) * i64::from(b[lane]) + (1 << 30)) >> 31) as i32)
         }
-        fn mul_upper(a: Vector, b: Vector) -> Vector { Portable.mul_high(a, b).map(|high| high >> 1) }
+        fn round_even(a: Floats) -> Vector { quad!(|lane| a[lane].round_ties_even() as i32) }
+        fn round_away(a: Floats) -> Vector { quad!(|lane| a[lane].clamp(-SATURATING, SATURATING).round() as i32) }
+        fn mul_doubles(a: Vector, b: [f64; 4]) -> Vector { quad!(|lane| (f64::from(a[lane]) * b[lane]).round() as i32) }
 
-        fn to_floats(a: Vector) -> Floats { a.map(|a| a as f32) }
-        fn add_floats(a: Floats, b: Floats) -> Floats { zip(a, b, |a, b| a + b) }
-        fn mul_floats(a: Floats, b: Floats) -> Floats { zip(a, b, |a, b| a * b) }
-        fn div_floats(a: Floats, b: Floats) -> Floats { zip(a, b, |a, b| a / b) }
-        fn round_even(a: Floats) -> Vector { a.map(|a| a.round_ties_even() as i32) }
-        fn round_away(a: Floats) -> Vector { a.map(|a| a.clamp(-SATURATING, SATURATING).round() as i32) }
-        fn mul_doubles(a: Vector, b: [f64; 4]) -> Vector { zip(a, b, |a, b| (f64::from(a) * b).round() as i32) }
-
-        fn max_bytes(a: Vector, b: Vector) -> Vector { cast(zip(bytes(a), bytes(b), i8::max)) }
-        fn min_bytes(a: Vector, b: Vector) -> Vector { cast(zip(bytes(a), bytes(b), i8::min)) }
         fn interleave(rows: Quad<Self>) -> Quad<Self> {
             let rows = rows.map(bytes);
-            cast::<[[i8; 4]; 16], _>(from_fn(|place| from_fn(|row| rows[row][place])))
+            cast::<[[i8; 4]; 16], _>(std::array::from_fn(|place| quad!(|row| rows[row][place])))
         }
         fn widen(vector: Vector, zero_point: i32) -> Quad<Self> {
             cast(bytes(vector).map(|byte| i32::from(byte) - zero_point))
@@ -92,12 +104,10 @@ impl Simd for Portable {
             let zero_point = i32::from(zero_point[0] as i16);
             cast(cast::<_, [i32; 16]>(quad).map(|a| (a.clamp(-128 - zero_point, 127 - zero_point) + zero_point) as i8))
         }
-        fn unspread(bytes: Vector) -> Vector { bytes }
-
-        fn weights(bytes: Vector) -> Vector { bytes }
         fn dot(sums: Vector, activations: Vector, weights: Vector) -> Vector {
-            let products: [[i16; 4]; 4] = cast(zip(bytes(activations), bytes(weights), |a, b| i16::from(a) * i16::from(b)));
-            zip(sums, products, |sum, products| products.into_iter().map(i32::from).fold(sum, i32::wrapping_add))
+            let (activations, weights) = (bytes(activations), bytes(weights));
+            let product = |place: usize| i32::from(activations[place]) * i32::from(weights[place]);
+            quad!(|lane| (4 * lane..4 * lane + 4).map(product).fold(sums[lane], i32::wrapping_add))
         }
     }
 }
