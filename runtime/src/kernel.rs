@@ -1,6 +1,7 @@
 //! What the planner needs from an operator's implementation, reference or SIMD.
 
 use xconv_ir::shape::Operand;
+use xconv_ir::traits::Role;
 use xconv_ir::{Bytes, Op, Result, Tensor, Type, invalid};
 
 use crate::aligned::Aligned;
@@ -12,6 +13,13 @@ pub(crate) struct Call<'a> {
     pub op: &'a Op,
     pub inputs: &'a [Operand<'a>],
     pub outputs: &'a [Type],
+}
+
+impl<'a> Call<'a> {
+    /// The first operand that has `role`, unless it is left out.
+    pub fn operand(&self, role: Role) -> Option<Operand<'a>> {
+        self.inputs.get(self.op.traits().position(role)?).copied()
+    }
 }
 
 /// The memory of one run. Each slice has its tensor's exact size and is aligned for its element type.

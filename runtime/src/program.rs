@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use xconv_ir::{Model, Result, Signature, Tensor, invalid, require, verify_model};
 
 use crate::plan::{Action, Context, Plan, Step};
+use crate::session::Inputs;
 use crate::{Options, Session};
 
 /// Each plan has its own packed weights, so only the latest few of a signature are kept.
@@ -80,9 +81,9 @@ impl Program {
         self.0.observable
     }
 
-    pub(crate) fn check_inputs(&self, index: usize, inputs: &[Tensor]) -> Result<()> {
+    pub(crate) fn check_inputs(&self, index: usize, inputs: Inputs<'_>) -> Result<()> {
         let signature = self.signature(index)?;
-        for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs) {
+        for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs.iter()) {
             let dtype = signature.graph[id].ty.dtype;
             require!(input.dtype() == dtype, "input `{name}` is {dtype}, not {}", input.dtype());
         }

@@ -1,8 +1,9 @@
 //! The arrays that go into an inference and come out of it.
 
 use std::fmt;
+use std::sync::Arc;
 
-use ndarray::{ArrayRef, ArrayViewD, Dimension};
+use ndarray::{ArrayRef, ArrayViewD, Dimension, IxDyn};
 use xconv_ir::{Bytes, DType, Tensor};
 
 use super::error::{Error, Result};
@@ -32,7 +33,8 @@ elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64:
 #[derive(Debug, Clone)]
 pub struct Input {
     pub(super) name: String,
-    pub(super) tensor: Tensor,
+    /// Shared, since a clone of a tensor allocates its shape.
+    pub(super) tensor: Arc<Tensor>,
 }
 
 struct Values<T>(Vec<T>);
@@ -48,12 +50,12 @@ impl Input {
     pub fn new<T: Element, D: Dimension>(name: &str, array: &ArrayRef<T, D>) -> Self {
         let values = array.as_slice().map_or_else(|| array.iter().copied().collect(), <[T]>::to_vec);
         let tensor = Tensor::from_bytes(T::DTYPE, array.shape(), Bytes::new(Values(values)));
-        Self { name: name.to_owned(), tensor: tensor.expect("an array fills its shape") }
+        Self { name: name.to_owned(), tensor: Arc::new(tensor.expect("an array fills its shape")) }
     }
 
     #[doc(hidden)]
     pub fn from_parts(name: String, tensor: Tensor) -> Self {
-        Self { name, tensor }
+        Self { name, tensor: Arc::new(tensor) }
     }
 
     #[doc(hidden)]
@@ -87,7 +89,12 @@ impl<'a> Outputs<'a> {
             [] => &[],
             bytes => bytemuck::checked::try_cast_slice(bytes).map_err(|_| failed(&"a bool is neither 0 nor 1"))?,
         };
-        ArrayViewD::from_shape(view.ty.fixed_shape().unwrap_or_default(), values).map_err(|cause| failed(&cause))
+        // Up to four axes, this takes no allocation.
+        let mut shape = IxDyn::zeros(view.ty.rank());
+        for (axis, size) in view.ty.shape.iter().enumerate() {
+            shape[axis] = size.fixed().expect("a view's shape is fixed");
+        }
+        ArrayViewD::from_shape(shape, values).map_err(|cause| failed(&cause))
     }
 }
 

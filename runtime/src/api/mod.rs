@@ -5,6 +5,7 @@ mod error;
 mod signature;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use xconv_ir::{Bytes, Tensor, tflite};
@@ -14,6 +15,7 @@ use self::error::sorted;
 pub use self::error::{Error, Result};
 pub use self::signature::{Signature, TensorInfo};
 use crate::program::position;
+use crate::session::Inputs;
 use crate::{Options, Program, Session};
 
 /// A `.tflite` model. Its clones and interpreters, on any thread, share one copy of the packed weights.
@@ -58,7 +60,7 @@ pub struct Interpreter {
     model: Model,
     session: Session,
     /// Those of the last run, which its outputs may be views of.
-    inputs: Vec<Tensor>,
+    inputs: Vec<Arc<Tensor>>,
 }
 
 impl Interpreter {
@@ -89,13 +91,14 @@ impl Interpreter {
         for name in names() {
             let mut named = given.iter().filter(|input| input.name == name);
             match (named.next(), named.next()) {
-                (Some(input), None) => self.inputs.push(input.tensor.clone()),
+                (Some(input), None) => self.inputs.push(Arc::clone(&input.tensor)),
                 (None, _) => return Err(Error::Mismatch(format!("input `{name}` is not given"))),
                 (Some(_), Some(_)) => return Err(Error::Mismatch(format!("input `{name}` is given twice"))),
             }
         }
-        program.check_inputs(index, &self.inputs).map_err(sorted(Error::Mismatch))?;
-        let results = self.session.invoke(index, &self.inputs).map_err(sorted(Error::Failed))?;
+        let inputs = Inputs::Shared(&self.inputs);
+        program.check_inputs(index, inputs).map_err(sorted(Error::Mismatch))?;
+        let results = self.session.invoke_on(index, inputs).map_err(sorted(Error::Failed))?;
         Ok(Outputs { names: &signature.output_names, results })
     }
 }

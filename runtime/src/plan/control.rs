@@ -23,7 +23,8 @@ impl Tracer<'_> {
         let second = self.region(node, index, 1, operands)?;
         let second_steps = self.steps.split_off(start);
         require!(first.len() == second.len(), "the branches give {} and {} results", first.len(), second.len());
-        let results: Vec<Slot> = first.iter().zip(&second).map(|(a, b)| self.cell_like(a, same_shape(a, b))).collect();
+        let results: Vec<Slot> =
+            first.iter().zip(&second).map(|(a, b)| self.buffer_like(a, same_shape(a, b))).collect();
 
         self.copy(&first, &results, place)?;
         self.emit(Action::Jump(end), &[], &[], place);
@@ -34,7 +35,7 @@ impl Tracer<'_> {
         Ok(results)
     }
 
-    /// Supposes that each carried value keeps its shape, and starts again with a register for each that does not.
+    /// Supposes that each carried value keeps its shape, and starts again with a dynamic buffer for each that does not.
     pub(super) fn repeat(&mut self, node: &Node, index: usize, inputs: &[Slot]) -> Result<Vec<Slot>> {
         let body = node.regions.get(1).ok_or_else(|| invalid!("a loop lacks its body"))?;
         let count = inputs.len();
@@ -42,12 +43,14 @@ impl Tracer<'_> {
         // A value that the body hands on untouched stays where it is, so that constant weights are still packed.
         let changing: Vec<usize> = (0..count).filter(|&i| body.inputs[i] != body.outputs[i]).collect();
         let changed = |slots: &[Slot]| changing.iter().map(|&i| slots[i].clone()).collect::<Vec<_>>();
-        let mut steady: Vec<bool> = inputs.iter().map(|input| !input.is_register()).collect();
-        let (place, first_step, first_cell) = (&node.location, self.steps.len(), self.cells.len());
+        let mut keeps_shape: Vec<bool> = inputs.iter().map(|input| !input.is_dynamic()).collect();
+        let place = &node.location;
+        let first_step = self.steps.len();
+        let first_buffer = self.buffers.len();
         let [top, end] = self.labels();
         loop {
             let mut state = inputs.to_vec();
-            changing.iter().for_each(|&i| state[i] = self.cell_like(&inputs[i], steady[i]));
+            changing.iter().for_each(|&i| state[i] = self.buffer_like(&inputs[i], keeps_shape[i]));
             self.copy(&changed(inputs), &changed(&state), place)?;
             self.emit(Action::Label(top), &[], &[], place);
             let condition = self.region(node, index, 0, &state)?;
@@ -55,24 +58,24 @@ impl Tracer<'_> {
             self.emit(Action::JumpUnless(end), &condition, &[], place);
             let next = self.region(node, index, 1, &state)?;
 
-            let unsteady: Vec<usize> =
-                changing.iter().copied().filter(|&i| steady[i] && !same_shape(&state[i], &next[i])).collect();
-            if unsteady.is_empty() {
+            let reshaped: Vec<usize> =
+                changing.iter().copied().filter(|&i| keeps_shape[i] && !same_shape(&state[i], &next[i])).collect();
+            if reshaped.is_empty() {
                 self.carry(changed(&next), &changed(&state), place)?;
                 self.emit(Action::Jump(top), &[], &[], place);
                 self.emit(Action::Label(end), &[], &[], place);
                 return Ok(state);
             }
-            unsteady.into_iter().for_each(|i| steady[i] = false);
+            reshaped.into_iter().for_each(|i| keeps_shape[i] = false);
             self.steps.truncate(first_step);
-            self.cells.truncate(first_cell);
+            self.buffers.truncate(first_buffer);
         }
     }
 
     /// Overwrites a loop's state. A result that is itself a part of the state is set aside first.
     fn carry(&mut self, mut next: Vec<Slot>, state: &[Slot], place: &Location) -> Result<()> {
-        for result in next.iter_mut().filter(|result| state.iter().any(|part| part.cell() == result.cell())) {
-            let aside = self.cell_like(result, !result.is_register());
+        for result in next.iter_mut().filter(|result| state.iter().any(|part| part.buffer() == result.buffer())) {
+            let aside = self.buffer_like(result, !result.is_dynamic());
             self.copy(slice::from_ref(result), slice::from_ref(&aside), place)?;
             *result = aside;
         }
@@ -81,15 +84,16 @@ impl Tracer<'_> {
 
     fn copy(&mut self, sources: &[Slot], targets: &[Slot], place: &Location) -> Result<()> {
         for (source, target) in sources.iter().zip(targets) {
-            let (given, needed) = (source.ty.dtype, target.ty.dtype);
+            let given = source.ty.dtype;
+            let needed = target.ty.dtype;
             require!(given == needed, "a region gives {given} where {needed} is needed");
             self.emit(Action::Copy, slice::from_ref(source), slice::from_ref(target), place);
         }
         Ok(())
     }
 
-    fn cell_like(&mut self, model: &Slot, fixed: bool) -> Slot {
-        if fixed { self.allocate(model.ty.clone()) } else { self.register(model.ty.clone()) }
+    fn buffer_like(&mut self, model: &Slot, fixed: bool) -> Slot {
+        if fixed { self.allocate(model.ty.clone()) } else { self.dynamic_buffer(model.ty.clone()) }
     }
 
     fn labels(&mut self) -> [usize; 2] {
@@ -99,5 +103,5 @@ impl Tracer<'_> {
 }
 
 fn same_shape(a: &Slot, b: &Slot) -> bool {
-    !a.is_register() && !b.is_register() && a.ty.shape == b.ty.shape
+    !a.is_dynamic() && !b.is_dynamic() && a.ty.shape == b.ty.shape
 }

@@ -5,29 +5,31 @@ use std::collections::HashMap;
 use xconv_ir::Op;
 use xconv_ir::op::{Binary, Padding};
 
-use super::select::Prepared;
+use super::select::PlannedKernel;
 use super::{Action, Slot, Step, readers};
 use crate::Options;
 use crate::simd::{self, Border, Fusion, Residual};
 
-/// The pairs of steps that a cell alone joins, with no barrier between them.
+/// The pairs of steps that a buffer alone joins, with no barrier between them.
 struct Links {
-    /// By cell: the step that writes it, and the one that reads it.
+    /// By buffer: the step that writes it, and the one that reads it.
     pairs: HashMap<usize, [usize; 2]>,
 }
 
 impl Links {
     fn new(steps: &[Step], outputs: &[Slot]) -> Self {
-        let (counts, mut written, mut pairs) = (readers(steps, outputs), HashMap::new(), HashMap::new());
+        let counts = readers(steps, outputs);
+        let mut written = HashMap::new();
+        let mut pairs = HashMap::new();
         for (index, step) in steps.iter().enumerate() {
             if step.is_barrier() {
                 written.clear();
                 continue;
             }
-            // A bitcast reads the same cell as another type.
-            let typed = |slot: &Slot| Some((slot.cell()?, slot.ty.dtype));
-            for key @ (cell, _) in step.inputs.iter().filter_map(typed).filter(|(cell, _)| counts[cell] == 1) {
-                pairs.extend(written.get(&key).map(|&writer| (cell, [writer, index])));
+            // A bitcast reads the same buffer as another type.
+            let typed = |slot: &Slot| Some((slot.buffer()?, slot.ty.dtype));
+            for key @ (buffer, _) in step.inputs.iter().filter_map(typed).filter(|(buffer, _)| counts[buffer] == 1) {
+                pairs.extend(written.get(&key).map(|&writer| (buffer, [writer, index])));
             }
             written.extend(step.outputs.iter().filter_map(typed).map(|key| (key, index)));
         }
@@ -35,7 +37,7 @@ impl Links {
     }
 
     fn of(&self, slot: &Slot) -> Option<[usize; 2]> {
-        self.pairs.get(&slot.cell()?).copied()
+        self.pairs.get(&slot.buffer()?).copied()
     }
 }
 
@@ -58,27 +60,33 @@ pub(super) fn layers(steps: &mut Vec<Step>, outputs: &[Slot], options: &Options)
 fn fuse(steps: &[Step], index: usize, links: &Links, options: &Options) -> Option<(Step, Vec<usize>)> {
     let layer = &steps[index];
     let op = layer.planned()?;
-    let (padding, has_tail) = match op {
+    let (padding, has_epilogue) = match op {
         Op::Conv2D(layer) | Op::DepthwiseConv2D(layer) => (Some(layer.padding), true),
         Op::FullyConnected { .. } => (None, true),
         Op::Pool2D(pooling) => (Some(pooling.padding), false),
         _ => return None,
     };
-    let (mut fusion, mut members, mut inputs) = (Fusion::default(), vec![index], layer.inputs.clone());
+    let mut fusion = Fusion::default();
+    let mut members = vec![index];
+    let mut inputs = layer.inputs.clone();
     let mut names = vec![op.name()];
     if padding == Some(Padding::Valid)
         && let Some([before, _]) = links.of(&inputs[0])
         && let Some(border) = border(&steps[before], &inputs[0])
     {
-        (fusion.border, inputs[0]) = (border, steps[before].inputs[0].clone());
+        fusion.border = border;
+        inputs[0] = steps[before].inputs[0].clone();
         members.insert(0, before);
         names.insert(0, Op::Pad.name());
     }
+    // The kernel is prepared for the layer's own operands and result, and is told of the rest by `fusion`.
     let alone = Step { action: Action::Copy, inputs, outputs: layer.outputs.clone(), location: layer.location.clone() };
-    let (mut inputs, mut result) = (alone.inputs.clone(), &layer.outputs[0]);
-    let next = |result: &Slot| links.of(result).filter(|_| has_tail).map(|[_, after]| (after, &steps[after]));
+    let mut inputs = alone.inputs.clone();
+    let mut result = &layer.outputs[0];
+    let next = |result: &Slot| links.of(result).filter(|_| has_epilogue).map(|[_, after]| (after, &steps[after]));
     if let Some((after, Step { action: Action::Map(map, operators), outputs, .. })) = next(result) {
-        (fusion.map, result) = (Some(map.clone()), &outputs[0]);
+        fusion.map = Some(map.clone());
+        result = &outputs[0];
         members.push(after);
         names.push(operators);
     }
@@ -86,9 +94,10 @@ fn fuse(steps: &[Step], index: usize, links: &Links, options: &Options) -> Optio
         && let Some(add @ &Op::Binary(Binary::Add, activation)) = sum.planned()
         && sum.inputs.iter().all(|operand| operand.ty.element_count() == sum.outputs[0].ty.element_count())
     {
-        let own = usize::from(sum.inputs[1].cell() == result.cell());
+        let own = usize::from(sum.inputs[1].buffer() == result.buffer());
         let types = [&sum.inputs[own], &sum.inputs[1 - own], &sum.outputs[0]].map(|slot| slot.ty.clone());
-        (fusion.residual, result) = (Some(Residual { activation, types }), &sum.outputs[0]);
+        fusion.residual = Some(Residual { activation, types });
+        result = &sum.outputs[0];
         inputs.push(sum.inputs[1 - own].clone());
         members.push(after);
         names.push(add.name());
@@ -96,8 +105,9 @@ fn fuse(steps: &[Step], index: usize, links: &Links, options: &Options) -> Optio
     if members.len() == 1 {
         return None;
     }
-    let prepared = alone.with_call(op, |call| Some(Prepared::new(simd::prepare(call, &fusion, options)?, call)))?;
-    let action = Action::Kernel(Prepared { operator: names.join("+"), ..prepared });
+    let prepared =
+        alone.with_call(op, |call| Some(PlannedKernel::new(simd::prepare(call, &fusion, options)?, call)))?;
+    let action = Action::Kernel(PlannedKernel { operator: names.join("+"), ..prepared });
     Some((Step { action, inputs, outputs: vec![result.clone()], ..alone }, members))
 }
 

@@ -20,7 +20,7 @@ struct Derived {
     operators: String,
 }
 
-/// By cell.
+/// By buffer.
 type Known = HashMap<usize, Derived>;
 
 pub(super) fn find(steps: &mut Vec<Step>, outputs: &[Slot]) {
@@ -29,15 +29,15 @@ pub(super) fn find(steps: &mut Vec<Step>, outputs: &[Slot]) {
         if step.is_barrier() {
             known.clear();
         } else if let Some(derived) = table(step, &known).or_else(|| function(step, &known))
-            && let Some(cell) = step.outputs[0].cell()
+            && let Some(buffer) = step.outputs[0].buffer()
         {
             step.action = Action::Map(derived.map.clone(), derived.operators.clone());
             step.inputs = vec![derived.source.clone()];
-            known.insert(cell, derived);
+            known.insert(buffer, derived);
         }
     }
     let read = readers(steps, outputs);
-    let is_read = |step: &Step| step.outputs[0].cell().is_some_and(|cell| read.contains_key(&cell));
+    let is_read = |step: &Step| step.outputs[0].buffer().is_some_and(|buffer| read.contains_key(&buffer));
     steps.retain(|step| !matches!(step.action, Action::Map(..)) || is_read(step));
 }
 
@@ -49,22 +49,26 @@ fn same_place(a: &Slot, b: &Slot) -> bool {
 }
 
 fn table(step: &Step, known: &Known) -> Option<Derived> {
-    let op = step.planned().filter(|op| match op {
-        Op::Binary(kind, _) => *kind != Binary::Div,
-        _ => matches!(op, Op::Unary(_) | Op::LeakyRelu { .. } | Op::Quantize { .. }),
-    })?;
+    // With one scale on each side, a requantization is elementwise too.
+    let op = step.planned().filter(|op| op.traits().is_elementwise || matches!(op, Op::Quantize { .. }))?;
+    // A table holds every byte, and a quotient has no value for one of them.
+    if matches!(op, Op::Binary(Binary::Div, _)) {
+        return None;
+    }
     let is_byte = |slot: &Slot| matches!(slot.ty.dtype, DType::I8 | DType::U8);
     let has_one_scale = |slot: &Slot| slot.ty.quantization.as_ref().is_some_and(|own| !own.is_per_axis());
     if !step.inputs.iter().chain(&step.outputs).all(|slot| is_byte(slot) && has_one_scale(slot)) {
         return None;
     }
     let out = &step.outputs[0];
-    let (mut source, mut operators, mut columns) = (None::<&Slot>, String::new(), Vec::new());
+    let mut source: Option<&Slot> = None;
+    let mut operators = String::new();
+    let mut columns = Vec::new();
     for slot in &step.inputs {
         let entries: Vec<u8> = if let Some(constant) = slot.constant() {
             vec![constant.splat().map(|_| constant.bytes()[0])?; 256]
         } else {
-            let derived = slot.cell().and_then(|cell| known.get(&cell));
+            let derived = slot.buffer().and_then(|buffer| known.get(&buffer));
             let own = derived.map_or(slot, |derived| &derived.source);
             if !same_place(source.get_or_insert(own), own) || slot.ty.shape != out.ty.shape {
                 return None;
@@ -95,7 +99,7 @@ fn function(step: &Step, known: &Known) -> Option<Derived> {
         operators,
     };
     let swish = |x: &Slot, gate: &Slot| {
-        let Derived { source, map, operators } = known.get(&gate.cell()?)?;
+        let Derived { source, map, operators } = known.get(&gate.buffer()?)?;
         let matches = *map == Map::Function(Function::Logistic) && same_place(source, x) && x.ty == gate.ty;
         matches.then(|| derived(x, Function::Swish, format!("{operators}+{}", op.name())))
     };

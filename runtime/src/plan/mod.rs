@@ -1,7 +1,7 @@
 //! Turns a graph and the shapes of its inputs into a flat list of steps over one arena.
 //!
 //! Regions are laid out in line, between jumps, so their values share the arena. A value whose shape depends on data
-//! lives in a register instead, as does all that is computed from it.
+//! lives in a dynamic buffer, outside the arena, as does all that is computed from it.
 
 mod arena;
 mod control;
@@ -16,8 +16,8 @@ use std::ops::Range;
 use xconv_ir::shape::Operand;
 use xconv_ir::{Graph, Location, Op, Result, Tensor, Type, Variable};
 
-pub(crate) use self::arena::{Access, Role};
-use self::select::Prepared;
+pub(crate) use self::arena::{Access, Purpose};
+use self::select::PlannedKernel;
 use self::trace::Tracer;
 use crate::Options;
 use crate::simd::{self, Map};
@@ -28,10 +28,10 @@ pub(crate) enum Storage {
     Constant(Tensor),
     /// The caller's tensor at this position.
     Input(usize),
-    /// A cell of the arena. A reshaped value names the cell of its source.
+    /// A buffer of the arena. A reshaped value names the buffer of its source.
     Arena(usize),
-    /// A cell that is allocated when its shape is known. The slot's own shape means nothing.
-    Register(usize),
+    /// A buffer that is allocated when its shape is known. The slot's own shape means nothing.
+    Dynamic(usize),
 }
 
 #[derive(Debug, Clone)]
@@ -48,13 +48,13 @@ impl Slot {
         }
     }
 
-    pub fn is_register(&self) -> bool {
-        matches!(self.storage, Storage::Register(_))
+    pub fn is_dynamic(&self) -> bool {
+        matches!(self.storage, Storage::Dynamic(_))
     }
 
-    fn cell(&self) -> Option<usize> {
+    fn buffer(&self) -> Option<usize> {
         match self.storage {
-            Storage::Arena(cell) | Storage::Register(cell) => Some(cell),
+            Storage::Arena(buffer) | Storage::Dynamic(buffer) => Some(buffer),
             _ => None,
         }
     }
@@ -69,7 +69,7 @@ pub(crate) enum Action {
     Compute(Op),
     /// A function of each element of the one input, and the operators that it stands for. It becomes a kernel.
     Map(Map, String),
-    Kernel(Prepared),
+    Kernel(PlannedKernel),
     Copy,
     /// Does nothing. Jumps land on it.
     Label(usize),
@@ -99,11 +99,11 @@ pub(crate) struct Plan {
     pub outputs: Vec<Slot>,
     /// The step of each label.
     pub labels: Vec<usize>,
-    /// The bytes of each cell. Those of a register are empty.
-    pub cells: Vec<Range<usize>>,
+    /// The bytes of each buffer. Those of a dynamic one are empty.
+    pub buffers: Vec<Range<usize>>,
     /// For each step, the parts of the arena that its kernel touches, in ascending order.
     pub accesses: Vec<Vec<Access>>,
-    /// For each step, the registers that nothing needs from there on.
+    /// For each step, the dynamic buffers that nothing needs from there on.
     pub expired: Vec<Vec<usize>>,
     pub arena_bytes: usize,
     pub thread_scratch_bytes: usize,
@@ -126,7 +126,7 @@ impl Plan {
         let inputs: Vec<Slot> = graph.inputs.iter().zip(input_shapes).enumerate().map(input).collect();
         let mut tracer = Tracer::new(context);
         let outputs = tracer.graph(graph, &inputs)?;
-        let Tracer { mut steps, cells, label_count, .. } = tracer;
+        let Tracer { mut steps, buffers, label_count, .. } = tracer;
         maps::find(&mut steps, &outputs);
         fuse::layers(&mut steps, &outputs, context.options);
         steps.iter_mut().for_each(|step| prepare(step, context.options));
@@ -142,13 +142,13 @@ impl Plan {
                 _ => {}
             }
         }
-        let layout = arena::lay_out(&steps, &outputs, &cells, &labels)?;
+        let layout = arena::lay_out(&steps, &outputs, &buffers, &labels)?;
         Ok(Self {
             input_shapes: input_shapes.iter().map(|shape| shape.to_vec()).collect(),
             steps,
             outputs,
             labels,
-            cells: layout.cells,
+            buffers: layout.buffers,
             accesses: layout.accesses,
             expired: layout.expired,
             arena_bytes: layout.bytes,
@@ -166,7 +166,7 @@ impl Plan {
 fn prepare(step: &mut Step, options: &Options) {
     if let Action::Map(map, operator) = &step.action {
         let kernel = simd::prepare_map(map, options);
-        step.action = Action::Kernel(Prepared { kernel, operator: operator.clone(), multiply_adds: 0 });
+        step.action = Action::Kernel(PlannedKernel { kernel, operator: operator.clone(), multiply_adds: 0 });
     } else if let Some(op) = step.planned()
         && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, options))
     {
@@ -178,12 +178,12 @@ impl Step {
     /// The operator, if all its shapes are known.
     fn planned(&self) -> Option<&Op> {
         match &self.action {
-            Action::Compute(op) if !self.inputs.iter().chain(&self.outputs).any(Slot::is_register) => Some(op),
+            Action::Compute(op) if !self.inputs.iter().chain(&self.outputs).any(Slot::is_dynamic) => Some(op),
             _ => None,
         }
     }
 
-    /// Whether the step may overwrite a cell or change what runs next, so that no work can be moved past it.
+    /// Whether the step may overwrite a buffer or change what runs next, so that no work can be moved past it.
     fn is_barrier(&self) -> bool {
         !matches!(self.action, Action::Compute(_) | Action::Map(..) | Action::Kernel(_))
     }
@@ -195,11 +195,11 @@ impl Step {
     }
 }
 
-/// For each cell that is read, how many operands and outputs name it.
+/// For each buffer that is read, how many operands and outputs name it.
 fn readers(steps: &[Step], outputs: &[Slot]) -> HashMap<usize, usize> {
     let mut counts = HashMap::new();
-    for cell in steps.iter().flat_map(|step| &step.inputs).chain(outputs).filter_map(Slot::cell) {
-        *counts.entry(cell).or_default() += 1;
+    for buffer in steps.iter().flat_map(|step| &step.inputs).chain(outputs).filter_map(Slot::buffer) {
+        *counts.entry(buffer).or_default() += 1;
     }
     counts
 }

@@ -1,6 +1,7 @@
 //! Chooses the kernel of a call.
 
 use xconv_ir::shape::{self, Operand};
+use xconv_ir::traits::{Accumulation, Role};
 use xconv_ir::{Op, Result, Tensor, Type};
 
 use crate::kernel::{Call, Kernel};
@@ -8,21 +9,21 @@ use crate::simd::{self, Fusion};
 use crate::{Options, reference};
 
 /// A kernel, with what a profile says of it.
-pub(crate) struct Prepared {
+pub(crate) struct PlannedKernel {
     pub kernel: Box<dyn Kernel>,
     pub operator: String,
     pub multiply_adds: u64,
 }
 
-impl Prepared {
+impl PlannedKernel {
     pub fn new(kernel: Box<dyn Kernel>, call: Call<'_>) -> Self {
         Self { kernel, operator: call.op.name().to_owned(), multiply_adds: multiply_adds(call).unwrap_or(0) }
     }
 }
 
-pub(crate) fn prepare(call: Call<'_>, options: &Options) -> Result<Prepared> {
+pub(crate) fn prepare(call: Call<'_>, options: &Options) -> Result<PlannedKernel> {
     let kernel = simd::prepare(call, &Fusion::default(), options).map_or_else(|| reference::prepare(call), Ok)?;
-    Ok(Prepared::new(kernel, call))
+    Ok(PlannedKernel::new(kernel, call))
 }
 
 /// The types of the results, with their declared quantization, if the operands settle their sizes.
@@ -36,15 +37,24 @@ pub(crate) fn fixed_outputs(op: &Op, operands: &[Operand<'_>], declared: &[Type]
 }
 
 fn multiply_adds(call: Call<'_>) -> Option<u64> {
-    let (x, filter) = (call.inputs.first()?.ty, call.inputs.get(1)?.ty.fixed_shape()?);
-    let (inputs, outputs) = (x.element_count()?, call.outputs.first()?.element_count()?);
-    let (positions, each) = match (call.op, &filter[..]) {
-        (Op::Conv2D(_) | Op::FullyConnected { .. }, [_, rest @ ..]) => (outputs, rest),
-        (Op::DepthwiseConv2D(_) | Op::Conv3D(_), [rest @ .., _]) => (outputs, rest),
-        (Op::TransposeConv2D(_) | Op::TransposeConv3D(_), [rest @ .., _]) => (inputs, rest),
-        (Op::BatchMatMul { transpose_y: false, .. }, [.., depth, _])
-        | (Op::BatchMatMul { transpose_y: true, .. }, [.., depth]) => (outputs, std::slice::from_ref(depth)),
-        _ => return None,
+    let x = call.inputs.first()?.ty;
+    let results = call.outputs.first()?.element_count()?;
+    let (positions, terms) = match call.op.traits().accumulation {
+        Accumulation::Weights { channel_axis } => {
+            let mut filter = call.operand(Role::Weights)?.ty.fixed_shape()?;
+            // Most taps of a transposed convolution meet no input, so its products are counted from the input's side.
+            let is_transposed = matches!(call.op, Op::TransposeConv2D(_) | Op::TransposeConv3D(_));
+            filter.remove(if is_transposed { filter.len() - 1 } else { channel_axis });
+            (if is_transposed { x.element_count()? } else { results }, filter.iter().product())
+        }
+        Accumulation::Row { is_transposed } => {
+            (results, x.fixed_shape()?.last_chunk::<2>()?[usize::from(!is_transposed)])
+        }
+        Accumulation::None
+        | Accumulation::LastAxis
+        | Accumulation::Window(_)
+        | Accumulation::Axes(_)
+        | Accumulation::Any => return None,
     };
-    (positions as u64).checked_mul(each.iter().product::<usize>() as u64)
+    (positions as u64).checked_mul(terms as u64)
 }

@@ -17,8 +17,8 @@ const MAX_FOLD_GROWTH: usize = 4;
 pub(super) struct Tracer<'a> {
     context: Context<'a>,
     pub steps: Vec<Step>,
-    /// The size of each cell, or `None` for a register.
-    pub cells: Vec<Option<usize>>,
+    /// The size of each buffer, or `None` for a dynamic one.
+    pub buffers: Vec<Option<usize>>,
     pub label_count: usize,
     /// The node and the region of it, for each region that is being traced.
     path: Vec<(usize, usize)>,
@@ -27,7 +27,7 @@ pub(super) struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(context: Context<'a>) -> Self {
-        Self { context, steps: Vec::new(), cells: Vec::new(), label_count: 0, path: Vec::new(), traced: 0 }
+        Self { context, steps: Vec::new(), buffers: Vec::new(), label_count: 0, path: Vec::new(), traced: 0 }
     }
 
     /// Emits the steps of `graph`, and returns its outputs.
@@ -87,7 +87,10 @@ impl<'a> Tracer<'a> {
                 self.emit(Action::AssignVariable(self.variable(name)?), &inputs, &[], &node.location);
                 Vec::new()
             }
-            _ => self.operator(node, inputs, declared),
+            op => {
+                require!(op.traits().is_pure, "the planner has no step for {}", op.name());
+                self.operator(node, inputs, declared)
+            }
         };
         bind(graph, slots, &node.outputs, &outputs)?;
         if self.context.observable {
@@ -101,7 +104,7 @@ impl<'a> Tracer<'a> {
     /// What cannot be worked out here, errors included, is left to the run: it may lie in a branch that is not taken.
     fn operator(&mut self, node: &Node, inputs: Vec<Slot>, declared: Vec<Type>) -> Vec<Slot> {
         let operands: Vec<Operand<'_>> = inputs.iter().map(Slot::operand).collect();
-        let known = !inputs.iter().any(Slot::is_register);
+        let known = !inputs.iter().any(Slot::is_dynamic);
         let types = known.then(|| fixed_outputs(&node.op, &operands, &declared)).flatten();
         if let Some(outputs) = fold(&node.op, &operands, types.as_deref(), &declared) {
             return outputs;
@@ -118,9 +121,11 @@ impl<'a> Tracer<'a> {
             (op, Some(types), _) => {
                 (Action::Compute(op.clone()), types.into_iter().map(|ty| self.allocate(ty)).collect())
             }
-            (op, None, _) => (Action::Compute(op.clone()), declared.into_iter().map(|ty| self.register(ty)).collect()),
+            (op, None, _) => {
+                (Action::Compute(op.clone()), declared.into_iter().map(|ty| self.dynamic_buffer(ty)).collect())
+            }
         };
-        let is_empty = |slot: &Slot| !slot.is_register() && slot.ty.byte_size() == Some(0);
+        let is_empty = |slot: &Slot| !slot.is_dynamic() && slot.ty.byte_size() == Some(0);
         if !outputs.iter().all(is_empty) {
             self.emit(action, &inputs, &outputs, &node.location);
         }
@@ -132,16 +137,16 @@ impl<'a> Tracer<'a> {
         position.ok_or_else(|| invalid!("the model has no variable `{name}`"))
     }
 
-    /// A cell of the arena, or a register if the shape is open.
+    /// A buffer of the arena, or a dynamic one if the shape is open.
     pub fn allocate(&mut self, ty: Type) -> Slot {
-        let Some(bytes) = ty.byte_size() else { return self.register(ty) };
-        self.cells.push(Some(bytes));
-        Slot { ty, storage: Storage::Arena(self.cells.len() - 1) }
+        let Some(bytes) = ty.byte_size() else { return self.dynamic_buffer(ty) };
+        self.buffers.push(Some(bytes));
+        Slot { ty, storage: Storage::Arena(self.buffers.len() - 1) }
     }
 
-    pub fn register(&mut self, ty: Type) -> Slot {
-        self.cells.push(None);
-        Slot { ty, storage: Storage::Register(self.cells.len() - 1) }
+    pub fn dynamic_buffer(&mut self, ty: Type) -> Slot {
+        self.buffers.push(None);
+        Slot { ty, storage: Storage::Dynamic(self.buffers.len() - 1) }
     }
 
     pub fn emit(&mut self, action: Action, inputs: &[Slot], outputs: &[Slot], location: &Location) {

@@ -6,7 +6,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use xconv_ir::{DType, Element, Op, with_element};
 
-use super::site::{Prepared, Site, Slot, carve, general, room, simple, view, view_mut};
+use super::site::{Prepared, Site, TensorSpec, general, scratch_size, simple, take_scratch, view, view_mut};
 use crate::kernel::{Buffers, Kernel};
 
 type Conversion = Box<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;
@@ -73,10 +73,10 @@ pub(super) fn widened(site: &Site<'_>, build: impl FnOnce(&Site<'_>) -> Prepared
 
 fn in_working_types<'a>(site: &Site<'a>) -> Site<'a> {
     let mut wide = site.clone();
-    wide.inputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
+    wide.inputs.iter_mut().for_each(|tensor| tensor.dtype = working_type(tensor.dtype));
     // A comparison writes its booleans directly.
     if !matches!(site.op, Op::Compare(_)) {
-        wide.outputs.iter_mut().for_each(|slot| slot.dtype = working_type(slot.dtype));
+        wide.outputs.iter_mut().for_each(|tensor| tensor.dtype = working_type(tensor.dtype));
     }
     wide
 }
@@ -84,7 +84,7 @@ fn in_working_types<'a>(site: &Site<'a>) -> Site<'a> {
 /// Converts around `inner` wherever `wide` has another type than `site`.
 fn staged(site: &Site<'_>, wide: &Site<'_>, inner: Box<dyn Kernel>) -> Prepared {
     const MOST: usize = 4;
-    let stage = |wide: &Slot<'_>, from: DType, to: DType| {
+    let stage = |wide: &TensorSpec<'_>, from: DType, to: DType| {
         (from != to).then(|| Staging { bytes: wide.len() * wide.dtype.size(), convert: conversion(from, to) })
     };
     let loads: Vec<_> = zip(&site.inputs, &wide.inputs).map(|(own, wide)| stage(wide, own.dtype, wide.dtype)).collect();
@@ -94,12 +94,13 @@ fn staged(site: &Site<'_>, wide: &Site<'_>, inner: Box<dyn Kernel>) -> Prepared 
     if staged().next().is_none() {
         return Ok(inner);
     }
-    let scratch_bytes = staged().map(|staging| room::<u8>(staging.bytes)).sum::<usize>() + inner.scratch_bytes();
+    let scratch_bytes =
+        staged().map(|staging| scratch_size::<u8>(staging.bytes)).sum::<usize>() + inner.scratch_bytes();
     general(scratch_bytes, move |Buffers { inputs, outputs, mut scratch, threads }| {
         let mut operands: [&[u8]; MOST] = [&[]; MOST];
         for ((operand, &input), load) in operands.iter_mut().zip(inputs).zip(&loads) {
             *operand = load.as_ref().map_or(input, |load| {
-                let copy = carve(&mut scratch, load.bytes);
+                let copy = take_scratch(&mut scratch, load.bytes);
                 (load.convert)(input, copy);
                 copy
             });
@@ -107,7 +108,7 @@ fn staged(site: &Site<'_>, wide: &Site<'_>, inner: Box<dyn Kernel>) -> Prepared 
         let mut copies: [&mut [u8]; MOST] = Default::default();
         let mut results: [&mut [u8]; MOST] = Default::default();
         for (((result, copy), output), store) in results.iter_mut().zip(&mut copies).zip(&mut *outputs).zip(&stores) {
-            *copy = carve(&mut scratch, store.as_ref().map_or(0, |store| store.bytes));
+            *copy = take_scratch(&mut scratch, store.as_ref().map_or(0, |store| store.bytes));
             *result = if store.is_some() { copy } else { output };
         }
         inner.run(Buffers {

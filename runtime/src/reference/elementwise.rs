@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use bytemuck::Pod;
 use xconv_ir::op::{Activation, Binary, Comparison, Unary};
-use xconv_ir::{Bool, Complex, DType, Tensor, require};
+use xconv_ir::{Bool, Complex, DType, Op, Tensor, require};
 
 use super::number::{Number, with_float, with_number};
 use super::site::{Prepared, Site, checked, general, map, simple, view, view_mut, with_width};
@@ -28,19 +28,21 @@ fn real_function(kind: Unary) -> Option<fn(f64) -> f64> {
         Unary::Sin => f64::sin,
         Unary::Sqrt => f64::sqrt,
         Unary::Tanh => f64::tanh,
-        _ => return None,
+        Unary::Abs
+        | Unary::ComplexAbs
+        | Unary::HardSwish
+        | Unary::Imag
+        | Unary::LogicalNot
+        | Unary::Neg
+        | Unary::Real
+        | Unary::Relu
+        | Unary::Relu0To1
+        | Unary::Relu6
+        | Unary::ReluN1To1
+        | Unary::Sign
+        | Unary::Square
+        | Unary::ZerosLike => return None,
     })
-}
-
-/// The bounds of the operators that only clamp.
-pub(super) fn clamp_bounds(kind: Unary) -> Option<(f32, f32)> {
-    match kind {
-        Unary::Relu => Some(Activation::Relu.bounds()),
-        Unary::Relu6 => Some(Activation::Relu6.bounds()),
-        Unary::ReluN1To1 => Some(Activation::ReluN1To1.bounds()),
-        Unary::Relu0To1 => Some((0.0, 1.0)),
-        _ => None,
-    }
 }
 
 pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
@@ -77,7 +79,7 @@ fn arithmetic<T: Number>(kind: Unary) -> Option<Prepared> {
             map(move |x: T| x.times(x.plus(three).within((T::ZERO, six))).over(six))
         }
         _ => {
-            let bounds = T::bounds(clamp_bounds(kind)?);
+            let bounds = T::bounds(Op::Unary(kind).clamp_bounds()?);
             map(move |x: T| x.within(bounds))
         }
     })
@@ -95,7 +97,8 @@ fn broadcast_rows<X: Pod, O: Pod>(site: &Site<'_>, row: Box<Row<X, O>>) -> Prepa
     let walk = Walk::broadcast(out, [&site.x().shape, &site.inputs[1].shape, out]);
     let [x_len, y_len, len] = walk.row.strides.map(|stride| if stride == 0 { 1 } else { walk.row.size });
     checked(move |inputs, out: &mut [O]| {
-        let (x, y) = (view(inputs[0]), view(inputs[1]));
+        let x = view(inputs[0]);
+        let y = view(inputs[1]);
         walk.rows([0; 3], &mut |[i, j, k]| row(&x[i..][..x_len], &y[j..][..y_len], &mut out[k..][..len]));
         Ok(())
     })
@@ -162,10 +165,13 @@ fn numeric<T: Number>(site: &Site<'_>, kind: Binary, dtype: DType) -> Prepared {
         Binary::Atan2 if dtype.is_float() => Box::new(|y, x| T::from_f64(y.to_f64().atan2(x.to_f64()))),
         Binary::BitwiseXor if !dtype.is_float() => Box::new(|x, y| T::from_i64(x.to_i64() ^ y.to_i64())),
         Binary::RightShift if dtype.is_integer() => Box::new(move |x, by| {
-            let (bits, by) = (x.to_i64(), by.within((T::ZERO, widest_shift)).to_i64());
+            let bits = x.to_i64();
+            let by = by.within((T::ZERO, widest_shift)).to_i64();
             T::from_i64(if dtype.is_unsigned() { (bits as u64 >> by) as i64 } else { bits >> by })
         }),
-        _ => return Err(site.no_kernel()),
+        Binary::Atan2 | Binary::BitwiseXor | Binary::LogicalAnd | Binary::LogicalOr | Binary::RightShift => {
+            return Err(site.no_kernel());
+        }
     };
     broadcast(site, function)
 }
@@ -175,7 +181,8 @@ fn guarded<T: Number>(kernel: Prepared, kind: Binary, activation: Activation) ->
     let integer = T::DTYPE.is_integer();
     let divides = integer && matches!(kind, Binary::Div | Binary::FloorDiv | Binary::FloorMod);
     let raises = integer && kind == Binary::Pow;
-    let (kernel, bounds) = (kernel?, T::bounds(activation.bounds()));
+    let kernel = kernel?;
+    let bounds = T::bounds(activation.bounds());
     general(0, move |Buffers { inputs, outputs, scratch, threads }| {
         let y = view::<T>(inputs[1]);
         require!(!(divides && y.contains(&T::ZERO)), "integer division by zero");
@@ -212,7 +219,9 @@ pub(super) fn select(site: &Site<'_>) -> Prepared {
     let out = &site.out().shape;
     let walk = Walk::broadcast(out, [&site.x().shape, &site.inputs[1].shape, &site.inputs[2].shape, out]);
     with_width!(site.out().dtype, T => checked(move |inputs, out: &mut [T]| {
-        let (condition, x, y) = (inputs[0], view::<T>(inputs[1]), view::<T>(inputs[2]));
+        let condition = inputs[0];
+        let x = view::<T>(inputs[1]);
+        let y = view::<T>(inputs[2]);
         walk.elements(|[c, i, j, k]| out[k] = std::hint::select_unpredictable(condition[c] != 0, x[i], y[j]));
         Ok(())
     }))
@@ -227,7 +236,8 @@ pub(super) fn shape(site: &Site<'_>) -> Prepared {
 pub(super) fn range(site: &Site<'_>) -> Prepared {
     fn build<T: Number>() -> Prepared {
         checked(|inputs, out: &mut [T]| {
-            let (start, delta) = (view::<T>(inputs[0])[0], view::<T>(inputs[2])[0]);
+            let start = view::<T>(inputs[0])[0];
+            let delta = view::<T>(inputs[2])[0];
             out.iter_mut().zip(0..).for_each(|(out, step)| *out = start.plus(T::from_i64(step).times(delta)));
             Ok(())
         })

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use xconv_ir::{Complex, DType, require};
 
-use super::site::{Prepared, Site, carve, general, room, view, view_mut};
+use super::site::{Prepared, Site, general, scratch_size, take_scratch, view, view_mut};
 
 /// Real and imaginary parts. Working in `f64` leaves only the result's own rounding.
 type Wide = [f64; 2];
@@ -33,7 +33,8 @@ impl Transform {
         for half in (0..stages).map(|stage| 1 << stage) {
             for i in (0..self.length).filter(|i| i & half == 0) {
                 let [cos, sin] = self.roots[i % half * (self.length / 2 / half)];
-                let (even, odd) = (data[i * stride], data[(i + half) * stride]);
+                let even = data[i * stride];
+                let odd = data[(i + half) * stride];
                 let turned = [odd[0] * cos - odd[1] * sin, odd[0] * sin + odd[1] * cos];
                 data[i * stride] = [even[0] + turned[0], even[1] + turned[1]];
                 data[(i + half) * stride] = [even[0] - turned[0], even[1] - turned[1]];
@@ -51,11 +52,15 @@ pub(super) fn rfft2d(site: &Site<'_>) -> Prepared {
         lengths.iter().all(|length| length.is_power_of_two()),
         "the FFT lengths {lengths:?} must be powers of two"
     );
-    let (rows, columns, kept) = (lengths[0], lengths[1], site.out().depth());
-    let (height, width) = (site.x().shape[site.x().shape.len() - 2], site.x().depth());
-    let (down, along) = (Transform::new(rows), Transform::new(columns));
-    general(room::<Wide>(rows * columns), move |mut buffers| {
-        let plane = carve::<Wide>(&mut buffers.scratch, rows * columns);
+    let rows = lengths[0];
+    let columns = lengths[1];
+    let kept = site.out().depth();
+    let height = site.x().shape[site.x().shape.len() - 2];
+    let width = site.x().depth();
+    let down = Transform::new(rows);
+    let along = Transform::new(columns);
+    general(scratch_size::<Wide>(rows * columns), move |mut buffers| {
+        let plane = take_scratch::<Wide>(&mut buffers.scratch, rows * columns);
         let x = view::<f32>(buffers.inputs[0]);
         for (image, out) in view_mut::<Complex>(buffers.outputs[0]).chunks_exact_mut(rows * kept).enumerate() {
             plane.fill([0.0; 2]);

@@ -18,9 +18,11 @@ pub(super) fn pool_with<T: Number>(
     bounds: (T, T),
     average: fn(T, T) -> T,
 ) -> Prepared {
-    let (window, depth) = (Window::pooling(pooling, &site.x().shape, &site.out().shape), site.x().depth());
+    let window = Window::pooling(pooling, &site.x().shape, &site.out().shape);
+    let depth = site.x().depth();
     let kind = if pooling.kind == PoolKind::Max { Reduction::Max } else { Reduction::Mean };
-    let (start, combine) = (identity::<T>(kind, T::DTYPE), combiner::<T>(kind));
+    let start = identity::<T>(kind, T::DTYPE);
+    let combine = combiner::<T>(kind);
     simple(move |x: &[T], out: &mut [T]| {
         out.fill(start);
         for (pixel, out) in out.chunks_exact_mut(depth).enumerate() {
@@ -55,14 +57,16 @@ impl Sampling {
     }
 
     fn nearest(self, input: usize, output: usize) -> Vec<usize> {
-        let (scale, offset) = (self.scale(input, output), if self.half_pixel_centers { 0.5 } else { 0.0 });
+        let scale = self.scale(input, output);
+        let offset = if self.half_pixel_centers { 0.5 } else { 0.0 };
         let round = if self.align_corners { f32::round } else { f32::floor };
         (0..output).map(|position| (round((position as f32 + offset) * scale) as usize).min(input - 1)).collect()
     }
 
     /// For each output position, the input positions on both sides and the share of the second.
     pub fn linear(self, input: usize, output: usize) -> Vec<([usize; 2], f32)> {
-        let (scale, offset) = (self.scale(input, output), if self.half_pixel_centers { 0.5 } else { 0.0 });
+        let scale = self.scale(input, output);
+        let offset = if self.half_pixel_centers { 0.5 } else { 0.0 };
         let neighbours = |position: usize| {
             let source = (position as f32 + offset) * scale - offset;
             let [low, high] = [source.floor(), source.ceil()].map(|side| (side as usize).min(input - 1));
@@ -82,7 +86,8 @@ struct Grid<P> {
 
 impl<P: Copy> Grid<P> {
     pub fn new(site: &Site<'_>, table: impl Fn(usize, usize) -> Vec<P>) -> Result<Self> {
-        let (x, out) = (&site.x().shape, &site.out().shape);
+        let x = &site.x().shape;
+        let out = &site.out().shape;
         require!(x[1] > 0 && x[2] > 0, "an empty image cannot be resized");
         Ok(Self { rows: table(x[1], out[1]), columns: table(x[2], out[2]), height: x[1], width: x[2] })
     }
@@ -119,7 +124,8 @@ pub(super) fn bilinear<T: Pod, S: Copy + Send + Sync + 'static>(
     table: impl Fn(usize, usize) -> Vec<([usize; 2], S)>,
     blend: impl Fn([T; 4], S, S) -> T + Send + Sync + 'static,
 ) -> Prepared {
-    let (grid, depth) = (Grid::new(site, table)?, site.x().depth());
+    let grid = Grid::new(site, table)?;
+    let depth = site.x().depth();
     simple(move |x: &[T], out: &mut [T]| {
         grid.each(x, out, depth, |out, ([top, bottom], down), ([left, right], across), pixel| {
             let [a, b, c, d] = [pixel(top, left), pixel(bottom, left), pixel(top, right), pixel(bottom, right)];

@@ -13,10 +13,13 @@ fn position(index: i64, size: usize) -> Result<usize> {
 }
 
 pub(super) fn gather(site: &Site<'_>, axis: usize, batch_dims: usize) -> Prepared {
-    let (x, indices) = (site.x(), &site.inputs[1]);
+    let x = site.x();
+    let indices = &site.inputs[1];
     let [_, size, inner] = x.around(axis);
-    let (outer, count) = (volume(&x.shape[batch_dims..axis]), volume(&indices.shape[batch_dims..]));
-    let (run, read) = (inner * x.dtype.size(), indices.integer_reader());
+    let outer = volume(&x.shape[batch_dims..axis]);
+    let count = volume(&indices.shape[batch_dims..]);
+    let run = inner * x.dtype.size();
+    let read = indices.integer_reader();
     checked(move |inputs, out: &mut [u8]| {
         for (block, out) in out.chunks_exact_mut(count * run).enumerate() {
             let first_index = block / outer * count;
@@ -37,7 +40,8 @@ fn flat_position(sizes: &[usize], vector: usize, read: impl Fn(usize) -> i64) ->
 
 pub(super) fn gather_nd(site: &Site<'_>) -> Prepared {
     let (indexed, rest) = site.x().shape.split_at(site.inputs[1].depth());
-    let (indexed, run) = (indexed.to_vec(), volume(rest) * site.x().dtype.size());
+    let indexed = indexed.to_vec();
+    let run = volume(rest) * site.x().dtype.size();
     let read = site.inputs[1].integer_reader();
     checked(move |inputs, out: &mut [u8]| {
         for (vector, out) in out.chunks_exact_mut(run).enumerate() {
@@ -51,7 +55,9 @@ pub(super) fn gather_nd(site: &Site<'_>) -> Prepared {
 pub(super) fn scatter_nd(site: &Site<'_>) -> Prepared {
     fn build<T: Number>(site: &Site<'_>) -> Prepared {
         let (indexed, rest) = site.out().shape.split_at(site.x().depth());
-        let (indexed, run, read) = (indexed.to_vec(), volume(rest), site.x().integer_reader());
+        let indexed = indexed.to_vec();
+        let run = volume(rest);
+        let read = site.x().integer_reader();
         checked(move |inputs, out: &mut [T]| {
             out.fill(T::ZERO);
             for (vector, update) in view::<T>(inputs[1]).chunks_exact(run).enumerate() {
@@ -72,7 +78,8 @@ pub(super) fn scatter_nd(site: &Site<'_>) -> Prepared {
 /// Rows with a negative id belong to no segment.
 pub(super) fn segment_reduce(site: &Site<'_>, kind: Reduction) -> Prepared {
     fn build<T: Number>(site: &Site<'_>, kind: Reduction, dtype: DType) -> Prepared {
-        let (segments, run) = (site.out().shape[0], volume(&site.out().shape[1..]));
+        let segments = site.out().shape[0];
+        let run = volume(&site.out().shape[1..]);
         let read = site.inputs[1].integer_reader();
         // LiteRT's extremes of a segment pass over NaN.
         let combine: fn(&mut [T], &[T]) = match kind {
@@ -107,7 +114,8 @@ pub(super) fn segment_reduce(site: &Site<'_>, kind: Reduction) -> Prepared {
 }
 
 pub(super) fn one_hot(site: &Site<'_>, axis: usize) -> Prepared {
-    let ([_, depth, inner], read) = (site.out().around(axis), site.x().integer_reader());
+    let [_, depth, inner] = site.out().around(axis);
+    let read = site.x().integer_reader();
     let count = site.x().len();
     with_width!(site.out().dtype, T => checked(move |inputs, out: &mut [T]| {
         out.fill(view(inputs[3])[0]);
@@ -123,12 +131,16 @@ pub(super) fn one_hot(site: &Site<'_>, axis: usize) -> Prepared {
 
 pub(super) fn reverse_sequence(site: &Site<'_>, sequence_axis: usize, batch_axis: usize) -> Prepared {
     let x = site.x();
-    let ([_, steps, step_stride], [_, batch, batch_stride]) = (x.around(sequence_axis), x.around(batch_axis));
-    let (inner, width, read) = (step_stride.min(batch_stride), x.dtype.size(), site.inputs[1].integer_reader());
+    let [_, steps, step_stride] = x.around(sequence_axis);
+    let [_, batch, batch_stride] = x.around(batch_axis);
+    let inner = step_stride.min(batch_stride);
+    let width = x.dtype.size();
+    let read = site.inputs[1].integer_reader();
     checked(move |inputs, out: &mut [u8]| {
         for (index, out) in out.chunks_exact_mut(inner * width).enumerate() {
             let at = index * inner;
-            let (step, length) = (at / step_stride % steps, read(inputs[1], at / batch_stride % batch));
+            let step = at / step_stride % steps;
+            let length = read(inputs[1], at / batch_stride % batch);
             require!((0..=steps as i64).contains(&length), "a sequence of {steps} steps cannot have length {length}");
             let source = if step < length as usize { length as usize - 1 - step } else { step };
             let from = at - step * step_stride + source * step_stride;

@@ -97,7 +97,8 @@ pub(super) fn broadcast_to(site: &Site<'_>) -> Prepared {
 }
 
 pub(super) fn tile(site: &Site<'_>) -> Prepared {
-    let (x, out) = (&site.x().shape, &site.out().shape);
+    let x = &site.x().shape;
+    let out = &site.out().shape;
     let sizes: Vec<usize> = x.iter().zip(out).flat_map(|(&x, &out)| [out / x, x]).collect();
     let from: Vec<isize> = strides(x).into_iter().flat_map(|stride| [0, stride]).collect();
     read_as(site, &sizes, &from, 0)
@@ -106,7 +107,8 @@ pub(super) fn tile(site: &Site<'_>) -> Prepared {
 /// `Concat` and `Pack`.
 pub(super) fn join(site: &Site<'_>, axis: usize) -> Prepared {
     let rows = volume(&site.out().shape[..axis]);
-    let (whole, mut offset) = (site.out().len() / rows, 0);
+    let whole = site.out().len() / rows;
+    let mut offset = 0;
     let parts = site.inputs.iter().enumerate().map(|(input, part)| {
         let width = part.len() / rows;
         let copy = StridedCopy::new(&[rows, width], &[width as isize, 1], &[whole as isize, 1]);
@@ -119,7 +121,8 @@ pub(super) fn join(site: &Site<'_>, axis: usize) -> Prepared {
 /// `Split`, `SplitSizes` and `Unpack`.
 pub(super) fn split(site: &Site<'_>, axis: usize) -> Prepared {
     let rows = volume(&site.x().shape[..axis]);
-    let (whole, mut offset) = (site.x().len() / rows, 0);
+    let whole = site.x().len() / rows;
+    let mut offset = 0;
     let parts = site.outputs.iter().enumerate().map(|(output, part)| {
         let width = part.len() / rows;
         let copy = StridedCopy::new(&[rows, width], &[whole as isize, 1], &[width as isize, 1]);
@@ -130,7 +133,8 @@ pub(super) fn split(site: &Site<'_>, axis: usize) -> Prepared {
 }
 
 pub(super) fn pad(site: &Site<'_>) -> Prepared {
-    let (x, to) = (&site.x().shape, strides(&site.out().shape));
+    let x = &site.x().shape;
+    let to = strides(&site.out().shape);
     let paddings = site.inputs[1].known_sizes("paddings")?;
     let start = paddings.iter().step_by(2).zip(&to).map(|(&before, &stride)| before * stride as usize).sum();
     let background = if site.inputs.len() > 2 { Background::Operand(2) } else { Background::Zero };
@@ -172,7 +176,8 @@ pub(super) fn mirror_pad(site: &Site<'_>, symmetric: bool) -> Prepared {
     let paddings = site.inputs[1].known_sizes("paddings")?;
     let skipped = usize::from(!symmetric);
     let spans = |(&size, padding): (&usize, &[usize])| -> Result<Vec<Span>> {
-        let (before, after) = (padding[0], padding[1]);
+        let before = padding[0];
+        let after = padding[1];
         require!(before.max(after) <= size.saturating_sub(skipped), "cannot mirror {padding:?} elements of {size}");
         let mirror = |count, edge: usize, to| Span { count, first: [edge.wrapping_sub(1), to], step: [-1, 1] };
         let middle = Span { first: [0, before], ..Span::whole(size) };
@@ -185,10 +190,12 @@ pub(super) fn mirror_pad(site: &Site<'_>, symmetric: bool) -> Prepared {
 
 /// `SpaceToBatch`, or its inverse: one copy for each position within a block.
 pub(super) fn space_and_batch(site: &Site<'_>, to_batch: bool) -> Prepared {
-    let (blocks, margins) = (site.inputs[1].known_sizes("block shape")?, site.inputs[2].known_sizes("margins")?);
+    let blocks = site.inputs[1].known_sizes("block shape")?;
+    let margins = site.inputs[2].known_sizes("margins")?;
     let (space, batched) = if to_batch { (site.x(), site.out()) } else { (site.out(), site.x()) };
     let phases = blocks.iter().enumerate().map(|(index, &block)| {
-        let (size, before) = (space.shape[index + 1], margins[2 * index]);
+        let size = space.shape[index + 1];
+        let before = margins[2 * index];
         let phase = |phase: usize| {
             let [first, end] = [before, before + size].map(|edge| edge.saturating_sub(phase).div_ceil(block));
             Span { count: end - first, first: [first * block + phase - before, first], step: [block as isize, 1] }
@@ -227,9 +234,13 @@ fn window(site: &Site<'_>, sizes: &[usize], steps: &[i64], corner: Corner) -> Pr
 }
 
 pub(super) fn slice(site: &Site<'_>) -> Prepared {
-    let (shape, sizes, read) = (site.x().shape.clone(), site.out().shape.clone(), site.inputs[1].integer_reader());
+    let shape = site.x().shape.clone();
+    let sizes = site.out().shape.clone();
+    let read = site.inputs[1].integer_reader();
     let corner = move |inputs: &[&[u8]], axis: usize| {
-        let (begin, length, size) = (read(inputs[1], axis), sizes[axis], shape[axis]);
+        let begin = read(inputs[1], axis);
+        let length = sizes[axis];
+        let size = shape[axis];
         let inside = usize::try_from(begin).ok().filter(|begin| begin.saturating_add(length) <= size);
         inside.ok_or_else(|| invalid!("a slice of {length} from {begin} leaves axis {axis}, of size {size}"))
     };
@@ -238,7 +249,8 @@ pub(super) fn slice(site: &Site<'_>) -> Prepared {
 
 /// `masks` are the begin, end and shrink masks.
 pub(super) fn strided_slice(site: &Site<'_>, masks: [u32; 3]) -> Prepared {
-    let (shape, steps) = (site.x().shape.clone(), site.inputs[3].known("strides")?);
+    let shape = site.x().shape.clone();
+    let steps = site.inputs[3].known("strides")?;
     let mut sizes = site.out().shape.clone();
     (0..shape.len()).filter(|axis| masks[2] >> axis & 1 == 1).for_each(|axis| sizes.insert(axis, 1));
     let readers = [1, 2, 3].map(|place| (place, site.inputs[place].integer_reader()));
@@ -253,7 +265,9 @@ pub(super) fn strided_slice(site: &Site<'_>, masks: [u32; 3]) -> Prepared {
 }
 
 pub(super) fn dynamic_update_slice(site: &Site<'_>) -> Prepared {
-    let (shape, update, read) = (site.x().shape.clone(), site.inputs[1].shape.clone(), site.inputs[2].integer_reader());
+    let shape = site.x().shape.clone();
+    let update = site.inputs[1].shape.clone();
+    let read = site.inputs[2].integer_reader();
     let own = strides(&shape);
     let copy = StridedCopy::new(&update, &strides(&update), &own);
     let start = move |corner: &[u8]| -> usize {

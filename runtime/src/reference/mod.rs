@@ -19,7 +19,7 @@ mod site;
 mod walk;
 mod window;
 
-use xconv_ir::op::{Interpolation, Unary};
+use xconv_ir::op::{Binary, Interpolation, Unary};
 use xconv_ir::shape::{Operand, infer};
 use xconv_ir::{DType, Op, Result, Tensor, Type, invalid};
 
@@ -34,18 +34,20 @@ pub(crate) fn prepare(call: Call<'_>) -> Result<Box<dyn Kernel>> {
     if site.outputs.iter().all(|output| output.len() == 0) {
         return site::general(0, |_| Ok(()));
     }
-    let quantized = site.inputs.iter().chain(&site.outputs).any(|slot| slot.quantization.is_some());
-    movement(&site).unwrap_or_else(|| if quantized { quantized::prepare(&site) } else { arithmetic(&site) })
+    kernel(&site)
 }
 
-/// The operators that treat elements as bytes, quantized or not.
-fn movement(site: &Site<'_>) -> Option<Prepared> {
-    Some(match *site.op {
+/// Names every operator, so that the compiler asks for the kernel of a new one.
+fn kernel(site: &Site<'_>) -> Prepared {
+    let is_quantized = site.inputs.iter().chain(&site.outputs).any(|tensor| tensor.quantization.is_some());
+    let reads = |dtype: DType| site.x().dtype == dtype;
+    match *site.op {
+        // These treat elements as bytes, quantized or not.
         Op::Reshape | Op::Bitcast { .. } => layout::same_bytes(),
         Op::Unary(Unary::ZerosLike) => layout::zeros(site),
         Op::Fill => layout::fill(site),
         Op::Transpose { ref permutation } => layout::transpose(site, permutation),
-        Op::Concat { axis } if site.rescales_uint8() => quantized::rescaling_concat(site, axis),
+        Op::Concat { axis } if site.rescales_uint8() => quantized::convert::rescaling_concat(site, axis),
         Op::Concat { axis } | Op::Pack { axis } => layout::join(site, axis),
         Op::Unpack { axis, .. } | Op::Split { axis, .. } | Op::SplitSizes { axis, .. } => layout::split(site, axis),
         Op::Slice => layout::slice(site),
@@ -71,47 +73,73 @@ fn movement(site: &Site<'_>) -> Option<Prepared> {
         Op::OneHot { axis } => indexed::one_hot(site, axis),
         Op::Select => elementwise::select(site),
         Op::Shape { .. } => elementwise::shape(site),
-        _ => return None,
-    })
-}
 
-/// The operators that compute on the stored values as they are.
-fn arithmetic(site: &Site<'_>) -> Prepared {
-    match *site.op {
-        Op::Unary(kind) => elementwise::unary(site, kind),
-        Op::LeakyRelu { alpha } => elementwise::leaky_relu(site, alpha),
-        Op::Binary(kind, activation) => elementwise::binary(site, kind, activation),
-        Op::Compare(comparison) => elementwise::compare(site, comparison),
-        Op::Range => elementwise::range(site),
+        // If these are quantized, operands and results share one scale, so stored values can stand for real ones.
+        Op::Binary(kind @ (Binary::Maximum | Binary::Minimum), activation) => {
+            elementwise::binary(site, kind, activation)
+        }
+        Op::ArgReduce { extreme, axis, .. } => reduce::arg_reduce(site, extreme, axis),
+        Op::TopK => reduce::top_k(site),
+        Op::ScatterNd => indexed::scatter_nd(site),
         Op::Cast { .. } => cast::cast(site),
-        Op::Dequantize if site.x().dtype == DType::F16 => cast::cast(site),
-        Op::FakeQuant(ref grid) => quantized::fake_quant(site, grid),
+
+        // These have one kernel for quantized tensors, and another for plain ones.
+        Op::Quantize { .. } if !is_quantized => Err(site.no_kernel()),
+        Op::Quantize { .. } if reads(DType::F32) => quantized::convert::quantize(site),
+        Op::Quantize { .. } => quantized::convert::requantize(site),
+        Op::Dequantize if is_quantized => quantized::convert::dequantize(site),
+        Op::Dequantize if reads(DType::F16) => cast::cast(site),
+        Op::Dequantize => Err(site.no_kernel()),
+        Op::Unary(kind) if is_quantized => quantized::unary::unary(site, kind),
+        Op::Unary(kind) => elementwise::unary(site, kind),
+        Op::LeakyRelu { alpha } if is_quantized => quantized::unary::leaky_relu(site, alpha),
+        Op::LeakyRelu { alpha } => elementwise::leaky_relu(site, alpha),
+        Op::Binary(kind, activation) if is_quantized => quantized::binary::binary(site, kind, activation),
+        Op::Binary(kind, activation) => elementwise::binary(site, kind, activation),
+        Op::Compare(comparison) if is_quantized => quantized::binary::compare(site, comparison),
+        Op::Compare(comparison) => elementwise::compare(site, comparison),
         Op::Conv2D(_)
         | Op::DepthwiseConv2D(_)
         | Op::Conv3D(_)
         | Op::TransposeConv2D(_)
         | Op::TransposeConv3D(_)
         | Op::FullyConnected { .. }
-        | Op::BatchMatMul { .. } => product::layer(site),
+        | Op::BatchMatMul { .. } => match is_quantized {
+            true if reads(DType::F32) => quantized::hybrid::layer(site),
+            true => quantized::layer::layer(site),
+            false => product::layer(site),
+        },
+        Op::Pool2D(ref pooling) if is_quantized => quantized::image::pool(site, pooling),
         Op::Pool2D(ref pooling) => image::pool(site, pooling),
-        Op::Resize { align_corners, half_pixel_centers, .. } => {
-            image::resize_bilinear(site, Sampling { align_corners, half_pixel_centers })
+        Op::Resize { method: Interpolation::Bilinear, align_corners, half_pixel_centers } => {
+            let resize = if is_quantized { quantized::image::resize_bilinear } else { image::resize_bilinear };
+            resize(site, Sampling { align_corners, half_pixel_centers })
         }
+        Op::Softmax { beta } if is_quantized => quantized::softmax::softmax(site, beta),
         Op::Softmax { beta } => normalize::softmax(site, beta),
+        Op::LogSoftmax if is_quantized => quantized::softmax::log_softmax(site),
         Op::LogSoftmax => normalize::log_softmax(site),
+        Op::L2Normalize if is_quantized => quantized::reduce::l2_normalize(site),
         Op::L2Normalize => normalize::l2_normalize(site),
+        Op::Reduce { kind, ref axes, .. } if is_quantized => quantized::reduce::reduce(site, kind, axes),
+        Op::Reduce { kind, ref axes, .. } => reduce::reduce(site, kind, axes),
+
+        // These have no kernel for quantized tensors.
+        _ if is_quantized => Err(site.no_kernel()),
+        Op::Range => elementwise::range(site),
+        Op::FakeQuant(ref grid) => quantized::convert::fake_quant(site, grid),
         Op::LocalResponseNorm { radius, bias, alpha, beta } => {
             normalize::local_response_norm(site, radius, [bias, alpha, beta])
         }
-        Op::Reduce { kind, ref axes, .. } => reduce::reduce(site, kind, axes),
-        Op::ArgReduce { extreme, axis, .. } => reduce::arg_reduce(site, extreme, axis),
         Op::Cumsum { axis, exclusive, reverse } => reduce::cumsum(site, axis, exclusive, reverse),
-        Op::TopK => reduce::top_k(site),
-        Op::ScatterNd => indexed::scatter_nd(site),
         Op::SegmentReduce(kind) => indexed::segment_reduce(site, kind),
         Op::Rfft2D => fft::rfft2d(site),
         Op::NonMaxSuppression { soft } => selection::non_max_suppression(site, soft),
-        _ => Err(site.no_kernel()),
+
+        // A kernel needs the sizes of its results, so only `evaluate` runs these.
+        Op::Where | Op::Unique { .. } => Err(site.no_kernel()),
+        // The planner turns these into steps of its own.
+        Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => Err(site.no_kernel()),
     }
 }
 

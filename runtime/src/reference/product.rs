@@ -3,6 +3,7 @@
 use std::iter::zip;
 
 use xconv_ir::op::{Activation, Convolution};
+use xconv_ir::traits::Role;
 use xconv_ir::{Op, Result};
 
 use super::number::{Number, with_number};
@@ -23,10 +24,11 @@ impl<T: Number> Accumulator<T> for T {
 
     /// Keeps partial sums, since the compiler may not reorder floats to vectorize.
     fn dot(self, x: &[T], weights: &[T]) -> T {
-        let ((x, x_tail), (weights, weights_tail)) = (x.as_chunks::<8>(), weights.as_chunks::<8>());
+        let (x, x_rest) = x.as_chunks::<8>();
+        let (weights, weights_rest) = weights.as_chunks::<8>();
         let add = |sums: [T; 8], (x, w): (&[T; 8], &[T; 8])| std::array::from_fn(|i| sums[i].add_product(x[i], w[i]));
         let sum = zip(x, weights).fold([T::ZERO; 8], add).into_iter().fold(self, T::plus);
-        zip(x_tail, weights_tail).fold(sum, |sum, (&x, &weight)| sum.add_product(x, weight))
+        zip(x_rest, weights_rest).fold(sum, |sum, (&x, &weight)| sum.add_product(x, weight))
     }
 }
 
@@ -64,6 +66,18 @@ enum Form {
     },
 }
 
+impl Form {
+    fn convolution<const N: usize>(
+        site: &Site<'_>,
+        layer: &Convolution<N>,
+        taps: &[usize],
+        filter: Filter,
+        transposed: bool,
+    ) -> Self {
+        Self::Convolution { window: Window::new(layer, taps, &site.x().shape, &site.out().shape, transposed), filter }
+    }
+}
+
 /// The shape of a layer's sums.
 pub(super) struct Product {
     form: Form,
@@ -82,44 +96,37 @@ impl Product {
     pub fn new(site: &Site<'_>) -> Result<Self> {
         let weights = &site.inputs[1].shape;
         let grouped = Filter::OutTapsIn { group_depth: site.inputs[1].depth() };
-        let (depth, channels) = (site.inputs[1].depth(), site.out().depth());
-        Ok(match *site.op {
-            Op::Conv2D(layer) => Self::convolution(site, &layer, &weights[1..], grouped, false),
-            Op::DepthwiseConv2D(layer) => Self::convolution(site, &layer, &weights[1..], Filter::Depthwise, false),
-            Op::TransposeConv2D(layer) => Self::convolution(site, &layer, &weights[1..], grouped, true),
-            Op::Conv3D(layer) => Self::convolution(site, &layer, weights, Filter::TapsInOut, false),
-            Op::TransposeConv3D(layer) => Self::convolution(site, &layer, weights, Filter::TapsOutIn, true),
-            Op::FullyConnected { activation, .. } => {
-                let bias = (site.inputs.len() > 2).then_some(2);
-                Self { form: Form::Dense, depth, channels, channel_axis: 0, activation, bias }
+        let depth = site.x().depth();
+        let (form, depth) = match *site.op {
+            Op::Conv2D(layer) => (Form::convolution(site, &layer, &weights[1..], grouped, false), depth),
+            Op::DepthwiseConv2D(layer) => {
+                (Form::convolution(site, &layer, &weights[1..], Filter::Depthwise, false), depth)
             }
-            Op::BatchMatMul { transpose_x, transpose_y, .. } => Self::batched(site, transpose_x, transpose_y),
+            Op::TransposeConv2D(layer) => (Form::convolution(site, &layer, &weights[1..], grouped, true), depth),
+            Op::Conv3D(layer) => (Form::convolution(site, &layer, weights, Filter::TapsInOut, false), depth),
+            Op::TransposeConv3D(layer) => (Form::convolution(site, &layer, weights, Filter::TapsOutIn, true), depth),
+            Op::FullyConnected { .. } => (Form::Dense, site.inputs[1].depth()),
+            Op::BatchMatMul { transpose_x, transpose_y, .. } => {
+                return Ok(Self::batched(site, transpose_x, transpose_y));
+            }
             _ => return Err(site.no_kernel()),
-        })
-    }
-
-    fn convolution<const N: usize>(
-        site: &Site<'_>,
-        layer: &Convolution<N>,
-        taps: &[usize],
-        filter: Filter,
-        transposed: bool,
-    ) -> Self {
-        let window = Window::new(layer, taps, &site.x().shape, &site.out().shape, transposed);
-        let bias = Some(if transposed { 3 } else { 2 }).filter(|&place| place < site.inputs.len());
-        let channel_axis = match filter {
-            Filter::OutTapsIn { .. } => 0,
-            Filter::Depthwise | Filter::TapsOutIn => 3,
-            Filter::TapsInOut => 4,
         };
-        let (form, depth, channels) = (Form::Convolution { window, filter }, site.x().depth(), site.out().depth());
-        Self { form, depth, channels, channel_axis, activation: layer.activation, bias }
+        let traits = site.op.traits();
+        Ok(Self {
+            form,
+            depth,
+            channels: site.out().depth(),
+            channel_axis: traits.channel_axis().ok_or_else(|| site.no_kernel())?,
+            activation: site.op.activation(),
+            bias: traits.position(Role::Bias).filter(|&place| place < site.inputs.len()),
+        })
     }
 
     fn batched(site: &Site<'_>, transpose_x: bool, transpose_y: bool) -> Self {
         let shapes = [&site.x().shape, &site.inputs[1].shape, &site.out().shape];
         let leading = shapes.map(|shape| &shape[..shape.len() - 2]);
-        let (rows, channels) = (shapes[2][leading[2].len()], site.out().depth());
+        let rows = shapes[2][leading[2].len()];
+        let channels = site.out().depth();
         let depth = shapes[0][leading[0].len() + usize::from(!transpose_x)];
         let form = Form::Batched { batches: Walk::broadcast(leading[2], leading), rows, transpose_x, transpose_y };
         let channel_axis = leading[1].len() + usize::from(!transpose_y);
@@ -145,8 +152,9 @@ impl Product {
             Form::Dense => dense(x, weights, sums, depth, channels),
             Form::Batched { ref batches, rows, transpose_x, transpose_y } => batches.elements(|[i, j, k]| {
                 let [x_size, y_size, size] = [[rows, depth], [depth, channels], [rows, channels]].map(|s| volume(&s));
-                let (x, y, sums) =
-                    (&x[i * x_size..][..x_size], &weights[j * y_size..][..y_size], &mut sums[k * size..][..size]);
+                let x = &x[i * x_size..][..x_size];
+                let y = &weights[j * y_size..][..y_size];
+                let sums = &mut sums[k * size..][..size];
                 if transpose_y && !transpose_x {
                     return dense(x, y, sums, depth, channels);
                 }
@@ -175,7 +183,8 @@ fn dense<T: Copy, A: Accumulator<T>>(x: &[T], weights: &[T], sums: &mut [A], dep
 impl Filter {
     /// Adds what one input pixel gives to one output pixel.
     fn add_tap<T: Copy, A: Accumulator<T>>(&self, sums: &mut [A], x: &[T], weights: &[T], [tap, taps]: [usize; 2]) {
-        let (depth, channels) = (x.len(), sums.len());
+        let depth = x.len();
+        let channels = sums.len();
         match *self {
             Self::OutTapsIn { group_depth } => {
                 let mut filters = weights.chunks_exact(taps * group_depth);

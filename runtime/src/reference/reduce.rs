@@ -6,7 +6,7 @@ use xconv_ir::op::{Extreme, Reduction};
 use xconv_ir::{DType, Element, with_element};
 
 use super::number::{Number, with_number};
-use super::site::{Prepared, Site, carve, general, room, simple, view, view_mut};
+use super::site::{Prepared, Site, general, scratch_size, simple, take_scratch, view, view_mut};
 use super::walk::Walk;
 
 /// The two loops of a reduction.
@@ -36,9 +36,9 @@ pub(super) fn combiner<T: Number>(kind: Reduction) -> Combiner<T> {
 
 /// Independent partial results vectorize, and lose less precision than one long chain.
 fn fold_in_lanes<T: Copy>(start: T, row: &[T], function: impl Fn(T, T) -> T) -> T {
-    let (blocks, tail) = row.as_chunks::<8>();
+    let (blocks, rest) = row.as_chunks::<8>();
     let lanes = blocks.iter().copied().reduce(|a, b| std::array::from_fn(|lane| function(a[lane], b[lane])));
-    lanes.iter().flatten().chain(tail).fold(start, |result, &x| function(result, x))
+    lanes.iter().flatten().chain(rest).fold(start, |result, &x| function(result, x))
 }
 
 /// The reduction of no elements of `dtype`, in its working type.
@@ -68,7 +68,8 @@ pub(super) fn reduction_walk(site: &Site<'_>, axes: &[usize]) -> Walk<2> {
 
 pub(super) fn reduce(site: &Site<'_>, kind: Reduction, axes: &[usize]) -> Prepared {
     fn build<T: Number>(site: &Site<'_>, kind: Reduction, axes: &[usize], start: T) -> Prepared {
-        let (walk, combine) = (reduction_walk(site, axes), combiner::<T>(kind));
+        let walk = reduction_walk(site, axes);
+        let combine = combiner::<T>(kind);
         let count = T::from_i64((site.x().len() / site.out().len()) as i64);
         simple(move |x: &[T], out: &mut [T]| {
             out.fill(start);
@@ -131,8 +132,8 @@ pub(super) fn top_k(site: &Site<'_>) -> Prepared {
         order.select_nth_unstable_by(k - 1, descending).0.sort_unstable_by(descending);
     }
     fn build<T: Number>(size: usize, k: usize) -> Prepared {
-        general(room::<usize>(size), move |mut buffers| {
-            let order = carve::<usize>(&mut buffers.scratch, size);
+        general(scratch_size::<usize>(size), move |mut buffers| {
+            let order = take_scratch::<usize>(&mut buffers.scratch, size);
             for (row, x) in view::<T>(buffers.inputs[0]).chunks_exact(size).enumerate() {
                 sort_first(order, k, &|a, b| rank(x[a], x[b]));
                 for (place, &index) in order[..k].iter().enumerate() {

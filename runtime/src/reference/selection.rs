@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use xconv_ir::{Bytes, DType, Result, Tensor, require};
 
-use super::site::{Prepared, Site, carve, general, room, view, view_mut};
+use super::site::{Prepared, Site, general, scratch_size, take_scratch, view, view_mut};
 
 pub(super) fn coordinates_of_true(condition: &Tensor) -> Result<Tensor> {
-    let (shape, flags) = (condition.shape(), condition.cast(DType::Bool));
+    let shape = condition.shape();
+    let flags = condition.cast(DType::Bool);
     let found = || flags.bytes().iter().enumerate().filter(|&(_, &flag)| flag != 0).map(|(index, _)| index);
     let result_shape = [found().count(), shape.len()];
     let mut coordinates = Vec::with_capacity(Tensor::allowed_len(DType::I64, &result_shape)?);
@@ -21,7 +22,8 @@ pub(super) fn coordinates_of_true(condition: &Tensor) -> Result<Tensor> {
 /// The distinct values in order of appearance, and each element's place among them.
 pub(super) fn unique(x: &Tensor, index: DType) -> Result<Vec<Tensor>> {
     let width = x.dtype().size();
-    let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut distinct = Vec::new();
     let zero = [0; 8];
     let place = |(element, value): (_, f64)| {
         let element: &[u8] = element;
@@ -43,7 +45,8 @@ pub(super) fn unique(x: &Tensor, index: DType) -> Result<Vec<Tensor>> {
 fn intersection_over_union(a: [f32; 4], b: [f32; 4]) -> f32 {
     let sides = |[y0, x0, y1, x1]: [f32; 4]| [[y0.min(y1), y0.max(y1)], [x0.min(x1), x0.max(x1)]];
     let area = |[y, x]: [[f32; 2]; 2]| (y[1] - y[0]).max(0.0) * (x[1] - x[0]).max(0.0);
-    let (a, b) = (sides(a), sides(b));
+    let a = sides(a);
+    let b = sides(b);
     let shared = area([0, 1].map(|axis| [a[axis][0].max(b[axis][0]), a[axis][1].min(b[axis][1])]));
     if area(a) <= 0.0 || area(b) <= 0.0 { 0.0 } else { shared / (area(a) + area(b) - shared) }
 }
@@ -52,13 +55,16 @@ pub(super) fn non_max_suppression(site: &Site<'_>, soft: bool) -> Prepared {
     if site.x().dtype != DType::F32 || site.inputs[1].dtype != DType::F32 {
         return Err(site.no_kernel());
     }
-    let (candidates, most) = (site.inputs[1].len(), site.out().len());
-    general(room::<f32>(candidates), move |mut buffers| {
+    let candidates = site.inputs[1].len();
+    let most = site.out().len();
+    general(scratch_size::<f32>(candidates), move |mut buffers| {
         let scalar = |place: usize| view::<f32>(buffers.inputs[place])[0];
-        let (overlap_limit, floor, sigma) = (scalar(3), scalar(4), if soft { scalar(5) } else { 0.0 });
+        let overlap_limit = scalar(3);
+        let floor = scalar(4);
+        let sigma = if soft { scalar(5) } else { 0.0 };
         require!(sigma >= 0.0, "the sigma of soft non-max suppression must not be negative, found {sigma}");
         let boxes = view::<[f32; 4]>(buffers.inputs[0]);
-        let scores = carve::<f32>(&mut buffers.scratch, candidates);
+        let scores = take_scratch::<f32>(&mut buffers.scratch, candidates);
         scores.copy_from_slice(view(buffers.inputs[1]));
         buffers.outputs.iter_mut().for_each(|output| output.fill(0));
         let mut count = 0;

@@ -8,7 +8,7 @@ use crate::kernel::{Buffers, Call, Kernel};
 
 /// An operand or result, with its shape fixed.
 #[derive(Clone)]
-pub(super) struct Slot<'a> {
+pub(super) struct TensorSpec<'a> {
     pub ty: &'a Type,
     /// The type's own, or the wider one in which a kernel works.
     pub dtype: DType,
@@ -17,7 +17,7 @@ pub(super) struct Slot<'a> {
     operand: Option<Operand<'a>>,
 }
 
-impl<'a> Slot<'a> {
+impl<'a> TensorSpec<'a> {
     fn new(ty: &'a Type, operand: Option<Operand<'a>>) -> Result<Self> {
         let shape = ty.fixed_shape().ok_or_else(|| invalid!("a kernel needs fixed shapes, not {ty}"))?;
         Ok(Self { ty, dtype: ty.dtype, shape, quantization: ty.quantization.as_ref(), operand })
@@ -68,35 +68,38 @@ impl<'a> Slot<'a> {
 #[derive(Clone)]
 pub(super) struct Site<'a> {
     pub op: &'a Op,
-    pub inputs: Vec<Slot<'a>>,
-    pub outputs: Vec<Slot<'a>>,
+    pub inputs: Vec<TensorSpec<'a>>,
+    pub outputs: Vec<TensorSpec<'a>>,
 }
 
 impl<'a> Site<'a> {
     pub fn new(call: Call<'a>) -> Result<Self> {
-        let inputs = call.inputs.iter().map(|&operand| Slot::new(operand.ty, Some(operand))).collect::<Result<_>>()?;
-        let outputs = call.outputs.iter().map(|ty| Slot::new(ty, None)).collect::<Result<_>>()?;
+        let inputs =
+            call.inputs.iter().map(|&operand| TensorSpec::new(operand.ty, Some(operand))).collect::<Result<_>>()?;
+        let outputs = call.outputs.iter().map(|ty| TensorSpec::new(ty, None)).collect::<Result<_>>()?;
         Ok(Self { op: call.op, inputs, outputs })
     }
 
-    pub fn x(&self) -> &Slot<'a> {
+    pub fn x(&self) -> &TensorSpec<'a> {
         &self.inputs[0]
     }
 
-    pub fn out(&self) -> &Slot<'a> {
+    pub fn out(&self) -> &TensorSpec<'a> {
         &self.outputs[0]
     }
 
     pub fn rescales_uint8(&self) -> bool {
         let out = self.out();
-        let differs = |x: &Slot<'_>| x.quantization.zip(out.quantization).is_some_and(|(x, out)| x != out);
+        let differs = |x: &TensorSpec<'_>| x.quantization.zip(out.quantization).is_some_and(|(x, out)| x != out);
         out.dtype == DType::U8 && self.inputs.iter().any(differs)
     }
 
     pub fn no_kernel(&self) -> Error {
-        let names = |slots: &[Slot<'_>]| {
-            let name = |slot: &Slot<'_>| format!("{}{}", slot.quantization.map_or("", |_| "quantized "), slot.dtype);
-            slots.iter().map(name).collect::<Vec<_>>().join(", ")
+        let names = |tensors: &[TensorSpec<'_>]| {
+            let name = |tensor: &TensorSpec<'_>| {
+                format!("{}{}", tensor.quantization.map_or("", |_| "quantized "), tensor.dtype)
+            };
+            tensors.iter().map(name).collect::<Vec<_>>().join(", ")
         };
         unsupported!("no kernel for {:?} from ({}) to ({})", self.op, names(&self.inputs), names(&self.outputs))
     }
@@ -168,14 +171,14 @@ pub(super) fn view_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
     if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
 }
 
-/// The scratch bytes that [`carve`] takes for `count` elements.
-pub(super) fn room<T>(count: usize) -> usize {
+/// The scratch bytes that [`take_scratch`] takes for `count` elements.
+pub(super) fn scratch_size<T>(count: usize) -> usize {
     (count * size_of::<T>()).next_multiple_of(64)
 }
 
 /// Takes `count` elements from the front of `scratch`, which stays aligned.
-pub(super) fn carve<'s, T: Pod>(scratch: &mut &'s mut [u8], count: usize) -> &'s mut [T] {
-    let (taken, rest) = std::mem::take(scratch).split_at_mut(room::<T>(count));
+pub(super) fn take_scratch<'s, T: Pod>(scratch: &mut &'s mut [u8], count: usize) -> &'s mut [T] {
+    let (taken, rest) = std::mem::take(scratch).split_at_mut(scratch_size::<T>(count));
     *scratch = rest;
     view_mut(&mut taken[..count * size_of::<T>()])
 }

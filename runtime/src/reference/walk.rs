@@ -116,13 +116,15 @@ impl StridedCopy {
 /// Works in square tiles, so that each cache line is used whole on both sides before it is evicted.
 fn transpose<T: Pod>(x: &[T], out: &mut [T], across: Axis<2>, row: Axis<2>) {
     const TILE: usize = 16;
-    let (x_stride, out_stride) = (row.strides[0] as usize, across.strides[1] as usize);
+    let x_stride = row.strides[0] as usize;
+    let out_stride = across.strides[1] as usize;
     let mut tile = [[T::zeroed(); TILE]; TILE];
     for i in (0..across.size).step_by(TILE) {
         let height = TILE.min(across.size - i);
         for j in (0..row.size).step_by(TILE) {
             let width = TILE.min(row.size - j);
-            let (x, out) = (&x[j * x_stride + i..], &mut out[i * out_stride + j..]);
+            let x = &x[j * x_stride + i..];
+            let out = &mut out[i * out_stride + j..];
             if height == TILE && width == TILE {
                 // A local copy, since strides that are powers of two map all the lines of a tile to one cache set.
                 tile.iter_mut().enumerate().for_each(|(j, line)| line.copy_from_slice(&x[j * x_stride..][..TILE]));

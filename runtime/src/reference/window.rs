@@ -50,8 +50,11 @@ impl Window {
     ) -> Self {
         let mut lines = [Line::SINGLE; 3];
         for (axis, line) in lines[3 - N..].iter_mut().enumerate() {
-            let (input, output, taps) = (x[axis + 1], out[axis + 1], taps[axis]);
-            let (stride, dilation) = (layer.strides[axis], layer.dilations[axis]);
+            let input = x[axis + 1];
+            let output = out[axis + 1];
+            let taps = taps[axis];
+            let stride = layer.strides[axis];
+            let dilation = layer.dilations[axis];
             let span = taps.saturating_sub(1) * dilation + 1;
             let [before, _] = layer.padding.amounts(if transposed { output } else { input }, span, stride);
             *line = Line { input, output, taps, stride, dilation, before, transposed };
@@ -71,13 +74,17 @@ impl Window {
     /// Calls `visit` with each tap and the input pixel under it. Pixels are numbered through the whole batch.
     pub fn each(&self, pixel: usize, visit: &mut dyn FnMut(usize, usize)) {
         let [depth, height, width] = &self.0;
-        let (rest, x) = (pixel / width.output, pixel % width.output);
-        let (rest, y) = (rest / height.output, rest % height.output);
-        let (image, z) = (rest / depth.output, rest % depth.output);
+        let rest = pixel / width.output;
+        let x = pixel % width.output;
+        let y = rest % height.output;
+        let rest = rest / height.output;
+        let image = rest / depth.output;
+        let z = rest % depth.output;
         depth.each(z, |tap, plane| {
             let plane = image * depth.input + plane;
             height.each(y, |tap_y, row| {
-                let (tap, row) = (tap * height.taps + tap_y, plane * height.input + row);
+                let tap = tap * height.taps + tap_y;
+                let row = plane * height.input + row;
                 width.each(x, |tap_x, column| visit(tap * width.taps + tap_x, row * width.input + column));
             });
         });

@@ -1,6 +1,6 @@
 //! Runs a program on tensors.
 
-mod machine;
+mod executor;
 mod memory;
 
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use xconv_ir::{Bytes, Element, Location, Result, Tensor, Type, invalid, require};
 
-use self::machine::{Machine, Watch};
+use self::executor::{Executor, Watch};
 use self::memory::Frame;
 use crate::Program;
 use crate::plan::{Action, Plan};
@@ -18,7 +18,31 @@ pub struct Session {
     program: Program,
     /// The plan that each signature last ran, which spares the program's lock.
     plans: Vec<Option<Arc<Plan>>>,
-    machine: Machine,
+    executor: Executor,
+}
+
+/// The tensors that a caller gives a run, in the signature's order.
+#[derive(Clone, Copy)]
+pub(crate) enum Inputs<'a> {
+    Plain(&'a [Tensor]),
+    Shared(&'a [Arc<Tensor>]),
+}
+
+impl<'a> Inputs<'a> {
+    fn get(self, position: usize) -> &'a Tensor {
+        match self {
+            Self::Plain(tensors) => &tensors[position],
+            Self::Shared(tensors) => &tensors[position],
+        }
+    }
+
+    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a Tensor> {
+        let count = match self {
+            Self::Plain(tensors) => tensors.len(),
+            Self::Shared(tensors) => tensors.len(),
+        };
+        (0..count).map(move |position| self.get(position))
+    }
 }
 
 /// A tensor in a session's memory.
@@ -70,10 +94,10 @@ pub struct Observation<'a> {
     pub outputs: &'a [View<'a>],
 }
 
-/// One kernel's part in a run. In a loop, its figures cover all the turns.
+/// One kernel's part in a run. In a loop, its figures cover all the iterations.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Layer {
+pub struct LayerProfile {
     pub location: Location,
     /// The operator, and those fused into it.
     pub operator: String,
@@ -85,8 +109,8 @@ pub struct Layer {
 
 impl Session {
     pub(crate) fn new(program: Program) -> Result<Self> {
-        let machine = Machine::new(*program.options(), &program.model().variables)?;
-        Ok(Self { plans: vec![None; program.model().signatures.len()], program, machine })
+        let executor = Executor::new(*program.options(), &program.model().variables)?;
+        Ok(Self { plans: vec![None; program.model().signatures.len()], program, executor })
     }
 
     /// Runs the signature at an index of the model's list, and copies out its results.
@@ -97,6 +121,10 @@ impl Session {
     /// Runs a signature, and lends its results. It allocates nothing when the input shapes are those of the last run,
     /// unless a shape in the model depends on data.
     pub fn invoke<'a>(&'a mut self, signature: usize, inputs: &'a [Tensor]) -> Result<Results<'a>> {
+        self.invoke_on(signature, Inputs::Plain(inputs))
+    }
+
+    pub(crate) fn invoke_on<'a>(&'a mut self, signature: usize, inputs: Inputs<'a>) -> Result<Results<'a>> {
         self.start(signature, inputs, Watch::Nothing)
     }
 
@@ -108,13 +136,13 @@ impl Session {
         observer: &mut dyn FnMut(&Observation<'_>),
     ) -> Result<Vec<Tensor>> {
         require!(self.program.is_observable(), "only a program made by `Program::observable` can be observed");
-        self.start(signature, inputs, Watch::Values(observer))?.to_tensors()
+        self.start(signature, Inputs::Plain(inputs), Watch::Values(observer))?.to_tensors()
     }
 
     /// Runs a signature once, and times each layer. Runs on the same shapes list the same layers.
-    pub fn profile(&mut self, signature: usize, inputs: &[Tensor]) -> Result<Vec<Layer>> {
+    pub fn profile(&mut self, signature: usize, inputs: &[Tensor]) -> Result<Vec<LayerProfile>> {
         let mut times = Vec::new();
-        let plan = self.start(signature, inputs, Watch::Times(&mut times))?.0.plan;
+        let plan = self.start(signature, Inputs::Plain(inputs), Watch::Times(&mut times))?.0.plan;
         let layers = plan.steps.iter().zip(times).filter_map(|(step, (runs, time))| {
             let (operator, kernel, multiply_adds) = match &step.action {
                 Action::Kernel(prepared) => (prepared.operator.clone(), prepared.kernel.name(), prepared.multiply_adds),
@@ -122,24 +150,25 @@ impl Session {
                 Action::Copy | Action::ReadVariable(_) | Action::AssignVariable(_) => ("COPY".to_owned(), "copy", 0),
                 _ => return None,
             };
-            let (location, output) = (step.location.clone(), step.outputs.first().map(|slot| slot.ty.clone()));
-            Some(Layer { location, operator, kernel, output, multiply_adds: multiply_adds * runs, time })
+            let location = step.location.clone();
+            let output = step.outputs.first().map(|slot| slot.ty.clone());
+            Some(LayerProfile { location, operator, kernel, output, multiply_adds: multiply_adds * runs, time })
         });
         Ok(layers.collect())
     }
 
     /// Gives every variable its initial value again.
     pub fn reset_variables(&mut self) {
-        self.machine.reset(&self.program.model().variables);
+        self.executor.reset(&self.program.model().variables);
     }
 
-    fn start<'a>(&'a mut self, index: usize, inputs: &'a [Tensor], watch: Watch<'_>) -> Result<Results<'a>> {
+    fn start<'a>(&'a mut self, index: usize, inputs: Inputs<'a>, watch: Watch<'_>) -> Result<Results<'a>> {
         self.program.check_inputs(index, inputs)?;
         let shapes = || inputs.iter().map(Tensor::shape);
         let plan = match self.plans[index].take().filter(|plan| plan.fits(shapes())) {
             Some(plan) => plan,
             None => self.program.plan(index, &shapes().collect::<Vec<_>>())?,
         };
-        self.machine.run(self.plans[index].insert(plan), inputs, watch).map(Results)
+        self.executor.run(self.plans[index].insert(plan), inputs, watch).map(Results)
     }
 }

@@ -25,7 +25,8 @@ impl Batch {
 
     /// The matrix of each operand that a row of the result comes from.
     pub fn matrices<'a, T>(&self, [x, y]: [&'a [T]; 2], row: usize) -> [&'a [T]; 2] {
-        let (mut matrix, mut found) = (row / self.rows, [0, 0]);
+        let mut matrix = row / self.rows;
+        let mut found = [0, 0];
         for &(size, steps) in &self.axes {
             found = [0, 1].map(|i| found[i] + matrix % size * steps[i]);
             matrix /= size;

@@ -35,7 +35,8 @@ pub(super) struct Broadcast<T> {
 
 impl<T: Pod> Broadcast<T> {
     pub fn new(operator: Box<dyn Combine<T>>, operands: [&[usize]; 2], result: &[usize]) -> Self {
-        let (mut axes, mut volumes) = (Vec::<Axis>::new(), [1, 1]);
+        let mut axes = Vec::<Axis>::new();
+        let mut volumes = [1, 1];
         for (depth, &size) in result.iter().rev().enumerate().filter(|&(_, &size)| size > 1) {
             let present = operands.map(|shape| shape.iter().rev().nth(depth) == Some(&size));
             match axes.last_mut() {
@@ -47,12 +48,14 @@ impl<T: Pod> Broadcast<T> {
         while axes.len() < 2 {
             axes.insert(0, Axis { size: 1, strides: [1, 1] });
         }
-        let (columns, rows) = (axes[0], axes[1]);
+        let columns = axes[0];
+        let rows = axes[1];
         let chunk_rows = (CHUNK_BYTES / size_of::<T>() / columns.size).clamp(1, rows.size);
         Self { operator, outer: axes.split_off(2), rows, columns, chunk_rows }
     }
 
-    fn room(&self) -> usize {
+    /// The elements of scratch memory that one operand is written out in.
+    fn expanded_len(&self) -> usize {
         (self.chunk_rows * self.columns.size).next_multiple_of(ALIGNMENT)
     }
 
@@ -68,12 +71,14 @@ impl<T: Pod> Broadcast<T> {
 
     /// `count` rows of an operand from `offset` on.
     fn expand<'a>(&self, operand: &'a mut Expanded<'_, T>, offset: usize, count: usize) -> &'a [T] {
-        let (width, source) = (self.columns.size, &operand.values[offset..]);
-        let (has_rows, has_columns) = (self.rows.strides[operand.index] > 0, self.columns.strides[operand.index] > 0);
+        let width = self.columns.size;
+        let source = &operand.values[offset..];
+        let has_rows = self.rows.strides[operand.index] > 0;
+        let has_columns = self.columns.strides[operand.index] > 0;
         if has_columns && (has_rows || count == 1) {
             return &source[..count * width];
         }
-        let target = &mut operand.room[..count * width];
+        let target = &mut operand.buffer[..count * width];
         if operand.held.is_some_and(|held| held.0 == offset && held.1 >= count) {
             return target;
         }
@@ -95,8 +100,8 @@ impl<T: Pod> Broadcast<T> {
 struct Expanded<'a, T> {
     index: usize,
     values: &'a [T],
-    room: &'a mut [T],
-    /// The offset and the count of the rows that are in `room`.
+    buffer: &'a mut [T],
+    /// The offset and the count of the rows that are in `buffer`.
     held: Option<(usize, usize)>,
 }
 
@@ -110,16 +115,23 @@ impl<T: Pod + Send + Sync> Kernel for Broadcast<T> {
     }
 
     fn thread_scratch_bytes(&self) -> usize {
-        2 * self.room() * size_of::<T>()
+        2 * self.expanded_len() * size_of::<T>()
     }
 
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
-        let (width, cycles) = (self.columns.size, buffers.outputs[0].len() / 2);
+        let width = self.columns.size;
+        let cycles = buffers.outputs[0].len() / 2;
         buffers.threads.bands(cast_slice_mut(buffers.outputs[0]), width, cycles, &|rows, output, scratch| {
-            let (left, right) = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]).split_at_mut(self.room());
-            let operand =
-                |index: usize, room| Expanded { index, values: cast_slice(buffers.inputs[index]), room, held: None };
-            let (mut a, mut b) = (operand(0, left), operand(1, right));
+            let (left, right) =
+                cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]).split_at_mut(self.expanded_len());
+            let operand = |index: usize, buffer| Expanded {
+                index,
+                values: cast_slice(buffers.inputs[index]),
+                buffer,
+                held: None,
+            };
+            let mut a = operand(0, left);
+            let mut b = operand(1, right);
             let mut row = rows.start;
             while row < rows.end {
                 let count = self.chunk_rows.min(rows.end - row).min(self.rows.size - row % self.rows.size);

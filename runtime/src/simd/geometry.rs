@@ -68,8 +68,12 @@ impl Geometry {
     /// `x` and `out` are whole shapes. `border` surrounds `x` before the layer's own padding does.
     pub fn new(layer: &Convolution<2>, taps: [usize; 2], x: &[usize], out: &[usize], border: Border) -> Option<Self> {
         let axis = |axis: usize| {
-            let (input, output, taps) = (x[axis + 1], out[axis + 1], taps[axis]);
-            let (stride, dilation, [first, last]) = (layer.strides[axis], layer.dilations[axis], border[axis]);
+            let input = x[axis + 1];
+            let output = out[axis + 1];
+            let taps = taps[axis];
+            let stride = layer.strides[axis];
+            let dilation = layer.dilations[axis];
+            let [first, last] = border[axis];
             let span = taps.checked_sub(1)?.checked_mul(dilation).filter(|&span| span < MAX_SPAN)? + 1;
             output.checked_mul(stride).filter(|&length| length < MAX_SPAN)?;
             let before = first + layer.padding.amounts(first + input + last, span, stride)[0];
@@ -86,7 +90,8 @@ impl Geometry {
 
     /// A reduction of adjacent `axes` as one window over each image.
     pub fn of_reduction(x: &[usize], axes: &[usize]) -> Option<Self> {
-        let (first, last) = (*axes.first()?, *axes.last()?);
+        let first = *axes.first()?;
+        let last = *axes.last()?;
         (first..=last).all(|axis| axes.contains(&axis) || x[axis] == 1).then(|| {
             let [images, input, channels] =
                 [&x[..first], &x[first..=last], &x[last + 1..]].map(|sizes| sizes.iter().product());

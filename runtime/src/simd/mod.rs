@@ -96,14 +96,14 @@ impl Shapes {
         self.out.last().copied().unwrap_or(1)
     }
 
-    /// The windows and the activation of a convolution or a dense layer.
-    fn layer(&self, op: &Op, border: Border) -> Option<(Geometry, Activation)> {
+    /// The windows of a convolution or a dense layer.
+    fn geometry(&self, op: &Op, border: Border) -> Option<Geometry> {
         match (op, &self.inputs.get(1)?[..]) {
             (Op::Conv2D(layer) | Op::DepthwiseConv2D(layer), &[_, height, width, _]) => {
-                Some((Geometry::new(layer, [height, width], self.x(), &self.out, border)?, layer.activation))
+                Geometry::new(layer, [height, width], self.x(), &self.out, border)
             }
-            (&Op::FullyConnected { activation, .. }, &[_, depth]) => {
-                Some((Geometry::dense(self.x().iter().product::<usize>() / depth, depth), activation))
+            (Op::FullyConnected { .. }, &[_, depth]) => {
+                Some(Geometry::dense(self.x().iter().product::<usize>() / depth, depth))
             }
             _ => None,
         }

@@ -144,7 +144,8 @@ impl Threads {
         let across = row_len.div_ceil(width);
         let matrix = Parts(output.as_mut_ptr());
         self.run(rows.div_ceil(height) * across, cycles, &|index, scratch| {
-            let (top, left) = (index / across * height, index % across * width);
+            let top = index / across * height;
+            let left = index % across * width;
             let tile = Tile {
                 rows: top..rows.min(top + height),
                 columns: left..row_len.min(left + width),

@@ -3,7 +3,7 @@
 use xconv_ir::op::Activation;
 use xconv_ir::{DType, Result, Type, unsupported};
 
-use crate::reference::site::{Site, Slot};
+use crate::reference::site::{Site, TensorSpec};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Affine {
@@ -52,7 +52,7 @@ impl Affine {
         stored.wrapping_sub(self.zero_point)
     }
 
-    /// The stored value that lies `steps` from zero, or the nearest one that there is.
+    /// The stored value that lies `steps` from the zero point, or the nearest one that there is.
     pub fn store(self, steps: i32) -> i32 {
         steps.saturating_add(self.zero_point).clamp(self.low, self.high)
     }
@@ -70,7 +70,7 @@ impl Affine {
     }
 }
 
-impl Slot<'_> {
+impl TensorSpec<'_> {
     pub fn affine(&self) -> Result<Affine> {
         Affine::of(self.ty)
     }

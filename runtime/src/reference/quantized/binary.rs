@@ -42,7 +42,7 @@ pub(crate) fn product_multiplier([x, y, out]: [Affine; 3]) -> Multiplier {
     Multiplier::new(x.steps_of(y.scale, out))
 }
 
-/// `function` goes from the operands to the result, each in steps from its zero.
+/// `function` goes from the operands to the result, each in steps from its zero point.
 fn in_steps(
     site: &Site<'_>,
     [x, y, out]: [Affine; 3],
@@ -52,10 +52,12 @@ fn in_steps(
     widened(site, |wide| broadcast::<i64, i64>(wide, Box::new(stored)))
 }
 
-pub(super) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> Prepared {
-    let ([x, out], y) = (site.affines(ACTIVATIONS)?, site.inputs[1].affine()?);
+pub(in crate::reference) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> Prepared {
+    let [x, out] = site.affines(ACTIVATIONS)?;
+    let y = site.inputs[1].affine()?;
     let scales = [x, y, out.within(activation.bounds())];
-    let (addition, product) = (Addition::new(kind, scales), product_multiplier(scales));
+    let addition = Addition::new(kind, scales);
+    let product = product_multiplier(scales);
     match kind {
         Binary::Add | Binary::Sub => in_steps(site, scales, move |x, y| {
             let (x, y) = addition.aligned(x, y);
@@ -71,18 +73,30 @@ pub(super) fn binary(site: &Site<'_>, kind: Binary, activation: Activation) -> P
             in_steps(site, scales, move |x, y| if x >= 0 { above.apply(x) } else { product.apply(x.wrapping_mul(y)) })
         }
         Binary::Div => divide(site, scales),
-        _ => Err(site.no_kernel()),
+        Binary::Atan2
+        | Binary::BitwiseXor
+        | Binary::FloorDiv
+        | Binary::FloorMod
+        | Binary::LogicalAnd
+        | Binary::LogicalOr
+        | Binary::Maximum
+        | Binary::Minimum
+        | Binary::Pow
+        | Binary::RightShift
+        | Binary::SquaredDifference => Err(site.no_kernel()),
     }
 }
 
 fn divide(site: &Site<'_>, scales @ [x, y, out]: [Affine; 3]) -> Prepared {
     let rescale = Multiplier::new((x.scale / (y.scale * out.scale)).into());
     let kernel = in_steps(site, scales, move |x, y| {
-        let (x, (inverse, bits)) = (x * y.signum(), reciprocal(y.unsigned_abs().into()));
+        let x = x * y.signum();
+        let (inverse, bits) = reciprocal(y.unsigned_abs().into());
         let headroom = (if x < 0 { !x } else { x }).leading_zeros() as i32 - 1;
         rescale.shifted(-bits - headroom).apply(times(x << headroom, inverse))
     })?;
-    let (read, count) = (site.inputs[1].integer_reader(), site.inputs[1].len());
+    let read = site.inputs[1].integer_reader();
+    let count = site.inputs[1].len();
     general(kernel.scratch_bytes(), move |buffers| {
         let zero = (0..count).any(|index| read(buffers.inputs[1], index) == y.zero_point.into());
         require!(!zero, "quantized division by zero");
@@ -91,11 +105,13 @@ fn divide(site: &Site<'_>, scales @ [x, y, out]: [Affine; 3]) -> Prepared {
 }
 
 /// Compares the real values, rounded to 1/256.
-pub(super) fn compare(site: &Site<'_>, comparison: Comparison) -> Prepared {
+pub(in crate::reference) fn compare(site: &Site<'_>, comparison: Comparison) -> Prepared {
     let real = |affine: Affine| {
         let scale = Multiplier::new(affine.scale.into());
         move |stored: i64| scale.apply(affine.centred(stored as i32) << 8)
     };
-    let (x, y, holds) = (real(site.x().affine()?), real(site.inputs[1].affine()?), comparator(comparison));
+    let x = real(site.x().affine()?);
+    let y = real(site.inputs[1].affine()?);
+    let holds = comparator(comparison);
     widened(site, |wide| broadcast::<i64, Bool>(wide, Box::new(move |a, b| holds(x(a), y(b)))))
 }

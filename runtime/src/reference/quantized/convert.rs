@@ -45,14 +45,14 @@ fn by_channel<X: Pod, O: Pod>(
     })
 }
 
-pub(super) fn quantize(site: &Site<'_>) -> Prepared {
+pub(in crate::reference) fn quantize(site: &Site<'_>) -> Prepared {
     let out = site.out();
     with_stored!(site, out.dtype, T => {
         by_channel(site, out.quantization, limits(out.dtype), |out, x: f32| T::from_i64(out.quantize(x).into()))
     })
 }
 
-pub(super) fn dequantize(site: &Site<'_>) -> Prepared {
+pub(in crate::reference) fn dequantize(site: &Site<'_>) -> Prepared {
     let x = site.x();
     with_stored!(site, x.dtype, T => {
         by_channel(site, x.quantization, limits(x.dtype), |x, stored: T| x.real(stored.to_i64() as i32))
@@ -66,7 +66,7 @@ pub(in crate::reference) fn fake_quant(site: &Site<'_>, grid: &Grid) -> Prepared
     by_channel(site, Some(&grid.quantization), (grid.lowest, grid.highest), |grid, x: f32| grid.real(grid.quantize(x)))
 }
 
-pub(super) fn requantize(site: &Site<'_>) -> Prepared {
+pub(in crate::reference) fn requantize(site: &Site<'_>) -> Prepared {
     let [x, out] = site.affines(&[DType::I8, DType::U8, DType::I16, DType::I32])?;
     let rescale = Multiplier::new(x.steps_of(1.0, out));
     map_stored(site, Box::new(move |stored| out.store(rescale.apply(x.centred(stored)))))
@@ -74,7 +74,8 @@ pub(super) fn requantize(site: &Site<'_>) -> Prepared {
 
 /// The concatenation of older uint8 models, whose operands may each have their own scale.
 pub(in crate::reference) fn rescaling_concat(site: &Site<'_>, axis: usize) -> Prepared {
-    let (out, rows) = (site.out().affine()?, volume(&site.out().shape[..axis]));
+    let out = site.out().affine()?;
+    let rows = volume(&site.out().shape[..axis]);
     let mut parts = Vec::new();
     for part in &site.inputs {
         let x = part.affine()?;

@@ -45,10 +45,12 @@ impl Multiplier {
         }
         let mut shift = -11;
         while x >= 1 << 29 {
-            (x, shift) = (x / 4, shift - 1);
+            x = x / 4;
+            shift = shift - 1;
         }
         let pairs = (x.leading_zeros() as i32 - 1) / 2 - 1;
-        let (half, shift) = (shift_right((x << (2 * pairs)) >> 1, 1), shift + pairs);
+        let half = shift_right((x << (2 * pairs)) >> 1, 1);
+        let shift = shift + pairs;
         let step = |root: i32, _| {
             let cube = shift_left(times(times(root, root), root), 6);
             shift_left(times(3 << 27, root) - times(half, cube), 3)
@@ -125,14 +127,17 @@ pub(super) fn reciprocal(x: u64) -> (i32, i32) {
 /// `2^(-1/4)`.
 pub(super) fn log(x: i32) -> i32 {
     const QUARTER: i32 = 1 << 23;
-    let (sqrt_half, fourth_root) = (q0(0.5f64.sqrt()), 2f64.powf(0.25));
+    let sqrt_half = q0(0.5f64.sqrt());
+    let fourth_root = 2f64.powf(0.25);
     let headroom = |x: i32| x.leading_zeros() as i32 - 1;
-    let (own, lowered) = (headroom(x), headroom(times(x, sqrt_half)));
+    let own = headroom(x);
+    let lowered = headroom(times(x, sqrt_half));
     let mantissa = shift_left(times(shift_left(x, own), sqrt_half), 1).min(shift_left(x, lowered));
     let exponent = (((11 - own) << 25) + QUARTER).max(((12 - lowered) << 25) - QUARTER);
 
     let centre = q0(1.0 / fourth_root);
-    let (mean, offset) = (half_sum(mantissa, centre), 2 * (mantissa - centre));
+    let mean = half_sum(mantissa, centre);
+    let offset = 2 * (mantissa - centre);
     let square = times(offset, offset);
     let above = times(offset, mantissa) + times(times(offset, square), q0(11.0 / 240.0 * fourth_root));
     let factor = q0(2.0 / fourth_root - fourth_root) + offset + times(q0(fourth_root / 20.0), square);

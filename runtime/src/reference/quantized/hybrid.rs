@@ -4,12 +4,12 @@ use std::iter::zip;
 
 use xconv_ir::{DType, Op, unsupported};
 
-use super::layer::{centre, weight_scales};
+use super::layer::{subtract_zero_point, weight_scales};
 use crate::reference::product::{Product, finish};
-use crate::reference::site::{Prepared, Site, carve, general, room, view, view_mut, volume};
+use crate::reference::site::{Prepared, Site, general, scratch_size, take_scratch, view, view_mut, volume};
 use crate::reference::walk::Walk;
 
-/// Quantizes every `stride`th value into steps from zero, and returns the scale.
+/// Quantizes every `stride`th value into steps from the zero point, and returns the scale.
 fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f32 {
     let (least, most) = x.iter().step_by(stride).fold((0f32, 0f32), |(least, most), &x| (least.min(x), most.max(x)));
     let (scale, inverse, zero_point, low) = if least == most {
@@ -28,15 +28,16 @@ fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f3
     scale
 }
 
-pub(super) fn layer(site: &Site<'_>) -> Prepared {
+pub(in crate::reference) fn layer(site: &Site<'_>) -> Prepared {
     let product = Product::new(site)?;
     let (scales, zero_point) = weight_scales(site, &product)?;
     if zero_point != 0 {
         return Err(unsupported!("the 8-bit weights of a float layer must have a zero point of 0"));
     }
-    let (x, out) = (&site.x().shape, &site.out().shape);
+    let x = &site.x().shape;
+    let out = &site.out().shape;
     let mut rows = out[..out.len() - 1].to_vec();
-    // The shape of the input's scales, which broadcasts to `rows`; how many values share one; and how far apart they are.
+    // The shape of the input's scales, which broadcasts to `rows`; how many values share one; and their spacing.
     let (groups, length, stride, asymmetric) = match *site.op {
         Op::FullyConnected { asymmetric_inputs, .. } => {
             rows = vec![volume(&rows)];
@@ -54,20 +55,25 @@ pub(super) fn layer(site: &Site<'_>) -> Prepared {
         }
     };
     let walk = Walk::broadcast(&rows, [&groups, &rows]);
-    let (groups, channels) = (volume(&groups), product.channels);
+    let groups = volume(&groups);
+    let channels = product.channels;
     let [x_len, weights_len, count] = [site.x().len(), site.inputs[1].len(), site.out().len()];
 
-    let scratch_bytes = room::<i16>(x_len) + room::<i16>(weights_len) + room::<i32>(count) + room::<f32>(groups);
+    let scratch_bytes = scratch_size::<i16>(x_len)
+        + scratch_size::<i16>(weights_len)
+        + scratch_size::<i32>(count)
+        + scratch_size::<f32>(groups);
     general(scratch_bytes, move |mut buffers| {
-        let [steps, weights] = [x_len, weights_len].map(|len| carve::<i16>(&mut buffers.scratch, len));
-        let (sums, x_scales) = (carve::<i32>(&mut buffers.scratch, count), carve::<f32>(&mut buffers.scratch, groups));
+        let [steps, weights] = [x_len, weights_len].map(|len| take_scratch::<i16>(&mut buffers.scratch, len));
+        let sums = take_scratch::<i32>(&mut buffers.scratch, count);
+        let x_scales = take_scratch::<f32>(&mut buffers.scratch, groups);
         for (group, scale) in x_scales.iter_mut().enumerate() {
             let block = group / stride * length * stride;
             let range = (block + group % stride).min(x_len)..block + length * stride;
             *scale = quantize(&view(buffers.inputs[0])[range.clone()], &mut steps[range], stride, asymmetric);
         }
         // Older files call these weights uint8, but they hold int8 too.
-        centre(buffers.inputs[1], DType::I8, 0, weights);
+        subtract_zero_point(buffers.inputs[1], DType::I8, 0, weights);
         product.accumulate(steps, weights, sums);
         let out = view_mut::<f32>(buffers.outputs[0]);
         walk.elements(|[group, row]| {

@@ -13,7 +13,7 @@ fn rounded_quotient(sum: i64, count: i64) -> i64 {
     (sum + sum.signum() * (count / 2)) / count.max(1)
 }
 
-pub(super) fn pool(site: &Site<'_>, pooling: &Pooling) -> Prepared {
+pub(in crate::reference) fn pool(site: &Site<'_>, pooling: &Pooling) -> Prepared {
     let [_, out] = site.affines(ACTIVATIONS)?;
     let (low, high) = out.range(pooling.activation);
     widened(site, |wide| pool_with(wide, pooling, (low.into(), high.into()), rounded_quotient))
@@ -25,7 +25,8 @@ const PARTS: i64 = 1024;
 /// [`Sampling::linear`] in fixed point.
 fn linear(sampling: Sampling, input: usize, output: usize) -> Vec<([usize; 2], i64)> {
     let corners = i64::from(sampling.align_corners && output > 1);
-    let (input, output) = (input as i64, output as i64);
+    let input = input as i64;
+    let output = output as i64;
     let scale = rounded_quotient(PARTS * (input - corners), output - corners);
     let offset = if sampling.half_pixel_centers { scale / 2 - PARTS / 2 } else { 0 };
     let neighbours = |position: i64| {
@@ -36,7 +37,7 @@ fn linear(sampling: Sampling, input: usize, output: usize) -> Vec<([usize; 2], i
     (0..output).map(neighbours).collect()
 }
 
-pub(super) fn resize_bilinear(site: &Site<'_>, sampling: Sampling) -> Prepared {
+pub(in crate::reference) fn resize_bilinear(site: &Site<'_>, sampling: Sampling) -> Prepared {
     site.affines(ACTIVATIONS)?;
     if site.x().dtype == DType::U8 {
         let mix = |corners: [u8; 4], down, across| (blend(corners.map(f32::from), down, across) + 0.5) as u8;

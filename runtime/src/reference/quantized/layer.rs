@@ -9,7 +9,7 @@ use super::affine::ACTIVATIONS;
 use super::{Affine, Multiplier};
 use crate::kernel::Call;
 use crate::reference::product::{Accumulator, Product};
-use crate::reference::site::{Prepared, Site, carve, general, room, view, view_mut};
+use crate::reference::site::{Prepared, Site, general, scratch_size, take_scratch, view, view_mut};
 
 /// From a layer's sums to its stored results.
 #[derive(Debug, Clone)]
@@ -83,8 +83,8 @@ impl<const RUN: usize> From<Wide<RUN>> for i64 {
     }
 }
 
-/// Stored values as steps from their zero.
-pub(super) fn centre(bytes: &[u8], dtype: DType, zero_point: i32, steps: &mut [i16]) {
+/// Widens stored values, and subtracts their zero point.
+pub(super) fn subtract_zero_point(bytes: &[u8], dtype: DType, zero_point: i32, steps: &mut [i16]) {
     fn each<T: Pod + Into<i16>>(bytes: &[u8], zero_point: i16, steps: &mut [i16]) {
         zip(steps, view::<T>(bytes)).for_each(|(steps, &x)| *steps = x.into().wrapping_sub(zero_point));
     }
@@ -95,7 +95,32 @@ pub(super) fn centre(bytes: &[u8], dtype: DType, zero_point: i32, steps: &mut [i
     }
 }
 
-pub(super) fn layer(site: &Site<'_>) -> Prepared {
+/// The input or the weights of a layer.
+struct Operand {
+    place: usize,
+    dtype: DType,
+    zero_point: i32,
+    len: usize,
+}
+
+impl Operand {
+    fn new(site: &Site<'_>, place: usize, zero_point: i32) -> Result<Self> {
+        let dtype = site.inputs[place].dtype;
+        if dtype == DType::I16 && zero_point != 0 {
+            return Err(unsupported!("the int16 operands of a layer must have a zero point of 0"));
+        }
+        Ok(Self { place, dtype, zero_point, len: site.inputs[place].len() })
+    }
+
+    /// A copy in scratch memory, less the zero point.
+    fn centred<'s>(&self, inputs: &[&[u8]], scratch: &mut &'s mut [u8]) -> &'s [i16] {
+        let steps = take_scratch::<i16>(scratch, self.len);
+        subtract_zero_point(inputs[self.place], self.dtype, self.zero_point, steps);
+        steps
+    }
+}
+
+pub(in crate::reference) fn layer(site: &Site<'_>) -> Prepared {
     match (site.x().dtype, site.inputs[1].dtype) {
         (DType::I16, DType::I16) => build::<Wide<1>, i16>(site, |stored| stored as i16),
         (DType::I16, _) => build::<Wide<256>, i16>(site, |stored| stored as i16),
@@ -110,24 +135,23 @@ fn build<A: Accumulator<i16> + Pod + Into<i64>, O: Pod>(
     let product = Product::new(site)?;
     let Requantization { factors, dense, zero_point, range: (low, high) } = Requantization::of(site, &product)?;
     let out = Affine { scale: 1.0, zero_point, low, high };
-    let zero_points = [site.x().affine()?.zero_point, weight_scales(site, &product)?.1];
-    let [x, weights] = [0, 1].map(|place| (site.inputs[place].dtype, zero_points[place], site.inputs[place].len()));
-    if [x, weights].iter().any(|&(dtype, zero_point, _)| dtype == DType::I16 && zero_point != 0) {
-        return Err(unsupported!("the int16 operands of a layer must have a zero point of 0"));
-    }
+    let x = Operand::new(site, 0, site.x().affine()?.zero_point)?;
+    let weights = Operand::new(site, 1, weight_scales(site, &product)?.1)?;
     let bias = product.bias.map(|place| (place, site.inputs[place].integer_reader()));
-    let wide = x.0 == DType::I16 && product.bias.is_none_or(|place| site.inputs[place].dtype == DType::I64);
+    let wide = x.dtype == DType::I16 && product.bias.is_none_or(|place| site.inputs[place].dtype == DType::I64);
     let multipliers: Vec<Multiplier> = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
-    let (count, channels) = (site.out().len(), product.channels);
+    let count = site.out().len();
+    let channels = product.channels;
 
-    let scratch_bytes = room::<i16>(x.2) + room::<i16>(weights.2) + room::<A>(count) + room::<i64>(channels);
+    let scratch_bytes = scratch_size::<i16>(x.len)
+        + scratch_size::<i16>(weights.len)
+        + scratch_size::<A>(count)
+        + scratch_size::<i64>(channels);
     general(scratch_bytes, move |mut buffers| {
-        let [x, weights] = [(0, x), (1, weights)].map(|(place, (dtype, zero_point, len))| {
-            let steps = carve::<i16>(&mut buffers.scratch, len);
-            centre(buffers.inputs[place], dtype, zero_point, steps);
-            steps
-        });
-        let (sums, biases) = (carve::<A>(&mut buffers.scratch, count), carve::<i64>(&mut buffers.scratch, channels));
+        let x = x.centred(buffers.inputs, &mut buffers.scratch);
+        let weights = weights.centred(buffers.inputs, &mut buffers.scratch);
+        let sums = take_scratch::<A>(&mut buffers.scratch, count);
+        let biases = take_scratch::<i64>(&mut buffers.scratch, channels);
         product.accumulate(x, weights, sums);
         for (channel, own) in biases.iter_mut().enumerate() {
             *own = bias.map_or(0, |(place, read)| read(buffers.inputs[place], channel));

@@ -2,6 +2,7 @@
 
 use std::iter::zip;
 
+use xconv_ir::op::Reduction;
 use xconv_ir::{DType, require};
 
 use super::affine::{ACTIVATIONS, BYTES, SIGNED};
@@ -19,8 +20,19 @@ pub(crate) fn multiplier(x: Affine, out: Affine, divisor: usize) -> Multiplier {
     Multiplier { multiplier: ((i64::from(multiplier) << bits) / divisor as i64) as i32, shift: shift - bits }
 }
 
-pub(super) fn sum(site: &Site<'_>, axes: &[usize], mean: bool) -> Prepared {
-    let ([x, out], walk) = (site.affines(ACTIVATIONS)?, reduction_walk(site, axes));
+pub(in crate::reference) fn reduce(site: &Site<'_>, kind: Reduction, axes: &[usize]) -> Prepared {
+    match kind {
+        Reduction::Sum | Reduction::Mean => sum(site, axes, kind == Reduction::Mean),
+        Reduction::Prod => product(site, axes),
+        // The operand and the result share one scale, so the stored values can stand for the real ones.
+        Reduction::Max | Reduction::Min => crate::reference::reduce::reduce(site, kind, axes),
+        Reduction::Any | Reduction::All => Err(site.no_kernel()),
+    }
+}
+
+fn sum(site: &Site<'_>, axes: &[usize], mean: bool) -> Prepared {
+    let [x, out] = site.affines(ACTIVATIONS)?;
+    let walk = reduction_walk(site, axes);
     let rescale = multiplier(x, out, if mean { site.x().len() / site.out().len() } else { 1 });
     let run = move |stored: &[i64], sums: &mut [i64]| {
         sums.fill(0);
@@ -31,9 +43,10 @@ pub(super) fn sum(site: &Site<'_>, axes: &[usize], mean: bool) -> Prepared {
 }
 
 /// Each factor takes an equal share of the rescaling, which keeps the running product in range.
-pub(super) fn product(site: &Site<'_>, axes: &[usize]) -> Prepared {
+fn product(site: &Site<'_>, axes: &[usize]) -> Prepared {
     const UNSET: i64 = i64::MIN;
-    let ([x, out], walk) = (site.affines(SIGNED)?, reduction_walk(site, axes));
+    let [x, out] = site.affines(SIGNED)?;
+    let walk = reduction_walk(site, axes);
     let count = site.x().len() / site.out().len();
     require!(count > 0, "a quantized product needs at least one factor");
     let share = Multiplier::new(f64::from(x.scale) / f64::from(out.scale).powf(1.0 / count as f64));
@@ -48,8 +61,8 @@ pub(super) fn product(site: &Site<'_>, axes: &[usize]) -> Prepared {
     widened(site, |_| simple(run))
 }
 
-/// The result has a scale of 1/128, and its zero in the middle.
-pub(super) fn l2_normalize(site: &Site<'_>) -> Prepared {
+/// The result has a scale of 1/128, and its zero point in the middle.
+pub(in crate::reference) fn l2_normalize(site: &Site<'_>) -> Prepared {
     let [x, out] = site.affines(BYTES)?;
     let signed = site.x().dtype == DType::I8;
     let out = Affine { zero_point: out.low + 128, ..out };

@@ -60,13 +60,14 @@ fn sum_of(table: &[i32; 256], row: &[i64]) -> u64 {
     below_peak(row).map(|below| summand(table[below]) as u64).sum()
 }
 
-pub(super) fn softmax(site: &Site<'_>, beta: f32) -> Prepared {
+pub(in crate::reference) fn softmax(site: &Site<'_>, beta: f32) -> Prepared {
     let [x, out] = site.affines(ACTIVATIONS)?;
     require!(beta >= 0.0, "the beta of a quantized softmax must not be negative, found {beta}");
     if site.x().dtype == DType::I16 {
         return softmax_of_int16(site, x.scale * beta);
     }
-    let (table, bits) = (exponentials(beta, x.scale), 8 * site.out().dtype.size() as i32);
+    let table = exponentials(beta, x.scale);
+    let bits = 8 * site.out().dtype.size() as i32;
     let out = Affine { zero_point: out.low, ..out };
     let row = move |stored: &[i64], results: &mut [i64]| {
         let normalizer = Normalizer::new(sum_of(&table, stored), bits);
@@ -96,10 +97,11 @@ fn softmax_of_int16(site: &Site<'_>, scale: f32) -> Prepared {
     widened(site, |wide| by_row(wide, row))
 }
 
-/// The result has a scale of 1/16, and its zero at the top.
-pub(super) fn log_softmax(site: &Site<'_>) -> Prepared {
+/// The result has a scale of 1/16, and its zero point at the top.
+pub(in crate::reference) fn log_softmax(site: &Site<'_>) -> Prepared {
     let [x, out] = site.affines(BYTES)?;
-    let (table, (rescale, reach)) = (exponentials(1.0, x.scale), exponent_scale(1.0, x.scale));
+    let table = exponentials(1.0, x.scale);
+    let (rescale, reach) = exponent_scale(1.0, x.scale);
     let out = Affine { zero_point: out.high, ..out };
     let row = move |stored: &[i64], results: &mut [i64]| {
         let log_sum = log(sum_of(&table, stored).min(i32::MAX as u64) as i32);

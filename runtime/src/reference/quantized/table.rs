@@ -57,16 +57,19 @@ pub(super) fn sigmoid_of_int16(scale: f32, tanh: bool) -> Function {
     let sample = |step: f64| logistic(step) * 0.75 - logistic(step + 1.0) * 0.25 + logistic(step + 0.5) * 0.5;
     let table: Vec<i64> = (0..255).map(|step| sample(step.into()).round() as i64).chain([65535]).collect();
 
-    let (mut factor, mut shift) = (f64::from(scale) * 3.0 * 4096.0, 0);
+    let mut factor = f64::from(scale) * 3.0 * 4096.0;
+    let mut shift = 0;
     while factor <= 32767.0 / 2.0 && shift <= 30 {
-        (factor, shift) = (factor * 2.0, shift + 1);
+        factor = factor * 2.0;
+        shift = shift + 1;
     }
     let factor = i64::from(factor as i32);
     // tanh(x) is 2 * logistic(2 * x) - 1, so its steps are half as long.
     let bits = if tanh { 8 } else { 9 };
     Box::new(move |stored| {
         let x = (i64::from(stored) * factor + (1 << shift >> 1)) >> shift;
-        let (index, rest) = ((x.abs() >> bits) as usize, x.abs() & ((1 << bits) - 1));
+        let index = (x.abs() >> bits) as usize;
+        let rest = x.abs() & ((1 << bits) - 1);
         let above = match table.get(index..index + 2) {
             Some(&[low, high]) => (low << bits) + rest * (high - low),
             _ if tanh => 0xffff << 8,

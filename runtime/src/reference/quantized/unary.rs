@@ -11,7 +11,6 @@ use super::fixed::shift_right;
 use super::table::{Function, sigmoid_of_int16, tabulated};
 use super::{Affine, Multiplier};
 use crate::reference::cast::widened;
-use crate::reference::elementwise::clamp_bounds;
 use crate::reference::site::{Prepared, Site, general, map};
 
 /// Applies `function` to each stored value.
@@ -33,7 +32,7 @@ fn rounded(function: fn(f64) -> f64, x: f32) -> f32 {
     function(x.into()) as f32
 }
 
-pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
+pub(in crate::reference) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
     let dtypes = match kind {
         Unary::HardSwish | Unary::Elu => BYTES,
         Unary::Abs | Unary::Exp | Unary::Log | Unary::Rsqrt | Unary::Sqrt => SIGNED,
@@ -63,16 +62,30 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
         Unary::Rsqrt => inverse_sqrt(scales),
         // LiteRT truncates this one.
         Unary::Sqrt => Box::new(move |stored| out.store((x.real(stored).sqrt() / out.scale) as i32)),
-        _ => {
-            let out = out.within(clamp_bounds(kind).ok_or_else(|| site.no_kernel())?);
+        Unary::Relu | Unary::Relu0To1 | Unary::Relu6 | Unary::ReluN1To1 => {
+            let out = out.within(site.op.clamp_bounds().ok_or_else(|| site.no_kernel())?);
             Box::new(move |stored| out.store(rescale.apply(x.centred(stored))))
         }
+        Unary::Ceil
+        | Unary::ComplexAbs
+        | Unary::Cos
+        | Unary::Floor
+        | Unary::Imag
+        | Unary::LogicalNot
+        | Unary::Neg
+        | Unary::Real
+        | Unary::Round
+        | Unary::Sign
+        | Unary::Sin
+        | Unary::Square
+        | Unary::ZerosLike => return Err(site.no_kernel()),
     };
     let kernel = map_stored(site, function)?;
     if !matches!(kind, Unary::Sqrt | Unary::Rsqrt) || x.zero_point == x.low {
         return Ok(kernel);
     }
-    let (read, count) = (site.x().integer_reader(), site.x().len());
+    let read = site.x().integer_reader();
+    let count = site.x().len();
     general(kernel.scratch_bytes(), move |buffers| {
         let negative = (0..count).any(|index| read(buffers.inputs[0], index) < x.zero_point.into());
         require!(!negative, "a quantized {kind:?} has no result for a negative value");
@@ -80,7 +93,7 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Prepared {
     })
 }
 
-pub(super) fn leaky_relu(site: &Site<'_>, alpha: f32) -> Prepared {
+pub(in crate::reference) fn leaky_relu(site: &Site<'_>, alpha: f32) -> Prepared {
     let [x, out] = site.affines(ACTIVATIONS)?;
     let [above, below] = [1.0, alpha.abs()].map(|slope| Multiplier::new(x.steps_of(slope, out)));
     let function = move |stored| match x.centred(stored) {

@@ -3,10 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::Layer;
+use super::FloatParameters;
+use super::epilogue::Epilogue;
+use super::gemm::{Gemm, RowLayout};
 use super::panels::Panels;
-use super::product::{Product, Reader};
-use super::tail::Tail;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::{Axis, Geometry};
 use crate::threads::Threads;
@@ -15,13 +15,13 @@ pub(super) struct Convolution {
     geometry: Geometry,
     /// The height and width of an image with its padding, if it has any.
     padded: Option<[usize; 2]>,
-    product: Product,
-    tail: Tail,
+    gemm: Gemm,
+    epilogue: Epilogue,
 }
 
 impl Convolution {
-    pub fn new(layer: Layer<'_>) -> Option<Self> {
-        let Layer { isa, geometry, weights, bias, outputs, bounds, tail } = layer;
+    pub fn new(layer: FloatParameters<'_>) -> Option<Self> {
+        let FloatParameters { isa, geometry, weights, bias, outputs, bounds, epilogue } = layer;
         let Geometry { height, width, channels, .. } = geometry;
         let depth = weights.len() / outputs;
         let group_channels = depth / geometry.taps();
@@ -39,26 +39,21 @@ impl Convolution {
         let adjoining = groups == 1 && width.dilation == 1;
         let tap = |y: usize, x: usize| y * height.dilation * line + x * width.dilation * channels;
         let across = if adjoining { 1 } else { width.taps };
-        let reader = Reader {
+        let layout = RowLayout {
             lines: height.output,
             columns: width.output,
             steps: [lines * line, height.stride * line, width.stride * channels],
             segments: (0..height.taps * across).map(|index| tap(index / across, index % across)).collect(),
             group_step: group_channels,
         };
-        let reader = if height.is_pointwise() && width.is_pointwise() {
-            Reader::matrix(channels, group_channels)
+        let layout = if height.is_pointwise() && width.is_pointwise() {
+            RowLayout::matrix(channels, group_channels)
         } else {
-            reader
+            layout
         };
         let panels = Panels::new(isa, groups, depth, outputs / groups);
         let pack = |packed: &mut [f32]| panels.pack(packed, weights, |column| column * depth, 1, bias);
-        Some(Self {
-            geometry,
-            padded: pads.then_some(span),
-            product: Product::new(panels, reader, bounds, pack)?,
-            tail,
-        })
+        Some(Self { geometry, padded: pads.then_some(span), gemm: Gemm::new(panels, layout, bounds, pack)?, epilogue })
     }
 
     fn pad(&self, [lines, columns]: [usize; 2], input: &[f32], padded: &mut [f32], threads: &mut Threads) {
@@ -97,7 +92,7 @@ impl Kernel for Convolution {
             self.pad(size, values, padded, threads);
             values = padded;
         }
-        self.product.run(threads, values, cast_slice_mut(outputs[0]), |tile| self.tail.finish_tile(tile, inputs));
+        self.gemm.run(threads, values, cast_slice_mut(outputs[0]), |tile| self.epilogue.finish_tile(tile, inputs));
         Ok(())
     }
 }

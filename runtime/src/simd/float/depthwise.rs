@@ -5,9 +5,9 @@
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::Layer;
-use super::lanes::Lanes;
-use super::tail::Tail;
+use super::FloatParameters;
+use super::epilogue::Epilogue;
+use super::lanes::FloatSimd;
 use crate::Isa;
 use crate::aligned::Aligned;
 use crate::kernel::{Buffers, Kernel};
@@ -30,7 +30,7 @@ pub(super) struct Depthwise {
     /// For each vector of channels, its biases and then each of its taps.
     packed: Aligned,
     bounds: (f32, f32),
-    tail: Tail,
+    epilogue: Epilogue,
 }
 
 fn lanes<S: Simd>(_: S) -> usize {
@@ -38,8 +38,12 @@ fn lanes<S: Simd>(_: S) -> usize {
 }
 
 impl Depthwise {
-    pub fn new(Layer { isa, geometry, weights, bias, bounds, tail, .. }: Layer<'_>) -> Option<Self> {
-        let (channels, rows, lanes) = (geometry.channels, geometry.taps() + 1, with_simd!(isa, s => lanes(s)));
+    pub fn new(
+        FloatParameters { isa, geometry, weights, bias, bounds, epilogue, .. }: FloatParameters<'_>,
+    ) -> Option<Self> {
+        let channels = geometry.channels;
+        let rows = geometry.taps() + 1;
+        let lanes = with_simd!(isa, s => lanes(s));
         let mut packed = Aligned::try_zeroed(channels.next_multiple_of(lanes) * rows * size_of::<f32>()).ok()?;
         let slots: &mut [f32] = cast_slice_mut(&mut packed);
         for (row, values) in std::iter::once(bias).chain(weights.chunks(channels)).enumerate() {
@@ -47,10 +51,10 @@ impl Depthwise {
                 slots[(vector * rows + row) * lanes..][..values.len()].copy_from_slice(values);
             }
         }
-        Some(Self { isa, geometry, packed, bounds, tail })
+        Some(Self { isa, geometry, packed, bounds, epilogue })
     }
 
-    fn line<S: Lanes>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
+    fn line<S: FloatSimd>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
         let width = self.geometry.width;
         match (width.taps, width.stride, width.dilation) {
             (3, 1, 1) => super::compiled!(s, self.runs::<S, 3, 1>(s, image, y, line)),
@@ -63,11 +67,18 @@ impl Depthwise {
 
     /// Fills line `y` of the result. `TAPS` and `STRIDE` are those along it, or 0 for any.
     #[inline(always)]
-    fn runs<S: Lanes, const TAPS: usize, const STRIDE: usize>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
+    fn runs<S: FloatSimd, const TAPS: usize, const STRIDE: usize>(
+        &self,
+        s: S,
+        image: &[f32],
+        y: usize,
+        line: &mut [f32],
+    ) {
         let Geometry { height, width, channels, .. } = self.geometry;
         assert!(image.len() == height.input * width.input * channels && line.len() == width.output * channels);
         let packed: &[S::Floats] = cast_slice(&self.packed);
-        let (low, high) = (s.broadcast(self.bounds.0), s.broadcast(self.bounds.1));
+        let low = s.broadcast(self.bounds.0);
+        let high = s.broadcast(self.bounds.1);
         for left in (0..width.output).step_by(RUN) {
             // It wraps where it is padding, and so fails the same test as a column past the end.
             let first = (left * width.stride).wrapping_sub(width.before);
@@ -93,7 +104,8 @@ impl Depthwise {
                 }
                 each_pixel!(x => {
                     if left + x < width.output {
-                        let (at, result) = ((left + x) * channels + channel, s.within(sums[x], low, high));
+                        let at = (left + x) * channels + channel;
+                        let result = s.within(sums[x], low, high);
                         // SAFETY: the pixel lies in the line, and has `count` channels from `channel` on.
                         unsafe { s.write(line.as_mut_ptr().add(at), count, result) };
                     }
@@ -113,7 +125,7 @@ struct Pixels {
 
 impl Pixels {
     #[inline(always)]
-    fn at<S: Lanes>(&self, s: S, column: usize) -> S::Floats {
+    fn at<S: FloatSimd>(&self, s: S, column: usize) -> S::Floats {
         if column >= self.width {
             return Zeroable::zeroed();
         }
@@ -124,7 +136,7 @@ impl Pixels {
 
 /// Adds one row of taps to a run, loading each pixel once.
 #[inline(always)]
-fn slide<S: Lanes, const TAPS: usize, const STRIDE: usize>(
+fn slide<S: FloatSimd, const TAPS: usize, const STRIDE: usize>(
     s: S,
     pixels: &Pixels,
     first: usize,
@@ -148,13 +160,15 @@ impl Kernel for Depthwise {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let Geometry { images, height, width, channels } = self.geometry;
-        let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
-        let (image_len, line_len) = (input.len() / images, width.output * channels);
+        let input: &[f32] = cast_slice(inputs[0]);
+        let output: &mut [f32] = cast_slice_mut(outputs[0]);
+        let image_len = input.len() / images;
+        let line_len = width.output * channels;
         threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 8, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
                 let image = &input[row / height.output * image_len..][..image_len];
                 with_simd!(self.isa, s => self.line(s, image, row % height.output, line));
-                self.tail.finish(line, row * line_len, inputs);
+                self.epilogue.finish(line, row * line_len, inputs);
             }
         });
         Ok(())

@@ -30,7 +30,9 @@ pub(crate) enum Function {
 
 impl Function {
     pub fn of(op: &Op) -> Option<Self> {
-        let clamp = |(low, high)| Self::Clamp(low, high);
+        if let Some((low, high)) = op.clamp_bounds() {
+            return Some(Self::Clamp(low, high));
+        }
         Some(match *op {
             Op::LeakyRelu { alpha } => Self::Leaky(alpha),
             Op::Unary(Unary::Elu) => Self::Elu,
@@ -39,10 +41,6 @@ impl Function {
             Op::Unary(Unary::GeluTanh) => Self::GeluTanh,
             Op::Unary(Unary::HardSwish) => Self::HardSwish,
             Op::Unary(Unary::Logistic) => Self::Logistic,
-            Op::Unary(Unary::Relu) => clamp(Activation::Relu.bounds()),
-            Op::Unary(Unary::Relu0To1) => Self::Clamp(0.0, 1.0),
-            Op::Unary(Unary::Relu6) => clamp(Activation::Relu6.bounds()),
-            Op::Unary(Unary::ReluN1To1) => clamp(Activation::ReluN1To1.bounds()),
             Op::Unary(Unary::Rsqrt) => Self::Rsqrt,
             Op::Unary(Unary::Sqrt) => Self::Sqrt,
             Op::Unary(Unary::Tanh) => Self::Tanh,

@@ -10,7 +10,7 @@ use crate::simd::vector::portable::Portable;
 use crate::simd::vector::{Simd, quad};
 
 /// Each operation gives the same bits on every instruction set, NaN payloads aside.
-pub(super) trait Lanes: Simd {
+pub(super) trait FloatSimd: Simd {
     fn broadcast(self, value: f32) -> Self::Floats;
     /// `a * b + sum`, rounded once.
     fn fma(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
@@ -55,7 +55,7 @@ pub(super) trait Lanes: Simd {
     fn prefetch(self, _line: *const f32) {}
 }
 
-/// The tail of a vector of four lanes; wider ones have masks. A call to `memcpy` would spill the registers.
+/// A part of a vector of four lanes; wider ones have masks. A call to `memcpy` would spill the registers.
 ///
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
@@ -69,14 +69,14 @@ unsafe fn copy_under_four(from: *const f32, to: *mut f32, count: usize) {
     }
 }
 
-/// [`Lanes::within`] for one value.
+/// [`FloatSimd::within`] for one value.
 #[inline(always)]
 pub(super) fn within(x: f32, (low, high): (f32, f32)) -> f32 {
     let raised = if low > x { low } else { x };
     if high < raised { high } else { raised }
 }
 
-impl Lanes for Portable {
+impl FloatSimd for Portable {
     #[inline(always)]
     fn broadcast(self, value: f32) -> [f32; 4] {
         [value; 4]
@@ -97,12 +97,12 @@ impl Lanes for Portable {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::Lanes;
+    use super::FloatSimd;
     use crate::simd::vector::avx2::Avx2;
     use crate::simd::vector::avx512::Avx512;
     use crate::simd::vector::intrinsics;
 
-    impl Lanes for Avx512 {
+    impl FloatSimd for Avx512 {
         intrinsics! {
             fn broadcast(value: f32) -> __m512 { _mm512_set1_ps(value) }
             fn fma(a: __m512, b: __m512, sum: __m512) -> __m512 { _mm512_fmadd_ps(a, b, sum) }
@@ -131,7 +131,7 @@ mod x86 {
         }
     }
 
-    impl Lanes for Avx2 {
+    impl FloatSimd for Avx2 {
         intrinsics! {
             fn broadcast(value: f32) -> __m256 { _mm256_set1_ps(value) }
             fn fma(a: __m256, b: __m256, sum: __m256) -> __m256 { _mm256_fmadd_ps(a, b, sum) }
@@ -165,11 +165,11 @@ mod x86 {
 mod arm {
     use std::arch::aarch64::*;
 
-    use super::Lanes;
+    use super::FloatSimd;
     use crate::simd::vector::intrinsics;
     use crate::simd::vector::neon::Neon;
 
-    impl Lanes for Neon {
+    impl FloatSimd for Neon {
         intrinsics! {
             fn broadcast(value: f32) -> float32x4_t { vdupq_n_f32(value) }
             fn fma(a: float32x4_t, b: float32x4_t, sum: float32x4_t) -> float32x4_t { vfmaq_f32(sum, a, b) }

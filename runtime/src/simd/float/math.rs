@@ -48,33 +48,33 @@ pub(super) fn exp(x: f32) -> f32 {
 
 /// `exp` of what is not positive. Subnormal results, which some CPUs are slow to make, become 0.
 #[inline(always)]
-pub(super) fn decay(x: f32) -> f32 {
+pub(super) fn exp_nonpositive(x: f32) -> f32 {
     let (n, p) = reduced(x);
     if x < LEAST_NORMAL_EXPONENT { 0.0 } else { p.mul_add(power_of_two(n), power_of_two(n)) }
 }
 
 /// `exp(x) - 1` of what is not positive, accurate near 0 too.
 #[inline(always)]
-fn decay_less_one(x: f32) -> f32 {
+fn expm1_nonpositive(x: f32) -> f32 {
     let (n, p) = reduced(x);
     if x < LEAST_NORMAL_EXPONENT { -1.0 } else { p.mul_add(power_of_two(n), power_of_two(n) - 1.0) }
 }
 
 #[inline(always)]
 pub(super) fn logistic(x: f32) -> f32 {
-    let small = decay(-x.abs());
+    let small = exp_nonpositive(-x.abs());
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
 #[inline(always)]
 pub(super) fn tanh(x: f32) -> f32 {
-    let less_one = decay_less_one(-2.0 * x.abs());
+    let less_one = expm1_nonpositive(-2.0 * x.abs());
     (less_one / (less_one + 2.0)).copysign(x)
 }
 
 #[inline(always)]
 pub(super) fn elu(x: f32) -> f32 {
-    let below = decay_less_one(-x.abs());
+    let below = expm1_nonpositive(-x.abs());
     if x < 0.0 { below } else { x }
 }
 
@@ -83,7 +83,7 @@ pub(super) fn elu(x: f32) -> f32 {
 pub(super) fn gelu(x: f32) -> f32 {
     let t = 1.0 / x.abs().mul_add(0.327_591_1 * FRAC_1_SQRT_2, 1.0);
     let series = polynomial(t, [1.061_405_4, -1.453_152, 1.421_413_7, -0.284_496_74, 0.254_829_6]);
-    let beyond = 0.5 * t * series * decay(-0.5 * x * x);
+    let beyond = 0.5 * t * series * exp_nonpositive(-0.5 * x * x);
     x * if x < 0.0 { beyond } else { 1.0 - beyond }
 }
 
@@ -101,7 +101,8 @@ mod tests {
     fn agrees(ours: fn(f32) -> f32, exact: fn(f64) -> f64, relative: f64, absolute: f64) {
         let specials = [f32::INFINITY, f32::NEG_INFINITY, 88.7, -103.0];
         for x in (0..=u32::MAX).step_by(10_007).map(f32::from_bits).chain(specials) {
-            let (found, wanted) = (ours(x), exact(x.into()));
+            let found = ours(x);
+            let wanted = exact(x.into());
             let close = (f64::from(found) - wanted).abs() <= relative * wanted.abs() + absolute;
             let both_nan = found.is_nan() && wanted.is_nan();
             assert!(close || both_nan || found == wanted as f32, "at {x}: {found}, not {wanted}");

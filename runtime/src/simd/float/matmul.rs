@@ -3,8 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
+use super::gemm::MAX_ROWS;
 use super::panels::{Panels, Rows};
-use super::product::MAX_ROWS;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
@@ -34,23 +34,25 @@ impl Kernel for MatMul {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let Panels { depth, columns, width, .. } = self.panels;
-        let (x, y, output): (&[f32], &[f32], &mut [f32]) =
-            (cast_slice(inputs[0]), cast_slice(inputs[1]), cast_slice_mut(outputs[0]));
+        let x: &[f32] = cast_slice(inputs[0]);
+        let y: &[f32] = cast_slice(inputs[1]);
+        let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let row_step = if self.batch.transposed[0] { 1 } else { depth };
         let (column_step, step) = if self.batch.transposed[1] { (depth, 1) } else { (1, columns) };
         let cycles = output.len().saturating_mul(depth) / 12 + y.len();
         threads.tiles(output, columns, [self.batch.rows, width], cycles, &|mut tile, scratch| {
-            let (top, left) = (tile.rows().start, tile.columns().start);
+            let top = tile.rows().start;
+            let left = tile.columns().start;
             let [values, y] = self.batch.matrices([x, y], top);
             let panels = self.panels.narrowed(tile.columns().len());
             let packed = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]);
             panels.pack(packed, y, |column| (left + column) * column_step, step, &[]);
             for first in (0..self.batch.rows).step_by(MAX_ROWS) {
-                let starts = &mut [0; MAX_ROWS][..MAX_ROWS.min(self.batch.rows - first)];
-                starts.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
+                let row_offsets = &mut [0; MAX_ROWS][..MAX_ROWS.min(self.batch.rows - first)];
+                row_offsets.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
                 let segments = &self.segments;
-                let rows = Rows { values, starts, segments, length: depth / segments.len(), group_step: 0 };
-                let mut part = tile.part(top + first..top + first + starts.len());
+                let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: 0 };
+                let mut part = tile.part(top + first..top + first + row_offsets.len());
                 panels.multiply(packed, &rows, 0, super::UNBOUNDED, &mut part);
             }
         });

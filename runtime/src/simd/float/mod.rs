@@ -3,17 +3,18 @@
 mod convolution;
 mod depthwise;
 mod elementwise;
+mod epilogue;
+mod gemm;
 mod lanes;
 mod math;
 mod matmul;
 mod panels;
-mod product;
 mod reduce;
-mod tail;
 mod transposed;
 mod winograd;
 
 use xconv_ir::op::{PoolKind, Reduction};
+use xconv_ir::traits::Role;
 use xconv_ir::{DType, Op};
 
 use self::convolution::Convolution;
@@ -21,9 +22,9 @@ use self::depthwise::Depthwise;
 use self::elementwise::Arithmetic;
 pub(crate) use self::elementwise::Function;
 pub(super) use self::elementwise::Mapping;
+use self::epilogue::Epilogue;
 use self::matmul::MatMul;
 use self::reduce::{Fold, Pool, Softmax};
-use self::tail::Tail;
 use self::transposed::Transposed;
 use self::winograd::{Winograd, patch_side};
 use super::batch::Batch;
@@ -37,7 +38,7 @@ use crate::kernel::Call;
 const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 
 /// A convolution or a dense layer with constant weights.
-struct Layer<'a> {
+struct FloatParameters<'a> {
     isa: Isa,
     geometry: Geometry,
     weights: &'a [f32],
@@ -45,7 +46,7 @@ struct Layer<'a> {
     bias: &'a [f32],
     outputs: usize,
     bounds: (f32, f32),
-    tail: Tail,
+    epilogue: Epilogue,
 }
 
 pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
@@ -54,7 +55,7 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa
         Op::TransposeConv2D(ref layer) => {
             let taps = [shapes.inputs[1][1], shapes.inputs[1][2]];
             let geometry = Geometry::new(layer, taps, &shapes.out, shapes.x(), Border::default())?;
-            Transposed::new(Layer::new(call, shapes, geometry, layer.activation.bounds(), Tail::none(isa))?).map(boxed)
+            Transposed::new(FloatParameters::new(call, shapes, geometry, Epilogue::none(isa))?).map(boxed)
         }
         Op::BatchMatMul { transpose_x, transpose_y, .. } if call.inputs[1].ty.dtype == DType::F32 => {
             Some(boxed(MatMul::new(isa, Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?)))
@@ -83,19 +84,19 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa
 }
 
 fn layer(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
-    let (geometry, activation) = shapes.layer(call.op, fusion.border)?;
+    let geometry = shapes.geometry(call.op, fusion.border)?;
     let function = match &fusion.map {
         Some(Map::Function(function)) => Some(*function),
         Some(Map::Table(_)) => return None,
         None => None,
     };
     let residual = fusion.residual.as_ref().and_then(|sum| Arithmetic::new(isa, Residual::KIND, sum.activation));
-    let layer = Layer::new(call, shapes, geometry, activation.bounds(), Tail { isa, function, residual })?;
+    let layer = FloatParameters::new(call, shapes, geometry, Epilogue { isa, function, residual })?;
     match (call.op, patch_side(&layer)) {
         (Op::DepthwiseConv2D(_), _) if layer.outputs == geometry.channels => Depthwise::new(layer).map(boxed),
         (Op::DepthwiseConv2D(_), _) => {
             let weights = &outputs_first(layer.weights, layer.outputs);
-            Convolution::new(Layer { weights, ..layer }).map(boxed)
+            Convolution::new(FloatParameters { weights, ..layer }).map(boxed)
         }
         (_, Some(6)) => Winograd::<6, 4>::new(layer).map(boxed),
         (_, Some(_)) => Winograd::<4, 2>::new(layer).map(boxed),
@@ -103,12 +104,16 @@ fn layer(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
     }
 }
 
-impl<'a> Layer<'a> {
-    fn new(call: Call<'a>, shapes: &Shapes, geometry: Geometry, bounds: (f32, f32), tail: Tail) -> Option<Self> {
-        let constant = |place: usize| call.inputs[place].constant?.values::<f32>().ok();
-        let place = if matches!(call.op, Op::TransposeConv2D(_)) { 3 } else { 2 };
-        let (outputs, bias) = (shapes.channels(), if place < call.inputs.len() { constant(place)? } else { &[] });
-        let layer = Self { isa: tail.isa, geometry, weights: constant(1)?, bias, outputs, bounds, tail };
+impl<'a> FloatParameters<'a> {
+    fn new(call: Call<'a>, shapes: &Shapes, geometry: Geometry, epilogue: Epilogue) -> Option<Self> {
+        let weights = call.operand(Role::Weights)?.constant?.values::<f32>().ok()?;
+        let bias = match call.operand(Role::Bias) {
+            Some(bias) => bias.constant?.values::<f32>().ok()?,
+            None => &[],
+        };
+        let outputs = shapes.channels();
+        let bounds = call.op.activation().bounds();
+        let layer = Self { isa: epilogue.isa, geometry, weights, bias, outputs, bounds, epilogue };
         (bias.is_empty() || bias.len() == outputs).then_some(layer)
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::lanes::Lanes;
+use super::lanes::FloatSimd;
 use crate::Isa;
 use crate::simd::vector::{Simd, unroll, with_simd};
 use crate::threads::Tile;
@@ -40,10 +40,10 @@ pub(super) struct Panel {
     pub start: usize,
 }
 
-/// The left side of a product. Row `i` is the `length` values at `starts[i] + segment`, for one segment after another.
+/// The left side of a product. Row `i` is the `length` values at `row_offsets[i] + segment`, for each segment in turn.
 pub(super) struct Rows<'a> {
     pub values: &'a [f32],
-    pub starts: &'a [usize],
+    pub row_offsets: &'a [usize],
     /// Ascending.
     pub segments: &'a [usize],
     pub length: usize,
@@ -79,7 +79,8 @@ impl Panels {
     /// The panels of `columns`, which start where one does.
     pub fn each(&self, columns: Range<usize>) -> impl Iterator<Item = Panel> {
         let at = move |column: usize| {
-            let (group, within) = (column / self.columns, column % self.columns);
+            let group = column / self.columns;
+            let within = column % self.columns;
             let count = self.width.min(self.columns - within);
             let start = group * self.group_len() + within * (self.depth + 1);
             let stride = count.next_multiple_of(self.lanes);
@@ -122,9 +123,9 @@ impl Panels {
         bounds: (f32, f32),
         tile: &mut Tile<'_, f32>,
     ) {
-        assert!(rows.starts.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
+        assert!(rows.row_offsets.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
         let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
-        let reach = furthest(rows.starts) + furthest(rows.segments) + rows.length;
+        let reach = furthest(rows.row_offsets) + furthest(rows.segments) + rows.length;
         let end = first_column + tile.columns().len();
         for panel in self.each(first_column..end) {
             let values = &rows.values[panel.group * rows.group_step..];
@@ -154,7 +155,7 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run<S: Lanes>(&self, s: S) {
+    fn run<S: FloatSimd>(&self, s: S) {
         match self.count.div_ceil(S::LANES) {
             1 => self.sweep::<S, 1>(s),
             2 => self.sweep::<S, 2>(s),
@@ -164,12 +165,12 @@ impl Job<'_> {
         }
     }
 
-    fn sweep<S: Lanes, const V: usize>(&self, s: S) {
+    fn sweep<S: FloatSimd, const V: usize>(&self, s: S) {
         s.vectorize(
             #[inline(always)]
             || {
                 let depth = self.panel.len() / (V * S::LANES);
-                let total = self.rows.starts.len();
+                let total = self.rows.row_offsets.len();
                 for first in (0..total).step_by(HEIGHT) {
                     // The first few tiles each fetch a part of the next panel, which may be far out in memory.
                     let part = first / HEIGHT * depth * LINE;
@@ -187,9 +188,9 @@ impl Job<'_> {
 
     /// `R` rows from `first` on. Those past the last repeat it.
     #[inline(always)]
-    fn tile<S: Lanes, const R: usize, const V: usize>(&self, s: S, first: usize, mut ahead: *const f32) {
-        let Rows { values, starts, segments, length, .. } = self.rows;
-        let last = starts.len() - 1;
+    fn tile<S: FloatSimd, const R: usize, const V: usize>(&self, s: S, first: usize, mut ahead: *const f32) {
+        let Rows { values, row_offsets, segments, length, .. } = self.rows;
+        let last = row_offsets.len() - 1;
         // SAFETY: all reads and writes are those that the type's comment lists. The panel is `V` vectors wide, and
         // `count` reaches into the last of them.
         unsafe {
@@ -198,7 +199,7 @@ impl Job<'_> {
             for &segment in segments {
                 let mut rows = [values.as_ptr(); R];
                 unroll!(for r in 0..R {
-                    rows[r] = rows[r].add(*starts.get_unchecked(last.min(first + r))).add(segment);
+                    rows[r] = rows[r].add(*row_offsets.get_unchecked(last.min(first + r))).add(segment);
                 });
                 for k in 0..length {
                     weights = weights.add(1);
@@ -213,7 +214,8 @@ impl Job<'_> {
                     });
                 }
             }
-            let (low, high) = (s.broadcast(self.bounds.0), s.broadcast(self.bounds.1));
+            let low = s.broadcast(self.bounds.0);
+            let high = s.broadcast(self.bounds.1);
             unroll!(for r in 0..R {
                 let output = self.output.add(last.min(first + r) * self.stride);
                 unroll!(for v in 0..V {

@@ -18,7 +18,8 @@ macro_rules! fold {
         let (blocks, rest) = $row.as_chunks::<16>();
         for block in blocks {
             for lane in 0..16 {
-                let ($a, $b) = (partial[lane], block[lane]);
+                let $a = partial[lane];
+                let $b = block[lane];
                 partial[lane] = $result;
             }
         }
@@ -26,7 +27,8 @@ macro_rules! fold {
         let mut partial = std::hint::black_box(partial);
         for half in [8, 4, 2, 1] {
             for lane in 0..half {
-                let ($a, $b) = (partial[lane], partial[lane + half]);
+                let $a = partial[lane];
+                let $b = partial[lane + half];
                 partial[lane] = $result;
             }
         }
@@ -99,16 +101,19 @@ fn accumulate(results: &mut [f32], pixels: &[f32], combine: impl Fn(f32, f32) ->
         pixels: &[f32],
         combine: impl Fn(f32, f32) -> f32,
     ) -> usize {
-        let (channels, mut channel) = (results.len(), done);
+        let channels = results.len();
+        let mut channel = done;
         for block in results[done..].as_chunks_mut::<N>().0 {
-            let (mut partial, mut at) = (*block, channel);
+            let mut partial = *block;
+            let mut at = channel;
             while let Some(values) = pixels.get(at..at + N) {
                 for lane in 0..N {
                     partial[lane] = combine(partial[lane], values[lane]);
                 }
                 at += channels;
             }
-            (*block, channel) = (partial, channel + N);
+            *block = partial;
+            channel = channel + N;
         }
         channel
     }
@@ -124,8 +129,10 @@ impl Kernel for Pool {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let Geometry { images, height, width, channels } = self.geometry;
-        let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
-        let (image_len, line_len) = (input.len() / images, width.output * channels);
+        let input: &[f32] = cast_slice(inputs[0]);
+        let output: &mut [f32] = cast_slice_mut(outputs[0]);
+        let image_len = input.len() / images;
+        let line_len = width.output * channels;
         threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 4, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
                 let image = &input[row / height.output * image_len..][..image_len];
@@ -174,9 +181,10 @@ pub(super) struct Softmax {
 impl Softmax {
     #[inline(always)]
     fn row(&self, row: &[f32], results: &mut [f32]) {
-        let (peak, beta) = (peak(row), self.beta);
+        let peak = peak(row);
+        let beta = self.beta;
         for (result, x) in results.iter_mut().zip(row) {
-            *result = math::decay((x - peak) * beta);
+            *result = math::exp_nonpositive((x - peak) * beta);
         }
         let total = sum(results);
         for result in results {

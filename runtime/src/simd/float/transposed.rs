@@ -3,10 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::Layer;
+use super::FloatParameters;
+use super::gemm::{Gemm, RowLayout};
 use super::lanes::within;
 use super::panels::Panels;
-use super::product::{Product, Reader};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::{Axis, Geometry};
@@ -18,14 +18,16 @@ pub(super) struct Transposed {
     isa: Isa,
     /// Of the convolution that this undoes, which reads our output.
     geometry: Geometry,
-    product: Product,
+    gemm: Gemm,
     bias: Vec<f32>,
     bounds: (f32, f32),
 }
 
 impl Transposed {
     /// `layer.geometry` is that of the convolution from the output to the input.
-    pub fn new(Layer { isa, geometry, weights, bias, outputs, bounds, .. }: Layer<'_>) -> Option<Self> {
+    pub fn new(
+        FloatParameters { isa, geometry, weights, bias, outputs, bounds, .. }: FloatParameters<'_>,
+    ) -> Option<Self> {
         let Geometry { height, width, .. } = geometry;
         let taps = geometry.taps();
         if (height.output * width.output).saturating_mul(taps) / MAX_OVERLAP > height.input * width.input {
@@ -35,9 +37,9 @@ impl Transposed {
         let panels = Panels::new(isa, 1, depth, taps * outputs);
         let start = |column: usize| (column % outputs * taps + column / outputs) * depth;
         let pack = |packed: &mut [f32]| panels.pack(packed, weights, start, 1, &[]);
-        let product = Product::new(panels, Reader::matrix(depth, 0), super::UNBOUNDED, pack)?;
+        let gemm = Gemm::new(panels, RowLayout::matrix(depth, 0), super::UNBOUNDED, pack)?;
         let bias = if bias.is_empty() { vec![0.0; outputs] } else { bias.to_vec() };
-        Some(Self { isa, geometry, product, bias, bounds })
+        Some(Self { isa, geometry, gemm, bias, bounds })
     }
 
     #[inline(always)]
@@ -74,16 +76,17 @@ impl Kernel for Transposed {
     }
 
     fn scratch_bytes(&self) -> usize {
-        self.geometry.height.output * self.geometry.width.output * self.product.row_len() * size_of::<f32>()
+        self.geometry.height.output * self.geometry.width.output * self.gemm.row_len() * size_of::<f32>()
     }
 
     fn run(&self, Buffers { inputs, outputs, scratch, threads }: Buffers<'_, '_>) -> Result<()> {
         let Geometry { images, width, channels, .. } = self.geometry;
-        let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
+        let input: &[f32] = cast_slice(inputs[0]);
+        let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let products: &mut [f32] = cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
         let line_len = width.input * channels;
         for (input, output) in input.chunks(input.len() / images).zip(output.chunks_mut(output.len() / images)) {
-            self.product.run(threads, input, products, |_| {});
+            self.gemm.run(threads, input, products, |_| {});
             threads.bands(output, line_len, products.len(), &|lines, band, _| {
                 for (y, line) in lines.zip(band.chunks_exact_mut(line_len)) {
                     super::vectorized!(self.isa, self.gather(products, y, line));

@@ -8,11 +8,11 @@
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::Layer;
-use super::lanes::Lanes;
+use super::FloatParameters;
+use super::epilogue::Epilogue;
+use super::gemm::{Gemm, RowLayout};
+use super::lanes::FloatSimd;
 use super::panels::Panels;
-use super::product::{Product, Reader};
-use super::tail::Tail;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::Geometry;
@@ -50,9 +50,12 @@ const SMALL: Transforms = Transforms {
 
 /// Interpolates at 0, ±a, ±b and infinity. Points on both sides of 1 round less than the usual 1 and 2.
 const LARGE: Transforms = {
-    let (a, b) = (0.625, 1.5);
-    let (aa, bb) = (a * a, b * b);
-    let (p, q) = (0.5 / (aa * (aa - bb)), 0.5 / (bb * (bb - aa)));
+    let a = 0.625;
+    let b = 1.5;
+    let aa = a * a;
+    let bb = b * b;
+    let p = 0.5 / (aa * (aa - bb));
+    let q = 0.5 / (bb * (bb - aa));
     Transforms {
         input: [
             [aa * bb, 0.0, -aa - bb, 0.0, 1.0, 0.0],
@@ -83,17 +86,17 @@ const LARGE: Transforms = {
 pub(super) struct Winograd<const P: usize, const R: usize> {
     isa: Isa,
     geometry: Geometry,
-    product: Product,
+    gemm: Gemm,
     bias: Vec<f32>,
     bounds: (f32, f32),
-    tail: Tail,
+    epilogue: Epilogue,
     /// The patches in a line, and the lines of them that are in memory at once.
     across: usize,
     down: usize,
 }
 
 /// The side of the patches that suit a layer, if any do.
-pub(super) fn patch_side(layer: &Layer<'_>) -> Option<usize> {
+pub(super) fn patch_side(layer: &FloatParameters<'_>) -> Option<usize> {
     let Geometry { height, width, channels, .. } = layer.geometry;
     let plain = [height, width].iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
     let wide = channels.min(layer.outputs) >= MIN_CHANNELS && layer.weights.len() == layer.outputs * 9 * channels;
@@ -106,7 +109,7 @@ pub(super) fn patch_side(layer: &Layer<'_>) -> Option<usize> {
 
 /// The sum of `vectors` times `factors`. The factors are constants, so the tests on them fold away.
 #[inline(always)]
-fn mix<S: Lanes, const P: usize>(s: S, factors: &[f32; 6], vectors: &[S::Floats; P]) -> S::Floats {
+fn mix<S: FloatSimd, const P: usize>(s: S, factors: &[f32; 6], vectors: &[S::Floats; P]) -> S::Floats {
     let mut sum = None;
     unroll!(for i in 0..P {
         if factors[i] != 0.0 {
@@ -124,21 +127,23 @@ fn mix<S: Lanes, const P: usize>(s: S, factors: &[f32; 6], vectors: &[S::Floats;
 impl<const P: usize, const R: usize> Winograd<P, R> {
     const TRANSFORMS: Transforms = if P == 4 { SMALL } else { LARGE };
 
-    pub fn new(Layer { isa, geometry, weights, bias, outputs, bounds, tail }: Layer<'_>) -> Option<Self> {
+    pub fn new(
+        FloatParameters { isa, geometry, weights, bias, outputs, bounds, epilogue }: FloatParameters<'_>,
+    ) -> Option<Self> {
         let channels = geometry.channels;
         let panels = Panels::new(isa, P * P, channels, outputs);
-        let reader = Reader::matrix(Self::patch_len(channels), channels);
-        let product =
-            Product::new(panels, reader, super::UNBOUNDED, |packed| Self::pack(isa, panels, weights, packed))?;
-        let (lines, across) = (geometry.height.output.div_ceil(R), geometry.width.output.div_ceil(R));
+        let layout = RowLayout::matrix(Self::patch_len(channels), channels);
+        let gemm = Gemm::new(panels, layout, super::UNBOUNDED, |packed| Self::pack(isa, panels, weights, packed))?;
+        let lines = geometry.height.output.div_ceil(R);
+        let across = geometry.width.output.div_ceil(R);
         let down = lines.div_ceil((lines * across / PATCHES_AT_ONCE).clamp(1, lines));
         (bias.len() == outputs).then(|| Self {
             isa,
             geometry,
-            product,
+            gemm,
             bias: bias.to_vec(),
             bounds,
-            tail,
+            epilogue,
             across,
             down,
         })
@@ -169,7 +174,7 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
 
     /// Transforms the patch whose first result is at `[top, left]`.
     #[inline(always)]
-    fn spread<S: Lanes>(&self, s: S, image: &[f32], [top, left]: [usize; 2], patch: &mut [f32]) {
+    fn transform_input<S: FloatSimd>(&self, s: S, image: &[f32], [top, left]: [usize; 2], patch: &mut [f32]) {
         let Geometry { height, width, channels, .. } = self.geometry;
         assert!(image.len() == height.input * width.input * channels && patch.len() >= P * P * channels);
         let rows: [Option<usize>; P] = std::array::from_fn(|y| height.unpadded(top + y));
@@ -204,11 +209,13 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
 
     /// Turns the products of a patch into the results from column `left` on, in as many `lines` as there are.
     #[inline(always)]
-    fn collect<S: Lanes>(&self, s: S, products: &[f32], left: usize, lines: &mut [f32]) {
-        let (channels, width) = (self.bias.len(), self.geometry.width.output);
+    fn transform_output<S: FloatSimd>(&self, s: S, products: &[f32], left: usize, lines: &mut [f32]) {
+        let channels = self.bias.len();
+        let width = self.geometry.width.output;
         assert!(products.len() == P * P * channels);
         let height = lines.len() / (width * channels);
-        let (low, high) = (s.broadcast(self.bounds.0), s.broadcast(self.bounds.1));
+        let low = s.broadcast(self.bounds.0);
+        let high = s.broadcast(self.bounds.1);
         for channel in (0..channels).step_by(S::LANES) {
             let count = S::LANES.min(channels - channel);
             let mut halfway = [[S::Floats::zeroed(); P]; R];
@@ -253,14 +260,16 @@ impl<const P: usize, const R: usize> Kernel for Winograd<P, R> {
     }
 
     fn scratch_bytes(&self) -> usize {
-        self.down * self.across * (Self::patch_len(self.geometry.channels) + self.product.row_len()) * size_of::<f32>()
+        self.down * self.across * (Self::patch_len(self.geometry.channels) + self.gemm.row_len()) * size_of::<f32>()
     }
 
     fn run(&self, Buffers { inputs, outputs, scratch, threads }: Buffers<'_, '_>) -> Result<()> {
         let Geometry { images, height, width, channels } = self.geometry;
-        let (input, output): (&[f32], &mut [f32]) = (cast_slice(inputs[0]), cast_slice_mut(outputs[0]));
+        let input: &[f32] = cast_slice(inputs[0]);
+        let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let scratch: &mut [f32] = cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
-        let (patch_len, product_len) = (Self::patch_len(channels), self.product.row_len());
+        let patch_len = Self::patch_len(channels);
+        let product_len = self.gemm.row_len();
         let line_len = width.output * self.bias.len();
         for (index, image) in input.chunks(input.len() / images).enumerate() {
             for top in (0..height.output).step_by(self.down * R) {
@@ -271,10 +280,10 @@ impl<const P: usize, const R: usize> Kernel for Winograd<P, R> {
                 threads.bands(patches, patch_len, patches.len() / 2, &|numbers, band, _| {
                     for (number, patch) in numbers.zip(band.chunks_exact_mut(patch_len)) {
                         let corner = [top + number / self.across * R, number % self.across * R];
-                        with_simd!(self.isa, s => super::compiled!(s, self.spread(s, image, corner, patch)));
+                        with_simd!(self.isa, s => super::compiled!(s, self.transform_input(s, image, corner, patch)));
                     }
                 });
-                self.product.run(threads, patches, products, |_| {});
+                self.gemm.run(threads, patches, products, |_| {});
                 let start = (index * height.output + top) * line_len;
                 let output = &mut output[start..][..lines * line_len];
                 threads.tiles(output, line_len, [R, line_len], products.len() / 2, &|mut tile, _| {
@@ -283,9 +292,9 @@ impl<const P: usize, const R: usize> Kernel for Winograd<P, R> {
                     for (x, products) in
                         products.chunks(product_len).skip(first / R * self.across).take(self.across).enumerate()
                     {
-                        with_simd!(self.isa, s => super::compiled!(s, self.collect(s, products, x * R, lines)));
+                        with_simd!(self.isa, s => super::compiled!(s, self.transform_output(s, products, x * R, lines)));
                     }
-                    self.tail.finish(lines, start + first * line_len, inputs);
+                    self.epilogue.finish(lines, start + first * line_len, inputs);
                 });
             }
         }

@@ -9,16 +9,16 @@ use crate::reference::quantized::binary::{Addition, product_multiplier};
 use crate::simd::broadcast::Combine;
 use crate::simd::vector::{Clamp, Simd, build, compiled, quad};
 
-/// From the operands to the result, each in steps from its zero.
+/// From the operands to the result, each in steps from its zero point.
 pub(super) trait Formula<S: Simd>: Copy + Send + Sync + 'static {
     fn apply(&self, s: S, x: S::Vector, y: S::Vector) -> S::Vector;
 }
 
 /// An [`Addition`].
 #[derive(Clone, Copy)]
-pub(super) struct Aligned<S: Simd, const SUBTRACTS: bool, const SQUARES: bool>([Fixed<S>; 3]);
+pub(super) struct RescaledSum<S: Simd, const SUBTRACTS: bool, const SQUARES: bool>([Fixed<S>; 3]);
 
-impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Aligned<S, SUBTRACTS, SQUARES> {
+impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> RescaledSum<S, SUBTRACTS, SQUARES> {
     pub fn new(Addition { left_shift, inputs: [x, y], output }: Addition) -> Self {
         Self([
             Fixed::uniform(x).after_shift(left_shift),
@@ -28,10 +28,11 @@ impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Aligned<S, SUBTRACTS, 
     }
 }
 
-impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Formula<S> for Aligned<S, SUBTRACTS, SQUARES> {
+impl<S: Simd, const SUBTRACTS: bool, const SQUARES: bool> Formula<S> for RescaledSum<S, SUBTRACTS, SQUARES> {
     #[inline(always)]
     fn apply(&self, s: S, x: S::Vector, y: S::Vector) -> S::Vector {
-        let (x, y) = (self.0[0].apply(s, x), self.0[1].apply(s, y));
+        let x = self.0[0].apply(s, x);
+        let y = self.0[1].apply(s, y);
         let result = if SUBTRACTS { s.sub(x, y) } else { s.add(x, y) };
         self.0[2].apply(s, if SQUARES { s.mul(result, result) } else { result })
     }
@@ -50,9 +51,9 @@ impl<S: Simd, const SQUARES: bool> Formula<S> for Weighted<S, SQUARES> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Product<R>(pub R);
+pub(super) struct RescaledProduct<R>(pub R);
 
-impl<S: Simd, R: Rescale<S>> Formula<S> for Product<R> {
+impl<S: Simd, R: Rescale<S>> Formula<S> for RescaledProduct<R> {
     #[inline(always)]
     fn apply(&self, s: S, x: S::Vector, y: S::Vector) -> S::Vector {
         self.0.apply(s, s.mul(x, y))
@@ -107,16 +108,16 @@ pub(super) fn operator<S: Simd>(
     let weights = |x: f64, y: f64| [x, y].map(|weight| build(&|_| weight as f32));
     let addition = Addition::new(kind, scales);
     Some(match (kind, fast) {
-        (Binary::Add, false) => pairwise(s, scales, Aligned::<S, false, false>::new(addition)),
-        (Binary::Sub, false) => pairwise(s, scales, Aligned::<S, true, false>::new(addition)),
-        (Binary::SquaredDifference, false) => pairwise(s, scales, Aligned::<S, true, true>::new(addition)),
-        (Binary::Mul, false) => pairwise(s, scales, Product(Fixed::<S>::uniform(product_multiplier(scales)))),
+        (Binary::Add, false) => pairwise(s, scales, RescaledSum::<S, false, false>::new(addition)),
+        (Binary::Sub, false) => pairwise(s, scales, RescaledSum::<S, true, false>::new(addition)),
+        (Binary::SquaredDifference, false) => pairwise(s, scales, RescaledSum::<S, true, true>::new(addition)),
+        (Binary::Mul, false) => pairwise(s, scales, RescaledProduct(Fixed::<S>::uniform(product_multiplier(scales)))),
         (Binary::Add, true) => pairwise(s, scales, Weighted::<S, false>(weights(x / out, y / out))),
         (Binary::Sub, true) => pairwise(s, scales, Weighted::<S, false>(weights(x / out, -y / out))),
         (Binary::SquaredDifference, true) => {
             pairwise(s, scales, Weighted::<S, true>(weights(x / out.sqrt(), -y / out.sqrt())))
         }
-        (Binary::Mul, true) => pairwise(s, scales, Product(Float::<S>::new(&|_| x * y / out))),
+        (Binary::Mul, true) => pairwise(s, scales, RescaledProduct(Float::<S>::new(&|_| x * y / out))),
         _ => return None,
     })
 }

@@ -60,7 +60,8 @@ impl<S: Simd> Kernel for Dequantize<S> {
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
-        let (input, x): (&[i8], _) = (cast_slice(inputs[0]), self.x);
+        let input: &[i8] = cast_slice(inputs[0]);
+        let x = self.x;
         threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, &|range, band, _| {
             compiled!(
                 self.simd,

@@ -9,9 +9,9 @@ use std::ops::Range;
 use bytemuck::{Zeroable, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::layer::Layer;
+use super::epilogue::Epilogue;
+use super::parameters::Int8Parameters;
 use super::rescale::Method;
-use super::tail::Tail;
 use super::tiles::{self, Panel, ROW_STEP, Requantizer, Rows, flip_into, panel_vectors};
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::Geometry;
@@ -49,9 +49,9 @@ pub(super) struct Convolution<S: Simd> {
     padding: u8,
     /// The most output lines in a band.
     lines: usize,
-    origins: Vec<u32>,
+    row_offsets: Vec<u32>,
     offsets: Vec<u32>,
-    tail: Tail,
+    epilogue: Epilogue,
 }
 
 /// The bytes in a staged line.
@@ -60,7 +60,7 @@ fn pitch(geometry: &Geometry) -> usize {
 }
 
 /// How many of the lines of an image a band should have.
-fn band_lines(geometry: &Geometry, layer: &Layer<'_>) -> usize {
+fn band_lines(geometry: &Geometry, layer: &Int8Parameters<'_>) -> usize {
     let Geometry { height, width, .. } = geometry;
     let line_bytes = pitch(geometry).saturating_mul(height.stride).max(width.output * layer.columns());
     let pixels = (layer.weights.len() / WEIGHT_BYTES_PER_PIXEL).clamp(BAND_PIXELS.start, BAND_PIXELS.end);
@@ -88,7 +88,7 @@ fn quads(geometry: &Geometry, depth: usize) -> Vec<(usize, Range<usize>)> {
 impl<S: Simd> Packed<S> {
     fn new(
         s: S,
-        layer: &Layer<'_>,
+        layer: &Int8Parameters<'_>,
         quads: &[(usize, Range<usize>)],
         columns: Range<usize>,
         channel: usize,
@@ -123,15 +123,25 @@ fn gather_weights(filters: &[&[i8]], taken: &Range<usize>, lanes: &mut [[i8; 4]]
 }
 
 impl<S: Simd> Convolution<S> {
-    pub fn new(s: S, geometry: Geometry, layer: &Layer<'_>, method: Method, tail: Tail) -> Option<Self> {
+    pub fn new(
+        s: S,
+        geometry: Geometry,
+        layer: &Int8Parameters<'_>,
+        method: Method,
+        epilogue: Epilogue,
+    ) -> Option<Self> {
         let geometry = geometry.tall();
         let Geometry { height, width, channels, .. } = geometry;
-        let (pitch, lines) = (pitch(&geometry), band_lines(&geometry, layer));
+        let pitch = pitch(&geometry);
+        let lines = band_lines(&geometry, layer);
         height.span(lines).checked_mul(pitch).filter(|&bytes| bytes <= MAX_STAGED_BYTES)?;
 
-        let (columns, depth) = (layer.columns(), layer.filter(0).len() / geometry.taps());
-        let (groups, quads) = (channels / depth, quads(&geometry, depth));
-        let (group_columns, panel_columns) = (columns / groups, panel_vectors::<S>() * S::LANES);
+        let columns = layer.columns();
+        let depth = layer.filter(0).len() / geometry.taps();
+        let groups = channels / depth;
+        let quads = quads(&geometry, depth);
+        let group_columns = columns / groups;
+        let panel_columns = panel_vectors::<S>() * S::LANES;
         let mut panels = Vec::new();
         for group in 0..groups {
             let end = (group + 1) * group_columns;
@@ -140,7 +150,7 @@ impl<S: Simd> Convolution<S> {
                 panels.push(Packed::new(s, layer, &quads, columns, group * depth, method));
             }
         }
-        let origin =
+        let row_offset =
             |pixel| pixel / width.output * height.stride * pitch + pixel % width.output * width.stride * channels;
         Some(Self {
             simd: s,
@@ -151,9 +161,9 @@ impl<S: Simd> Convolution<S> {
             clamp: super::clamp(layer.output),
             padding: (i32::from(layer.input_zero_point) + S::FLIP) as u8,
             lines,
-            origins: (0..lines * width.output).map(|pixel| origin(pixel) as u32).collect(),
+            row_offsets: (0..lines * width.output).map(|pixel| row_offset(pixel) as u32).collect(),
             offsets: quads.iter().map(|&(offset, _)| offset as u32).collect(),
-            tail,
+            epilogue,
         })
     }
 
@@ -171,13 +181,16 @@ impl<S: Simd> Convolution<S> {
     /// Copies the padded lines under the output `lines`.
     #[inline(always)]
     fn stage(&self, image: &[u8], lines: Range<usize>, staged: &mut [u8]) {
-        let (s, Geometry { height, width, channels, .. }) = (self.simd, self.geometry);
-        let (pitch, line_bytes) = (pitch(&self.geometry), self.geometry.line_bytes());
-        let (top, count) = (lines.start * height.stride, height.span(lines.len()));
+        let s = self.simd;
+        let Geometry { height, width, channels, .. } = self.geometry;
+        let pitch = pitch(&self.geometry);
+        let line_bytes = self.geometry.line_bytes();
+        let top = lines.start * height.stride;
+        let count = height.span(lines.len());
         let inside = height.covered(lines.start).start..height.covered(lines.end - 1).end;
         let skipped = (inside.start + height.before).saturating_sub(top).min(count);
-        let (source, staged) =
-            (&image[inside.start * line_bytes..inside.end * line_bytes], &mut staged[..count * pitch]);
+        let source = &image[inside.start * line_bytes..inside.end * line_bytes];
+        let staged = &mut staged[..count * pitch];
         let padding = s.splat(i32::from_ne_bytes([self.padding; 4]));
 
         let (above, rest) = staged.split_at_mut(skipped * pitch);
@@ -197,14 +210,20 @@ impl<S: Simd> Convolution<S> {
     }
 
     fn compute(&self, image: &[u8], tile: &mut Tile<'_, u8>, staged: &mut [u8]) {
-        let (pixels, columns, width) = (tile.rows(), tile.columns(), self.geometry.width.output);
+        let pixels = tile.rows();
+        let columns = tile.columns();
+        let width = self.geometry.width.output;
         self.simd.vectorize(
             #[inline(always)]
             || self.stage(image, pixels.start / width..pixels.end / width, staged),
         );
         for packed in self.panels.iter().filter(|packed| columns.contains(&packed.columns.start)) {
-            let rows =
-                Rows { bytes: &staged[packed.channel..], origins: &self.origins, offsets: &self.offsets, terms: None };
+            let rows = Rows {
+                bytes: &staged[packed.channel..],
+                row_offsets: &self.row_offsets,
+                offsets: &self.offsets,
+                row_corrections: None,
+            };
             let panel = Panel {
                 weights: &packed.weights,
                 biases: &packed.biases,
@@ -238,11 +257,12 @@ impl<S: Simd> Kernel for Convolution<S> {
         // take for the weights to arrive.
         let cycles = (pixels + 4) * self.columns.div_ceil(S::LANES) * (self.offsets.len() + 4);
         let size = self.task_size(buffers.threads.sharing(cycles));
-        let (images, output_bytes) = (buffers.inputs[0].chunks(self.geometry.image_bytes()), pixels * self.columns);
+        let images = buffers.inputs[0].chunks(self.geometry.image_bytes());
+        let output_bytes = pixels * self.columns;
         for (index, (image, output)) in images.zip(buffers.outputs[0].chunks_mut(output_bytes)).enumerate() {
             buffers.threads.tiles(output, self.columns, size, cycles, &|mut tile, staged| {
                 self.compute(image, &mut tile, staged);
-                self.tail.apply(&mut tile, self.columns, buffers.inputs, index * output_bytes);
+                self.epilogue.apply(&mut tile, self.columns, buffers.inputs, index * output_bytes);
             });
         }
         Ok(())

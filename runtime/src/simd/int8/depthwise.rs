@@ -8,9 +8,9 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use xconv_ir::Result;
 
-use super::layer::Layer;
+use super::epilogue::Epilogue;
+use super::parameters::Int8Parameters;
 use super::rescale::{Fixed, Float, Method, Rectified, Rescale};
-use super::tail::Tail;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::{Axis, Geometry};
 use crate::simd::vector::{Clamp, Quad, Simd, build, quad, spread, unroll};
@@ -30,7 +30,7 @@ pub(super) struct Depthwise {
     blocks: Vec<Box<dyn Block>>,
     /// For one pixel.
     cycles: usize,
-    tail: Tail,
+    epilogue: Epilogue,
 }
 
 /// The layout of the input, with a line of padding to read in place of those that it lacks.
@@ -43,7 +43,8 @@ impl Image {
     /// The input line under a tap of an output line. Lines are counted through the whole batch.
     #[inline(always)]
     fn line<'a>(&'a self, input: &'a [u8], [image, line]: [usize; 2], tap: usize) -> &'a [u8] {
-        let (height, bytes) = (&self.geometry.height, self.geometry.line_bytes());
+        let height = &self.geometry.height;
+        let bytes = self.geometry.line_bytes();
         let start = height.source(line, tap).map(|source| (image * height.input + source) * bytes);
         &start.map_or(&self.padding[..], |start| &input[start..])[..bytes]
     }
@@ -68,7 +69,7 @@ trait Block: Send + Sync {
 /// they are not compiled again for each window and rounding.
 struct Channels<'a, S> {
     simd: S,
-    layer: &'a Layer<'a>,
+    layer: &'a Int8Parameters<'a>,
     range: Range<usize>,
 }
 
@@ -141,23 +142,23 @@ impl<S: Simd> Channels<'_, S> {
     }
 
     #[inline(never)]
-    fn finish<R: Rescale<S>>(&self) -> Finish<S, R> {
+    fn output_stage<R: Rescale<S>>(&self) -> OutputStage<S, R> {
         let part = |part| R::new(&|lane| self.layer.factors[self.at(part, lane)]);
         let scales = quad!(|index| part(index));
-        Finish { scales, clamp: super::clamp(self.layer.output), first: self.range.start, count: self.range.len() }
+        OutputStage { scales, clamp: super::clamp(self.layer.output), first: self.range.start, count: self.range.len() }
     }
 }
 
 /// Turns sums into the output's channels.
 #[derive(Clone, Copy)]
-struct Finish<S: Simd, R> {
+struct OutputStage<S: Simd, R> {
     scales: [R; 4],
     clamp: Clamp<S>,
     first: usize,
     count: usize,
 }
 
-impl<S: Simd, R: Rescale<S>> Finish<S, R> {
+impl<S: Simd, R: Rescale<S>> OutputStage<S, R> {
     /// `pixel` is an offset in `line`.
     #[inline(always)]
     fn store(&self, s: S, sums: Quad<S>, line: &mut [u8], pixel: usize) {
@@ -180,7 +181,7 @@ struct Sliding<S: Simd, R, const SIZE: usize, const STRIDE: usize> {
     biases: Vec<Quad<S>>,
     /// For each step, the index in `biases` of the window that it opens.
     opened: Vec<u8>,
-    finish: Finish<S, R>,
+    output_stage: OutputStage<S, R>,
 }
 
 impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, R, SIZE, STRIDE> {
@@ -192,7 +193,7 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
         let mut weights = [[Taps::<S>::zeroed(); 2]; SIZE];
         channels.window_columns(&mut weights);
         let (biases, opened) = channels.window_biases(width);
-        Self { simd: channels.simd, weights, biases, opened, finish: channels.finish() }
+        Self { simd: channels.simd, weights, biases, opened, output_stage: channels.output_stage() }
     }
 
     /// Adds the column at `offset` to the open windows. It is the tap `PHASE` of the newest.
@@ -221,13 +222,13 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
     #[inline(always)]
     fn slide(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
         // Local copies, which no store to the output can be suspected of changing.
-        let Self { simd: s, weights, finish, .. } = *self;
+        let Self { simd: s, weights, output_stage, .. } = *self;
         let biases = &self.biases[..];
         let Geometry { width, channels, .. } = image.geometry;
         for (row, place) in image.places(output.rows()) {
             let mut lines = [&[][..]; SIZE];
             unroll!(for tap in 0..SIZE {
-                lines[tap] = &image.line(input, place, tap)[finish.first..];
+                lines[tap] = &image.line(input, place, tap)[output_stage.first..];
             });
             let target = output.row(row);
             let mut sums = [[S::Vector::zeroed(); 4]; SIZE];
@@ -245,7 +246,7 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
                     Self::add::<1>(s, &mut sums, &lines, column * channels, &weights);
                 }
                 if let Some(done) = step.checked_sub(Self::OPEN - 1) {
-                    finish.store(s, sums[Self::OPEN - 1], target, done * channels);
+                    output_stage.store(s, sums[Self::OPEN - 1], target, done * channels);
                 }
             }
         }
@@ -266,18 +267,19 @@ struct Gathering<S: Simd, R> {
     simd: S,
     groups: Vec<TapGroup<S>>,
     biases: Quad<S>,
-    finish: Finish<S, R>,
+    output_stage: OutputStage<S, R>,
 }
 
 impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
     fn new(channels: &Channels<'_, S>, geometry: &Geometry) -> Self {
         let (groups, biases) = channels.tap_groups(geometry);
-        Self { simd: channels.simd, groups, biases, finish: channels.finish() }
+        Self { simd: channels.simd, groups, biases, output_stage: channels.output_stage() }
     }
 
     #[inline(always)]
     fn gather(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
-        let (s, Geometry { width, channels, .. }) = (self.simd, image.geometry);
+        let s = self.simd;
+        let Geometry { width, channels, .. } = image.geometry;
         for (row, place) in image.places(output.rows()) {
             for x in 0..width.output {
                 let mut sums = self.biases;
@@ -288,11 +290,11 @@ impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
                             Some(column) => &image.line(input, place, line)[column * channels..],
                             None => &image.padding[..],
                         };
-                        s.flip(s.load(&pixel[self.finish.first..]))
+                        s.flip(s.load(&pixel[self.output_stage.first..]))
                     });
                     sums = dot(s, sums, s.interleave(pixels), weights);
                 }
-                self.finish.store(s, sums, output.row(row), x * channels);
+                self.output_stage.store(s, sums, output.row(row), x * channels);
             }
         }
     }
@@ -307,7 +309,13 @@ impl<S: Simd, R: Rescale<S>> Block for Gathering<S, R> {
     }
 }
 
-fn block<S: Simd>(s: S, geometry: &Geometry, layer: &Layer<'_>, first: usize, method: Method) -> Box<dyn Block> {
+fn block<S: Simd>(
+    s: S,
+    geometry: &Geometry,
+    layer: &Int8Parameters<'_>,
+    first: usize,
+    method: Method,
+) -> Box<dyn Block> {
     // The last vector overlaps its neighbour rather than be partial.
     let first = first.min(geometry.channels.saturating_sub(S::BYTES));
     let channels = Channels { simd: s, layer, range: first..geometry.channels.min(first + S::BYTES) };
@@ -332,7 +340,13 @@ fn shaped<S: Simd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometr
 
 impl Depthwise {
     /// For one output channel for each input channel.
-    pub fn new<S: Simd>(s: S, geometry: Geometry, layer: &Layer<'_>, method: Method, tail: Tail) -> Self {
+    pub fn new<S: Simd>(
+        s: S,
+        geometry: Geometry,
+        layer: &Int8Parameters<'_>,
+        method: Method,
+        epilogue: Epilogue,
+    ) -> Self {
         let blocks = (0..geometry.channels).step_by(S::BYTES).map(|first| {
             if geometry.channels - first <= S::Half::BYTES {
                 block(s.half(), &geometry, layer, first, method)
@@ -344,7 +358,7 @@ impl Depthwise {
             image: Image { geometry, padding: vec![layer.input_zero_point as u8; geometry.line_bytes()] },
             blocks: blocks.collect(),
             cycles: geometry.channels.div_ceil(S::LANES) * (2 + geometry.taps() / 2),
-            tail,
+            epilogue,
         }
     }
 }
@@ -356,7 +370,8 @@ impl Kernel for Depthwise {
 
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
         let Geometry { images, height, width, channels } = self.image.geometry;
-        let (lines, line_bytes) = (images * height.output, width.output * channels);
+        let lines = images * height.output;
+        let line_bytes = width.output * channels;
         let cycles = lines * width.output * self.cycles;
         let tasks = (lines * width.output).div_ceil(TASK_PIXELS).next_multiple_of(buffers.threads.sharing(cycles));
         buffers.threads.tiles(
@@ -366,7 +381,7 @@ impl Kernel for Depthwise {
             cycles,
             &|mut tile, _| {
                 self.blocks.iter().for_each(|block| block.run(&self.image, buffers.inputs[0], &mut tile));
-                self.tail.apply(&mut tile, line_bytes, buffers.inputs, 0);
+                self.epilogue.apply(&mut tile, line_bytes, buffers.inputs, 0);
             },
         );
         Ok(())

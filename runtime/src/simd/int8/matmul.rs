@@ -24,7 +24,7 @@ pub(super) struct MatMul<S: Simd> {
     zero_points: [i32; 2],
     requantizer: Box<dyn Requantizer<S>>,
     clamp: Clamp<S>,
-    origins: Vec<u32>,
+    row_offsets: Vec<u32>,
     offsets: Vec<u32>,
 }
 
@@ -38,12 +38,12 @@ impl<S: Simd> MatMul<S> {
             zero_points: [x.zero_point, y.zero_point],
             requantizer: tiles::requantizer(method, panel_vectors::<S>(), &|_| factor),
             clamp: super::clamp(out),
-            origins: (0..bytes).step_by(depth).collect(),
+            row_offsets: (0..bytes).step_by(depth).collect(),
             offsets: (0..depth as u32).step_by(4).collect(),
         })
     }
 
-    /// The scratch bytes of the left side, its terms and a panel.
+    /// The scratch bytes of the left side, its row corrections and a panel.
     fn scratch_parts(&self) -> [usize; 3] {
         let Batch { rows, depth, .. } = self.batch;
         let panel = self.offsets.len() * panel_vectors::<S>() * size_of::<S::Weights>();
@@ -51,16 +51,17 @@ impl<S: Simd> MatMul<S> {
     }
 
     #[inline(always)]
-    fn stage(&self, x: &[u8], staged: &mut [u8], terms: &mut [i32]) {
-        let (s, Batch { rows, depth, transposed, .. }) = (self.simd, &self.batch);
+    fn stage(&self, x: &[u8], staged: &mut [u8], row_corrections: &mut [i32]) {
+        let s = self.simd;
+        let Batch { rows, depth, transposed, .. } = &self.batch;
         let staged = &mut staged[..x.len()];
         if transposed[0] {
             for (row, target) in staged.chunks_mut(*depth).enumerate() {
                 target.iter_mut().zip(x[row..].iter().step_by(*rows)).for_each(|(target, &value)| *target = value);
             }
         }
-        for (row, term) in if transposed[0] { &*staged } else { x }.chunks(*depth).zip(terms) {
-            *term = row_sum(s, row, self.zero_points[0]).wrapping_mul(-self.zero_points[1]);
+        for (row, correction) in if transposed[0] { &*staged } else { x }.chunks(*depth).zip(row_corrections) {
+            *correction = row_sum(s, row, self.zero_points[0]).wrapping_mul(-self.zero_points[1]);
         }
         if transposed[0] {
             staged.iter_mut().for_each(|value| *value = value.wrapping_add(S::FLIP as u8));
@@ -98,7 +99,8 @@ impl<S: Simd> MatMul<S> {
 
     #[inline(always)]
     fn pack(&self, y: &[u8], columns: &Range<usize>, weights: &mut [S::Weights], biases: &mut [S::Vector]) {
-        let (s, vectors) = (self.simd, biases.len());
+        let s = self.simd;
+        let vectors = biases.len();
         for (vector, bias) in biases.iter_mut().enumerate() {
             let first = columns.start + vector * S::LANES;
             let mut sums = S::Vector::zeroed();
@@ -112,13 +114,20 @@ impl<S: Simd> MatMul<S> {
     }
 
     fn compute(&self, [x, y]: [&[u8]; 2], tile: &mut Tile<'_, u8>, scratch: &mut [u8]) {
-        let [staged_bytes, terms_bytes, panel_bytes] = self.scratch_parts();
+        let [staged_bytes, corrections_bytes, panel_bytes] = self.scratch_parts();
         let (staged, rest) = scratch.split_at_mut(staged_bytes);
-        let (terms, weights) = rest[..terms_bytes + panel_bytes].split_at_mut(terms_bytes);
-        let (terms, weights) = (cast_slice_mut(terms), cast_slice_mut(weights));
-        compiled!(self.simd, self.stage(x, staged, terms));
-        let rows = Rows { bytes: staged, origins: &self.origins, offsets: &self.offsets, terms: Some(terms) };
-        let (all, width) = (tile.columns(), panel_vectors::<S>() * S::LANES);
+        let (row_corrections, weights) = rest[..corrections_bytes + panel_bytes].split_at_mut(corrections_bytes);
+        let row_corrections = cast_slice_mut(row_corrections);
+        let weights = cast_slice_mut(weights);
+        compiled!(self.simd, self.stage(x, staged, row_corrections));
+        let rows = Rows {
+            bytes: staged,
+            row_offsets: &self.row_offsets,
+            offsets: &self.offsets,
+            row_corrections: Some(row_corrections),
+        };
+        let all = tile.columns();
+        let width = panel_vectors::<S>() * S::LANES;
         for first in all.clone().step_by(width) {
             let columns = first..all.end.min(first + width);
             let biases = &mut [S::Vector::zeroed(); 4][..columns.len().div_ceil(S::LANES)];

@@ -4,27 +4,27 @@ mod arithmetic;
 mod convert;
 mod convolution;
 mod depthwise;
-mod layer;
+mod epilogue;
+mod int16;
 mod matmul;
+mod parameters;
 mod pool;
 mod rescale;
 mod softmax;
-mod tail;
 mod tiles;
-mod wide;
 
 use xconv_ir::op::Reduction;
 use xconv_ir::{DType, Op, Type};
 
 use self::convolution::Convolution;
 use self::depthwise::Depthwise;
-use self::layer::Layer;
+use self::epilogue::Epilogue;
+pub(super) use self::epilogue::Table;
 use self::matmul::MatMul;
+use self::parameters::Int8Parameters;
 use self::pool::{Pool, RowSums};
 use self::rescale::Method;
 use self::softmax::Softmax;
-pub(super) use self::tail::Table;
-use self::tail::Tail;
 use super::batch::Batch;
 use super::broadcast::Broadcast;
 use super::geometry::Geometry;
@@ -35,7 +35,7 @@ use crate::reference::quantized::Affine;
 use crate::reference::quantized::layer::Requantization;
 use crate::{Options, Rounding};
 
-/// The scale of an int8 tensor whose zero is among its values.
+/// The scale of an int8 tensor whose zero point is among its values.
 fn affine(ty: &Type) -> Option<Affine> {
     Affine::of(ty).ok().filter(|affine| {
         ty.dtype == DType::I8
@@ -55,14 +55,16 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options:
 }
 
 fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
-    let (from, to) = (call.inputs[0].ty, &call.outputs[0]);
+    let from = call.inputs[0].ty;
+    let to = &call.outputs[0];
     match call.op {
-        _ if [from.dtype, to.dtype].contains(&DType::I16) => return wide::choose(s, call, shapes),
+        _ if [from.dtype, to.dtype].contains(&DType::I16) => return int16::choose(s, call, shapes),
         Op::Quantize { .. } if from.dtype == DType::F32 => return Some(convert::quantize(s, affine(to)?)),
         Op::Dequantize => return Some(convert::dequantize(s, affine(from)?)),
         _ => {}
     }
-    let (x, out) = (affine(from)?, affine(to)?);
+    let x = affine(from)?;
+    let out = affine(to)?;
     match *call.op {
         Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(s, call, shapes, fusion, options),
         Op::BatchMatMul { transpose_x, transpose_y, .. } => {
@@ -99,7 +101,7 @@ fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, optio
 }
 
 fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, options: &Options) -> Choice {
-    let (geometry, _) = shapes.layer(call.op, fusion.border)?;
+    let geometry = shapes.geometry(call.op, fusion.border)?;
     let rounding = options.rounding;
     let table = match &fusion.map {
         Some(Map::Table(entries)) => Some(Table { isa: options.isa, entries: **entries }),
@@ -113,8 +115,8 @@ fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, option
         }
         None => None,
     };
-    let tail = Tail { table, residual };
-    let mut layer = Layer::new(call)?;
+    let epilogue = Epilogue { table, residual };
+    let mut layer = Int8Parameters::new(call)?;
     let method = match (rounding, call.op) {
         (Rounding::Fast, _) => Method::Float,
         (Rounding::Reference, Op::FullyConnected { .. }) => Method::Double,
@@ -124,10 +126,10 @@ fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, option
     let reordered;
     if let Op::DepthwiseConv2D(_) = call.op {
         if layer.columns() == geometry.channels {
-            return Some(boxed(Depthwise::new(s, geometry, &layer, method, tail)));
+            return Some(boxed(Depthwise::new(s, geometry, &layer, method, epilogue)));
         }
         reordered = outputs_first(layer.weights, layer.columns());
         layer.weights = &reordered;
     }
-    Convolution::new(s, geometry, &layer, method, tail).map(boxed)
+    Convolution::new(s, geometry, &layer, method, epilogue).map(boxed)
 }

@@ -81,7 +81,8 @@ impl<S: Simd> Pool<S> {
 
     #[inline(always)]
     fn reduce(&self, image: &[u8], window: &[Range<usize>; 2]) -> S::Vector {
-        let (s, inside) = (self.simd, window[0].len() * window[1].len());
+        let s = self.simd;
+        let inside = window[0].len() * window[1].len();
         let outside = if self.border.is_some() { self.geometry.taps() - inside } else { 0 };
         let border = self.border.unwrap_or(0);
         match &self.kind {
@@ -126,8 +127,8 @@ impl<S: Simd> Kernel for Pool<S> {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let Geometry { height, width, channels, .. } = self.geometry;
-        let (line_bytes, cycles) =
-            (width.output * channels, outputs[0].len().saturating_mul(self.geometry.taps()) / 16);
+        let line_bytes = width.output * channels;
+        let cycles = outputs[0].len().saturating_mul(self.geometry.taps()) / 16;
         threads.bands(outputs[0], line_bytes, cycles, &|rows, band, _| {
             for (row, line) in rows.zip(band.chunks_exact_mut(line_bytes)) {
                 let image = &inputs[0][row / height.output * self.geometry.image_bytes()..];

@@ -21,7 +21,8 @@ impl<S: Simd> Softmax<S> {
 
     #[inline(always)]
     fn row(&self, row: &[i8], results: &mut [u8], scratch: &mut [i32]) {
-        let (s, peak) = (self.simd, row.iter().fold(i8::MIN, |peak, &x| peak.max(x)));
+        let s = self.simd;
+        let peak = row.iter().fold(i8::MIN, |peak, &x| peak.max(x));
         for (exponential, &x) in scratch.iter_mut().zip(row) {
             *exponential = self.exponentials[usize::from(peak.wrapping_sub(x) as u8)];
         }
@@ -29,7 +30,9 @@ impl<S: Simd> Softmax<S> {
         let sum = scratch[..row.len()].iter().map(|&exponential| u64::from((exponential as u32 + 2048) >> 12)).sum();
         let Normalizer { reciprocal, right_shift } = Normalizer::new(sum, 8);
         let (reciprocal, bits) = if right_shift > 31 { (0, 0) } else { (reciprocal, right_shift) };
-        let (reciprocal, half, bits) = (s.splat(reciprocal), s.splat((1u32 << bits >> 1) as i32), s.splat(bits));
+        let reciprocal = s.splat(reciprocal);
+        let half = s.splat((1u32 << bits >> 1) as i32);
+        let bits = s.splat(bits);
         for (exponentials, results) in scratch.chunks_exact(S::BYTES).zip(results.chunks_mut(S::BYTES)) {
             let shares = quad!(|part| {
                 let exponentials = s.load(cast_slice(&exponentials[part * S::LANES..]));

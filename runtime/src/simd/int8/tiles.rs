@@ -24,18 +24,18 @@ pub(super) struct Rows<'a> {
     /// [Flipped](Simd::flip) activations.
     pub bytes: &'a [u8],
     /// Where each row starts in `bytes`.
-    pub origins: &'a [u32],
+    pub row_offsets: &'a [u32],
     /// Where each four activations start in a row, ascending.
     pub offsets: &'a [u32],
-    /// What to add to every sum of each row.
-    pub terms: Option<&'a [i32]>,
+    /// What the right operand's zero point adds to every sum of each row.
+    pub row_corrections: Option<&'a [i32]>,
 }
 
 /// Adjacent columns of the right operand, and what becomes of their sums.
 pub(super) struct Panel<'a, S: Simd> {
     /// For each offset of the rows, one entry for each vector of columns.
     pub weights: &'a [S::Weights],
-    /// For each vector of columns, the [folded bias](super::layer::Layer::folded_bias) that its sums start from.
+    /// For each vector of columns, the bias that its sums start from, with the input's zero point folded in.
     pub biases: &'a [S::Vector],
     pub clamp: &'a Clamp<S>,
     /// Counted from the left of the output tile.
@@ -105,14 +105,16 @@ fn tiles<S: Simd, R: Rescale<S>, const ROWS: usize, const VECTORS: usize>(
     output: &mut Tile<'_, u8>,
     first: usize,
 ) -> usize {
-    let (top, count) = (output.rows().start, output.rows().len());
+    let top = output.rows().start;
+    let count = output.rows().len();
     if count - first < ROWS {
         return first;
     }
     s.vectorize(
         #[inline(always)]
         move || {
-            let (rows, columns) = (*rows, panel.columns.clone());
+            let rows = *rows;
+            let columns = panel.columns.clone();
             let biases = &panel.biases[..VECTORS];
             let scales = &scales[..VECTORS];
             let clamp = panel.clamp;
@@ -141,17 +143,17 @@ fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
 ) -> [[S::Vector; VECTORS]; ROWS] {
     // Rows of one length share one bounds check in the loop.
     let length = rows.offsets.last().map_or(0, |&last| last as usize + 4);
-    let origins = &rows.origins[first..][..ROWS];
+    let row_offsets = &rows.row_offsets[first..][..ROWS];
     let mut activations = [&[][..]; ROWS];
     let mut sums = [[S::Vector::zeroed(); VECTORS]; ROWS];
     unroll!(for row in 0..ROWS {
-        activations[row] = &rows.bytes[origins[row] as usize..origins[row] as usize + length];
+        activations[row] = &rows.bytes[row_offsets[row] as usize..row_offsets[row] as usize + length];
         sums[row].copy_from_slice(biases);
     });
-    if let Some(terms) = rows.terms {
+    if let Some(row_corrections) = rows.row_corrections {
         unroll!(for row in 0..ROWS {
             for sum in &mut sums[row] {
-                *sum = s.add(*sum, s.splat(terms[first + row]));
+                *sum = s.add(*sum, s.splat(row_corrections[first + row]));
             }
         });
     }
@@ -170,7 +172,8 @@ fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
 /// Copies signed bytes as [flipped](Simd::flip) activations.
 #[inline(always)]
 pub(super) fn flip_into<S: Simd>(s: S, source: &[u8], target: &mut [u8]) {
-    let (sources, mut targets) = (source.chunks_exact(S::BYTES), target[..source.len()].chunks_exact_mut(S::BYTES));
+    let sources = source.chunks_exact(S::BYTES);
+    let mut targets = target[..source.len()].chunks_exact_mut(S::BYTES);
     let rest = sources.remainder();
     for (source, target) in sources.zip(&mut targets) {
         s.store(target, s.flip(s.load(source)));

@@ -41,7 +41,8 @@ impl Case {
     }
 
     fn layer(&mut self, op: Op, x: ValueId, filter: &[usize], axis: usize) -> ValueId {
-        let (outputs, weights) = (filter[axis], self.tensor(filter));
+        let outputs = filter[axis];
+        let weights = self.tensor(filter);
         let count = if self.random.bool() { outputs } else { 1 };
         let scales: Vec<f32> = (0..count).map(|_| 0.002 + 0.01 * self.random.f32()).collect();
         let quantized = |scales: Vec<f32>, axis| Quantization { zero_points: vec![0; count], scales, axis };
@@ -59,8 +60,10 @@ impl Case {
 }
 
 pub(super) fn convolution(case: &mut Case) -> ValueId {
-    let (groups, depth) = (case.pick(&[1, 1, 1, 2, 3]), case.size(20));
-    let ((x, [height, width], layer), outputs) = (case.window(groups * depth), groups * case.size(70));
+    let groups = case.pick(&[1, 1, 1, 2, 3]);
+    let depth = case.size(20);
+    let (x, [height, width], layer) = case.window(groups * depth);
+    let outputs = groups * case.size(70);
     case.layer(Op::Conv2D(layer), x, &[outputs, height, width, depth], 0)
 }
 
@@ -68,26 +71,30 @@ pub(super) fn convolution(case: &mut Case) -> ValueId {
 pub(super) fn wide_convolution(case: &mut Case) -> ValueId {
     let [height, width, depth, outputs] =
         [(6, 22), (6, 22), (30, 8), (30, 8)].map(|(least, more)| least + case.size(more));
-    let (x, padding) = (case.input(&[1, height, width, depth]), case.pick(&[Padding::Same, Padding::Valid]));
+    let x = case.input(&[1, height, width, depth]);
+    let padding = case.pick(&[Padding::Same, Padding::Valid]);
     let layer = Convolution { padding, strides: [1, 1], dilations: [1, 1], activation: case.activation() };
     case.layer(Op::Conv2D(layer), x, &[outputs, 3, 3, depth], 0)
 }
 
 pub(super) fn depthwise(case: &mut Case) -> ValueId {
-    let (channels, multiplier) = (case.size(150), case.pick(&[1, 1, 1, 1, 3]));
+    let channels = case.size(150);
+    let multiplier = case.pick(&[1, 1, 1, 1, 3]);
     let (x, [height, width], layer) = case.window(channels);
     case.layer(Op::DepthwiseConv2D(layer), x, &[1, height, width, channels * multiplier], 3)
 }
 
 pub(super) fn dense(case: &mut Case) -> ValueId {
     let [rows, depth, outputs] = [70, 300, 200].map(|most| case.size(most));
-    let (x, activation) = (case.input(&[rows, depth]), case.activation());
+    let x = case.input(&[rows, depth]);
+    let activation = case.activation();
     case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs: false }, x, &[outputs, depth], 0)
 }
 
 /// Padding, a layer, `x * logistic(x)` and a residual sum.
 pub(super) fn fused_layer(case: &mut Case) -> ValueId {
-    let (channels, is_depthwise) = (case.size(70), case.random.bool());
+    let channels = case.size(70);
+    let is_depthwise = case.random.bool();
     let (mut x, [height, width], layer) = case.window(channels);
     if layer.padding == Padding::Valid {
         let amounts = (0..8).map(|side| if (2..6).contains(&side) { case.random.i32(0..4) } else { 0 }).collect();
@@ -101,14 +108,16 @@ pub(super) fn fused_layer(case: &mut Case) -> ValueId {
     let scale = case.graph[sums].ty.quantization.as_ref().map_or(1.0, |own| own.scales[0]);
     let gate =
         case.node(Unary::Logistic, &[sums], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)));
-    let (gated, other) = (case.scaled(Binary::Mul, &[sums, gate], scale), case.input(&case.shape(sums)));
-    let (operands, activation) = (case.pick(&[[gated, other], [other, gated]]), case.activation());
+    let gated = case.scaled(Binary::Mul, &[sums, gate], scale);
+    let other = case.input(&case.shape(sums));
+    let operands = case.pick(&[[gated, other], [other, gated]]);
+    let activation = case.activation();
     case.scaled(Op::Binary(Binary::Add, activation), &operands, scale)
 }
 
 pub(super) fn batch_product(case: &mut Case) -> ValueId {
-    let ([rows, depth, columns, batch], transposed) =
-        ([40, 70, 90, 3].map(|most| case.size(most)), [(); 2].map(|()| case.random.bool()));
+    let [rows, depth, columns, batch] = [40, 70, 90, 3].map(|most| case.size(most));
+    let transposed = [(); 2].map(|()| case.random.bool());
     let operands = [(0, rows, depth), (1, depth, columns)].map(|(side, first, second)| {
         let batch = case.pick(&[batch, batch, 1]);
         case.input(&if transposed[side] { [batch, second, first] } else { [batch, first, second] })
@@ -120,7 +129,8 @@ pub(super) fn batch_product(case: &mut Case) -> ValueId {
 pub(super) fn arithmetic(case: &mut Case) -> ValueId {
     let shape = [3, 9, 40, 150].map(|most| case.size(most));
     let operands = [(); 2].map(|()| {
-        let (skipped, own) = (case.pick(&[0, 0, 0, 2, 4]), shape.map(|size| case.pick(&[size, size, 1])));
+        let skipped = case.pick(&[0, 0, 0, 2, 4]);
+        let own = shape.map(|size| case.pick(&[size, size, 1]));
         case.input(&own[skipped..])
     });
     let kind = case.pick(&[Binary::Add, Binary::Sub, Binary::Mul, Binary::SquaredDifference]);
@@ -129,7 +139,8 @@ pub(super) fn arithmetic(case: &mut Case) -> ValueId {
 }
 
 pub(super) fn pool(case: &mut Case) -> ValueId {
-    let (channels, kind) = (case.size(140), case.pick(&[PoolKind::Max, PoolKind::Average]));
+    let channels = case.size(140);
+    let kind = case.pick(&[PoolKind::Max, PoolKind::Average]);
     let (mut x, window, Convolution { padding, strides, activation, .. }) = case.window(channels);
     if padding == Padding::Valid && case.random.bool() {
         let amounts = case.constant(Tensor::new(&[4, 2], vec![0, 0, 1, 2, 1, 0, 0, 0]), None);
@@ -139,24 +150,25 @@ pub(super) fn pool(case: &mut Case) -> ValueId {
 }
 
 pub(super) fn reduction(case: &mut Case) -> ValueId {
-    let (shape, first) = ([3, 12, 12, 150].map(|most| case.size(most)), case.random.usize(..4));
-    let (x, axes) = (case.input(&shape), (first..=case.random.usize(first..4)).collect());
+    let shape = [3, 12, 12, 150].map(|most| case.size(most));
+    let first = case.random.usize(..4);
+    let x = case.input(&shape);
+    let axes = (first..=case.random.usize(first..4)).collect();
     let (kind, scale) = case.pick(&[(Reduction::Mean, 0.02), (Reduction::Sum, 0.5)]);
     let keep_dims = case.random.bool();
     case.scaled(Op::Reduce { kind, axes, keep_dims }, &[x], scale)
 }
 
 pub(super) fn softmax(case: &mut Case) -> ValueId {
-    let (shape, beta) = ([9, 1200].map(|most| case.size(most)), case.pick(&[1.0, 0.3, 9.0]));
+    let shape = [9, 1200].map(|most| case.size(most));
+    let beta = case.pick(&[1.0, 0.3, 9.0]);
     let x = case.input(&shape);
     case.node(Op::Softmax { beta }, &[x], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)))
 }
 
 pub(super) fn map(case: &mut Case) -> ValueId {
-    let (length, kind) = (
-        case.size(9000),
-        case.pick(&[Unary::HardSwish, Unary::Gelu, Unary::GeluTanh, Unary::Relu6, Unary::Exp, Unary::Elu]),
-    );
+    let length = case.size(9000);
+    let kind = case.pick(&[Unary::HardSwish, Unary::Gelu, Unary::GeluTanh, Unary::Relu6, Unary::Exp, Unary::Elu]);
     let x = case.input(&[length]);
     case.scaled(kind, &[x], 0.02)
 }
@@ -174,7 +186,7 @@ pub(super) fn conversion(case: &mut Case) -> ValueId {
 }
 
 /// The int16 steps of a layer norm.
-pub(super) fn wide(case: &mut Case) -> ValueId {
+pub(super) fn int16(case: &mut Case) -> ValueId {
     let shape = [4, 9, 600].map(|most| case.size(most));
     let scale = |case: &mut Case| Some(Quantization::per_tensor(2f32.powf(-12.0 + 6.0 * case.random.f32()), 0));
     let input = |case: &mut Case, shape: &[usize]| {

@@ -22,11 +22,11 @@ struct Guarded {
 
 impl Guarded {
     fn new(bytes: &[u8], at_end: bool) -> Self {
-        let room = bytes.len().next_multiple_of(GUARD);
-        let mut map = MmapMut::map_anon(room + 2 * GUARD).unwrap();
-        let start = if at_end { GUARD + room - bytes.len() } else { GUARD };
+        let readable = bytes.len().next_multiple_of(GUARD);
+        let mut map = MmapMut::map_anon(readable + 2 * GUARD).unwrap();
+        let start = if at_end { GUARD + readable - bytes.len() } else { GUARD };
         map[start..][..bytes.len()].copy_from_slice(bytes);
-        for offset in [0, GUARD + room] {
+        for offset in [0, GUARD + readable] {
             // SAFETY: the pages lie in our own mapping, and `bytes` below never reaches them.
             assert_eq!(unsafe { libc::mprotect(map.as_mut_ptr().add(offset).cast(), GUARD, libc::PROT_NONE) }, 0);
         }
@@ -47,8 +47,8 @@ pub(super) fn run_between_guard_pages(case: &Case, options: &Options) {
             node.inputs.iter().map(|id| Guarded::new(case.values[id.0].bytes(), at_end)).collect();
         let mut output = Guarded::new(case.values[node.outputs[0].0].bytes(), at_end);
         let mut scratch = Guarded::new(&vec![0; kernel.scratch_bytes().next_multiple_of(64)], at_end);
-        let (inputs, mut threads): (Vec<&[u8]>, _) =
-            (inputs.iter_mut().map(|input| &*input.bytes()).collect(), Threads::single());
+        let inputs: Vec<&[u8]> = inputs.iter_mut().map(|input| &*input.bytes()).collect();
+        let mut threads = Threads::single();
         threads.reserve(kernel.thread_scratch_bytes()).unwrap();
         kernel
             .run(Buffers {

@@ -35,7 +35,8 @@ impl Case {
     }
 
     fn tensor(&mut self, shape: &[usize]) -> Tensor {
-        let (count, is_extreme) = (shape.iter().product::<usize>(), self.random.u8(..4) == 0);
+        let count = shape.iter().product::<usize>();
+        let is_extreme = self.random.u8(..4) == 0;
         let mut level = |_| if is_extreme { [-128, 127][self.random.usize(..2)] } else { self.random.i8(..) };
         match self.is_float {
             true => Tensor::new(shape, (0..count).map(|index| f32::from(level(index)) / 61.0).collect()),
@@ -51,7 +52,8 @@ impl Case {
     }
 
     fn input(&mut self, shape: &[usize]) -> ValueId {
-        let (tensor, quantization) = (self.tensor(shape), self.quantization(0.02));
+        let tensor = self.tensor(shape);
+        let quantization = self.quantization(0.02);
         self.values.push(tensor.clone());
         self.graph.add_input(Type { quantization, ..tensor.ty() })
     }
@@ -63,7 +65,8 @@ impl Case {
     }
 
     fn node(&mut self, op: impl Into<Op>, inputs: &[ValueId], quantization: Option<Quantization>) -> ValueId {
-        let (op, operands) = (op.into(), self.operands(inputs));
+        let op = op.into();
+        let operands = self.operands(inputs);
         let types = vec![Type { quantization, ..infer(&op, &operands, &[]).unwrap().remove(0) }];
         let results = reference::evaluate(&op, &operands, &types).unwrap();
         self.values.extend(results);
@@ -77,7 +80,8 @@ impl Case {
     /// The result, and the kernel of each step.
     fn run(&self, options: Options) -> (Tensor, Vec<&'static str>) {
         let names = |ids: &[ValueId]| ids.iter().map(|id| id.0.to_string()).collect();
-        let (graph, key) = (self.graph.clone(), "main".into());
+        let graph = self.graph.clone();
+        let key = "main".into();
         let signature =
             Signature { key, input_names: names(&graph.inputs), output_names: names(&graph.outputs), graph };
         let inputs: Vec<Tensor> = self.graph.inputs.iter().map(|id| self.values[id.0].clone()).collect();
@@ -145,5 +149,5 @@ kernels!(
     softmax,
     map,
     conversion,
-    wide
+    int16
 );

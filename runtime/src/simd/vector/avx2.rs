@@ -73,7 +73,8 @@ impl<E: Extension> Avx2<E> {
         // `vpshufb` reads 16 entries, or gives zero for an index with its top bit set. The saturating addition sets
         // that bit unless the byte lies in the row.
         fn entries(table: &[u8; 256], bytes: __m256i) -> __m256i {
-            let (mut found, mut bytes) = (_mm256_setzero_si256(), bytes);
+            let mut found = _mm256_setzero_si256();
+            let mut bytes = bytes;
             for row in table.as_chunks::<16>().0 {
                 let row = _mm256_broadcastsi128_si256(pod_read_unaligned(row));
                 found = _mm256_or_si256(found, _mm256_shuffle_epi8(row, _mm256_adds_epu8(bytes, _mm256_set1_epi8(0x70))));

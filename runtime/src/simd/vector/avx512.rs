@@ -28,7 +28,8 @@ impl Avx512 {
     fn permute(self, table: &[u8; 256], bytes: &mut [u8]) {
         let [a, b, c, d]: [__m512i; 4] = pod_read_unaligned(table);
         let entries = |index| {
-            let (low, high) = (_mm512_permutex2var_epi8(a, index, b), _mm512_permutex2var_epi8(c, index, d));
+            let low = _mm512_permutex2var_epi8(a, index, b);
+            let high = _mm512_permutex2var_epi8(c, index, d);
             _mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high)
         };
         let (chunks, rest) = bytes.as_chunks_mut::<64>();

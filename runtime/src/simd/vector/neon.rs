@@ -121,12 +121,15 @@ impl Simd for Neon {
         fn min_bytes(a: int32x4_t, b: int32x4_t) -> int32x4_t { cast(vminq_s8(cast(a), cast(b))) }
         fn interleave(rows: Quad<Self>) -> Quad<Self> {
             let [a, b, c, d]: [int8x16_t; 4] = cast(rows);
-            let (upper, lower) = (vzipq_s8(a, b), vzipq_s8(c, d));
+            let upper = vzipq_s8(a, b);
+            let lower = vzipq_s8(c, d);
             cast([vzipq_s16(cast(upper.0), cast(lower.0)), vzipq_s16(cast(upper.1), cast(lower.1))])
         }
         fn widen(bytes: int32x4_t, zero_point: i32) -> Quad<Self> {
-            let (bytes, zero_point) = (cast(bytes), vdupq_n_s8(zero_point as i8));
-            let (low, high) = (vsubl_s8(vget_low_s8(bytes), vget_low_s8(zero_point)), vsubl_high_s8(bytes, zero_point));
+            let bytes = cast(bytes);
+            let zero_point = vdupq_n_s8(zero_point as i8);
+            let low = vsubl_s8(vget_low_s8(bytes), vget_low_s8(zero_point));
+            let high = vsubl_high_s8(bytes, zero_point);
             [vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low), vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)]
         }
         fn saturate(quad: Quad<Self>, zero_point: int32x4_t) -> int32x4_t {

@@ -17,7 +17,8 @@ fn bytes(vector: Vector) -> [i8; 16] {
 
 #[inline]
 fn zip_bytes(a: Vector, b: Vector, combine: impl Fn(i8, i8) -> i8) -> Vector {
-    let (mut a, b) = (bytes(a), bytes(b));
+    let mut a = bytes(a);
+    let b = bytes(b);
     for place in 0..16 {
         a[place] = combine(a[place], b[place]);
     }
@@ -105,7 +106,8 @@ impl Simd for Portable {
             cast(cast::<_, [i32; 16]>(quad).map(|a| (a.clamp(-128 - zero_point, 127 - zero_point) + zero_point) as i8))
         }
         fn dot(sums: Vector, activations: Vector, weights: Vector) -> Vector {
-            let (activations, weights) = (bytes(activations), bytes(weights));
+            let activations = bytes(activations);
+            let weights = bytes(weights);
             let product = |place: usize| i32::from(activations[place]) * i32::from(weights[place]);
             quad!(|lane| (4 * lane..4 * lane + 4).map(product).fold(sums[lane], i32::wrapping_add))
         }

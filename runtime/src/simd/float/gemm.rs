@@ -1,4 +1,4 @@
-//! A product with constant weights, cut into tiles for the caches and the threads.
+//! A matrix product (GEMM) with constant weights, cut into tiles for the caches and the threads.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -13,7 +13,7 @@ pub(super) const MAX_ROWS: usize = 40 * HEIGHT;
 const CACHED_BYTES: usize = 384 << 10;
 
 /// Where the rows of the left side lie: one for each pixel of `[images, lines, columns]`.
-pub(super) struct Reader {
+pub(super) struct RowLayout {
     pub lines: usize,
     pub columns: usize,
     /// From an image, a line and a column to the next.
@@ -22,19 +22,21 @@ pub(super) struct Reader {
     pub group_step: usize,
 }
 
-impl Reader {
+impl RowLayout {
     /// Plain rows that are `step` apart.
     pub fn matrix(step: usize, group_step: usize) -> Self {
         Self { lines: 1, columns: usize::MAX, steps: [0, 0, step], segments: vec![0], group_step }
     }
 
-    fn locate(&self, first: usize, starts: &mut [usize]) {
-        let (mut line, mut column) = (first / self.columns, first % self.columns);
+    fn locate(&self, first: usize, row_offsets: &mut [usize]) {
+        let mut line = first / self.columns;
+        let mut column = first % self.columns;
         let line_start = |line: usize| line / self.lines * self.steps[0] + line % self.lines * self.steps[1];
         let mut base = line_start(line);
-        for start in starts {
+        for start in row_offsets {
             if column == self.columns {
-                (line, column) = (line + 1, 0);
+                line = line + 1;
+                column = 0;
                 base = line_start(line);
             }
             *start = base + column * self.steps[2];
@@ -43,19 +45,19 @@ impl Reader {
     }
 }
 
-pub(super) struct Product {
+pub(super) struct Gemm {
     pub panels: Panels,
     packed: Aligned,
-    reader: Reader,
+    layout: RowLayout,
     bounds: (f32, f32),
 }
 
-impl Product {
+impl Gemm {
     /// `pack` fills the weights, which start as zeros.
-    pub fn new(panels: Panels, reader: Reader, bounds: (f32, f32), pack: impl FnOnce(&mut [f32])) -> Option<Self> {
+    pub fn new(panels: Panels, layout: RowLayout, bounds: (f32, f32), pack: impl FnOnce(&mut [f32])) -> Option<Self> {
         let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?).ok()?;
         pack(cast_slice_mut(&mut packed));
-        Some(Self { panels, packed, reader, bounds })
+        Some(Self { panels, packed, layout, bounds })
     }
 
     pub fn row_len(&self) -> usize {
@@ -70,7 +72,8 @@ impl Product {
         output: &mut [f32],
         then: impl Fn(&mut Tile<'_, f32>) + Sync,
     ) {
-        let (Panels { groups, depth, columns, width, .. }, row_len) = (self.panels, self.row_len());
+        let Panels { groups, depth, columns, width, .. } = self.panels;
+        let row_len = self.row_len();
         let rows = output.len() / row_len;
         // Fetching a weight costs about as much as four multiplications by it.
         let cycles = (rows + 4).saturating_mul(self.panels.len()) / 16;
@@ -80,11 +83,11 @@ impl Product {
         } else {
             [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
         };
-        let Reader { segments, group_step, .. } = &self.reader;
+        let RowLayout { segments, group_step, .. } = &self.layout;
         threads.tiles(output, row_len, shape, cycles, &|mut tile, _| {
-            let starts = &mut [0; MAX_ROWS][..tile.rows().len()];
-            self.reader.locate(tile.rows().start, starts);
-            let rows = Rows { values, starts, segments, length: depth / segments.len(), group_step: *group_step };
+            let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
+            self.layout.locate(tile.rows().start, row_offsets);
+            let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: *group_step };
             self.panels.multiply(cast_slice(&self.packed), &rows, tile.columns().start, self.bounds, &mut tile);
             then(&mut tile);
         });

@@ -8,14 +8,14 @@ use xconv_ir::shape::Operand;
 use xconv_ir::{Bytes, DType, Op, Result, Tensor, Type, Variable, require};
 
 use super::memory::{Frame, Memory};
-use super::{Observation, View};
+use super::{Inputs, Observation, View};
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, select};
 use crate::threads::Threads;
 use crate::{Options, reference};
 
-/// The turns of all loops in one run, beyond which it is taken to be endless.
-const MAX_TURNS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 24 };
+/// The iterations of all loops in one run, beyond which it is taken to be endless.
+const MAX_ITERATIONS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 24 };
 
 pub(super) enum Watch<'a> {
     Nothing,
@@ -24,7 +24,7 @@ pub(super) enum Watch<'a> {
     Times(&'a mut Vec<(u64, Duration)>),
 }
 
-pub(super) struct Machine {
+pub(super) struct Executor {
     options: Options,
     memory: Memory,
     threads: Threads,
@@ -53,13 +53,15 @@ impl Kernel for CopyKernel {
     }
 }
 
-impl Machine {
+impl Executor {
     pub fn new(options: Options, variables: &[Variable]) -> Result<Self> {
         let threads = Threads::new(options.threads.get())?;
-        let (memory, plan, kernels) = (Memory::new(), Weak::new(), HashMap::new());
-        let mut machine = Self { options, memory, threads, variables: Vec::new(), plan, kernels };
-        machine.reset(variables);
-        Ok(machine)
+        let memory = Memory::new();
+        let plan = Weak::new();
+        let kernels = HashMap::new();
+        let mut executor = Self { options, memory, threads, variables: Vec::new(), plan, kernels };
+        executor.reset(variables);
+        Ok(executor)
     }
 
     pub fn reset(&mut self, variables: &[Variable]) {
@@ -67,7 +69,7 @@ impl Machine {
         self.variables = variables.iter().map(state).collect();
     }
 
-    pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: &'a [Tensor], mut watch: Watch<'_>) -> Result<Frame<'a>> {
+    pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: Inputs<'a>, mut watch: Watch<'_>) -> Result<Frame<'a>> {
         if self.plan.as_ptr() != Arc::as_ptr(plan) {
             self.threads.reserve(plan.thread_scratch_bytes)?;
             self.memory.fit(plan)?;
@@ -77,7 +79,8 @@ impl Machine {
         if let Watch::Times(times) = &mut watch {
             times.resize(plan.steps.len(), (0, Duration::ZERO));
         }
-        let (mut index, mut turns) = (0, 0);
+        let mut index = 0;
+        let mut iterations = 0;
         while let Some(step) = plan.steps.get(index) {
             self.memory.release(&plan.expired[index]);
             let start = matches!(watch, Watch::Times(_)).then(Instant::now);
@@ -86,15 +89,19 @@ impl Machine {
                 times[index] = (times[index].0 + 1, times[index].1 + start.elapsed());
             }
             let next = jump.map_or(index + 1, |label| plan.labels[label]);
-            turns += usize::from(next < index);
-            require!(turns <= MAX_TURNS, "{}: the loop is over the limit of {MAX_TURNS} turns", step.location);
+            iterations += usize::from(next < index);
+            require!(
+                iterations <= MAX_ITERATIONS,
+                "{}: the loop is over the limit of {MAX_ITERATIONS} iterations",
+                step.location
+            );
             index = next;
         }
         Ok(Frame { plan, inputs, memory: &self.memory })
     }
 
     /// Returns the label to jump to, if any.
-    fn step(&mut self, plan: &Plan, index: usize, inputs: &[Tensor], watch: &mut Watch<'_>) -> Result<Option<usize>> {
+    fn step(&mut self, plan: &Plan, index: usize, inputs: Inputs<'_>, watch: &mut Watch<'_>) -> Result<Option<usize>> {
         let step = &plan.steps[index];
         let frame = Frame { plan, inputs, memory: &self.memory };
         match &step.action {
@@ -106,7 +113,7 @@ impl Machine {
                 require!(results.len() == step.outputs.len(), "there are {} results", results.len());
                 step.outputs.iter().zip(results).for_each(|(slot, result)| self.memory.store(plan, slot, result));
             }
-            Action::Copy if step.outputs[0].is_register() => {
+            Action::Copy if step.outputs[0].is_dynamic() => {
                 let value = frame.tensor(&step.inputs[0])?;
                 self.memory.store(plan, &step.outputs[0], value);
             }
@@ -120,7 +127,8 @@ impl Machine {
             }
             Action::ReadVariable(variable) => self.read(*variable, plan, &step.outputs[0])?,
             Action::AssignVariable(variable) => {
-                let (value, state) = (frame.view(&step.inputs[0]), &mut self.variables[*variable]);
+                let value = frame.view(&step.inputs[0]);
+                let state = &mut self.variables[*variable];
                 require!(value.ty.dtype == state.ty.dtype, "{} is assigned to a {} variable", value.ty, state.ty.dtype);
                 state.ty.shape.clone_from(&value.ty.shape);
                 value.bytes.clone_into(&mut state.bytes);
@@ -139,11 +147,11 @@ impl Machine {
     fn read(&mut self, variable: usize, plan: &Plan, slot: &Slot) -> Result<()> {
         let State { ty, bytes } = &self.variables[variable];
         require!(ty.may_equal(&slot.ty), "the variable holds {ty}, not {}", slot.ty);
-        if slot.is_register() {
+        if slot.is_dynamic() {
             let shape = ty.fixed_shape().unwrap_or_default();
             self.memory.store(plan, slot, Tensor::from_bytes(ty.dtype, &shape, Bytes::new(bytes.clone()))?);
         } else {
-            self.memory.cell_mut(plan, slot).copy_from_slice(bytes);
+            self.memory.buffer_mut(plan, slot).copy_from_slice(bytes);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use xconv_ir::op::{Binary, Reduction};
 use xconv_ir::{DType, Op, Result, Type};
 
-use super::arithmetic::{Aligned, Formula, Product};
+use super::arithmetic::{Formula, RescaledProduct, RescaledSum};
 use super::rescale::{Fixed, Rescale};
 use crate::kernel::{Buffers, Call, Kernel};
 use crate::reference::quantized::binary::{Addition, product_multiplier};
@@ -23,8 +23,10 @@ const RUN: usize = 256;
 
 pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
     let affine = |ty: &Type| Affine::of(ty).ok().filter(|affine| affine.scale.is_normal() && affine.scale > 0.0);
-    let (from, to) = (call.inputs[0].ty, &call.outputs[0]);
-    let (x, out) = (affine(from)?, affine(to)?);
+    let from = call.inputs[0].ty;
+    let to = &call.outputs[0];
+    let x = affine(from)?;
+    let out = affine(to)?;
     match (call.op, from.dtype, to.dtype) {
         (Op::Quantize { .. }, DType::I8, DType::I16) => Some(requantize::<S, i8, i16>(s, x, out)),
         (Op::Quantize { .. }, DType::I16, DType::I8) => Some(requantize::<S, i16, i8>(s, x, out)),
@@ -33,9 +35,9 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
             let scales = [x, affine(call.inputs[1].ty)?, out.within(activation.bounds())];
             let addition = Addition::new(kind, scales);
             let operator = match kind {
-                Binary::Add => pairwise(s, scales, Aligned::<S, false, false>::new(addition)),
-                Binary::Sub => pairwise(s, scales, Aligned::<S, true, false>::new(addition)),
-                Binary::Mul => pairwise(s, scales, Product(Fixed::<S>::uniform(product_multiplier(scales)))),
+                Binary::Add => pairwise(s, scales, RescaledSum::<S, false, false>::new(addition)),
+                Binary::Sub => pairwise(s, scales, RescaledSum::<S, true, false>::new(addition)),
+                Binary::Mul => pairwise(s, scales, RescaledProduct(Fixed::<S>::uniform(product_multiplier(scales)))),
                 _ => return None,
             };
             Some(boxed(Broadcast::new(operator, shapes.operands(), &shapes.out)))
@@ -49,7 +51,7 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
     }
 }
 
-/// A run of values, in steps from their zero.
+/// A run of values, in steps from their zero point.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Steps([i32; RUN]);

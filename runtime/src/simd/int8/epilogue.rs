@@ -38,19 +38,20 @@ impl Kernel for Table {
     }
 }
 
-pub(super) struct Tail {
+pub(super) struct Epilogue {
     pub table: Option<Table>,
     /// Its first operand is the layer's result, and its second the kernel's last input.
     pub residual: Option<Box<dyn Combine<u8>>>,
 }
 
-impl Tail {
+impl Epilogue {
     /// `tile` is part of a matrix of `row_len` columns, which starts at `start` in the kernel's output.
     pub fn apply(&self, tile: &mut Tile<'_, u8>, row_len: usize, inputs: &[&[u8]], start: usize) {
         if self.table.is_none() && self.residual.is_none() {
             return;
         }
-        let (rows, start) = (tile.rows(), start + tile.columns().start);
+        let rows = tile.rows();
+        let start = start + tile.columns().start;
         let finish = |row: usize, bytes: &mut [u8]| {
             if let Some(table) = &self.table {
                 table.apply(bytes);

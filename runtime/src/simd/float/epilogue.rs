@@ -7,14 +7,14 @@ use crate::Isa;
 use crate::simd::broadcast::Combine;
 use crate::threads::Tile;
 
-pub(super) struct Tail {
+pub(super) struct Epilogue {
     pub isa: Isa,
     pub function: Option<Function>,
     /// Its first operand is the layer's result, and its second the kernel's last input.
     pub residual: Option<Arithmetic>,
 }
 
-impl Tail {
+impl Epilogue {
     pub fn none(isa: Isa) -> Self {
         Self { isa, function: None, residual: None }
     }
@@ -37,7 +37,9 @@ impl Tail {
         if self.is_empty() {
             return;
         }
-        let (rows, left, stride) = (tile.rows(), tile.columns().start, tile.stride());
+        let rows = tile.rows();
+        let left = tile.columns().start;
+        let stride = tile.stride();
         match tile.whole_rows() {
             Some(results) => self.finish(results, rows.start * stride, inputs),
             None => rows.for_each(|row| self.finish(tile.row(row), row * stride + left, inputs)),

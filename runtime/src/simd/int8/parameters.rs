@@ -1,5 +1,7 @@
 //! The constants of a convolution or a dense layer, before they are packed.
 
+use xconv_ir::traits::Role;
+
 use super::affine;
 use super::rescale::fits;
 use crate::kernel::Call;
@@ -7,7 +9,7 @@ use crate::reference::quantized::Affine;
 use crate::reference::quantized::layer::Requantization;
 use crate::simd::vector::Simd;
 
-pub(super) struct Layer<'a> {
+pub(super) struct Int8Parameters<'a> {
     /// Their zero point is 0.
     pub weights: &'a [i8],
     /// Empty if there is none.
@@ -18,13 +20,13 @@ pub(super) struct Layer<'a> {
     pub output: Affine,
 }
 
-impl<'a> Layer<'a> {
+impl<'a> Int8Parameters<'a> {
     pub fn new(call: Call<'a>) -> Option<Self> {
         let Requantization { factors, range: (low, high), .. } = Requantization::new(call).ok()?;
-        let filter = call.inputs[1];
+        let filter = call.operand(Role::Weights)?;
         let symmetric = filter.ty.quantization.as_ref()?.zero_points.iter().all(|&point| point == 0);
         let weights = filter.constant?.values::<i8>().ok()?;
-        let bias = call.inputs.get(2).map_or(Some(&[][..]), |bias| bias.constant?.values::<i32>().ok())?;
+        let bias = call.operand(Role::Bias).map_or(Some(&[][..]), |bias| bias.constant?.values::<i32>().ok())?;
         let in_range = |(column, &factor): (usize, &f64)| {
             fits(weights.len() / factors.len(), bias.get(column).copied().unwrap_or(0), factor)
         };
