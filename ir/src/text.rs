@@ -211,6 +211,34 @@ fn attributes(op: &Op) -> String {
             format!(" axis={axis}{}", flag(&format!("batch_dims={batch_dims}"), *batch_dims > 0))
         }
         Op::ReadVariable { name, .. } | Op::AssignVariable { name } => format!(" {name:?}"),
-        _ => String::new(),
+        Op::Compare(..)
+        | Op::Select
+        | Op::Cast { .. }
+        | Op::Bitcast { .. }
+        | Op::Quantize { .. }
+        | Op::Dequantize
+        | Op::LogSoftmax
+        | Op::L2Normalize
+        | Op::TopK
+        | Op::Reshape
+        | Op::Slice
+        | Op::DynamicUpdateSlice
+        | Op::Pad
+        | Op::Tile
+        | Op::BroadcastTo
+        | Op::SpaceToBatch
+        | Op::BatchToSpace
+        | Op::GatherNd
+        | Op::ScatterNd
+        | Op::SegmentReduce(..)
+        | Op::Where
+        | Op::Unique { .. }
+        | Op::Shape { .. }
+        | Op::Fill
+        | Op::Range
+        | Op::Rfft2D
+        | Op::NonMaxSuppression { .. }
+        | Op::If
+        | Op::While => String::new(),
     }
 }

@@ -44,17 +44,7 @@ pub fn infer(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec
 
 /// The operands whose elements, and not only whose shapes, decide the shapes of the outputs.
 pub fn sizing_operands(op: &Op) -> &'static [usize] {
-    match op {
-        Op::Where | Op::Unique { .. } | Op::Fill => &[0],
-        Op::TopK | Op::Reshape | Op::Pad | Op::MirrorPad { .. } | Op::Tile | Op::BroadcastTo => &[1],
-        Op::Resize { .. } | Op::OneHot { .. } | Op::Rfft2D => &[1],
-        Op::TransposeConv2D(_) | Op::TransposeConv3D(_) | Op::ScatterNd | Op::SegmentReduce(_) => &[2],
-        Op::NonMaxSuppression { .. } => &[2],
-        Op::Slice | Op::SpaceToBatch | Op::BatchToSpace => &[1, 2],
-        Op::StridedSlice { .. } => &[1, 2, 3],
-        Op::Range => &[0, 1, 2],
-        _ => &[],
-    }
+    op.traits().sizing_operands
 }
 
 /// Holds when every size fits TFLite's 32 bits, and no product of sizes can overflow.

@@ -1,6 +1,6 @@
 //! The file's codes for element types, paddings and activations.
 
-use super::schema::{self, ElementType};
+use super::schema::{self, TensorType};
 use crate::op::{Activation, Padding};
 use crate::{DType, Error, Result, unsupported};
 
@@ -28,13 +28,13 @@ macro_rules! codes {
     };
 }
 
-codes! { "element type", DType, ElementType:
+codes! { "element type", DType, TensorType:
     Bool = BOOL, I8 = INT8, I16 = INT16, I32 = INT32, I64 = INT64, U8 = UINT8, U16 = UINT16, U32 = UINT32, U64 = UINT64,
     F16 = FLOAT16, BF16 = BFLOAT16, F32 = FLOAT32, F64 = FLOAT64, C64 = COMPLEX64,
 }
 
 codes! { "padding", Padding, schema::Padding: Same = SAME, Valid = VALID }
 
-codes! { "fused activation", Activation, schema::Activation:
+codes! { "fused activation", Activation, schema::ActivationFunctionType:
     None = NONE, Relu = RELU, Relu6 = RELU6, ReluN1To1 = RELU_N1_TO_1,
 }

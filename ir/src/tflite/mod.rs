@@ -1,4 +1,4 @@
-//! The `.tflite` file format: [`read`] takes files from any converter, and [`write()`] makes one.
+//! The `.tflite` file format: [`read`] takes files from any converter, and [`encode`] makes one.
 
 mod builtin;
 mod codes;
@@ -13,9 +13,9 @@ mod write;
 
 pub use read::{is_tflite, operators, read};
 pub use releases::{OperatorUse, Release, first_release, oldest_release};
-pub use schema::Builtin;
+pub use schema::BuiltinOperator as Builtin;
 pub use versions::least_version;
-pub use write::{Encoded, encode, name_stem, write};
+pub use write::{Encoded, encode, name_stem};
 
 /// The operand index that stands for an absent operand.
 const ABSENT: i32 = -1;

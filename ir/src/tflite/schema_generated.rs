@@ -4,42 +4,42 @@ extern crate alloc;
 
 
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MIN_ELEMENT_TYPE: i8 = 0;
+pub const ENUM_MIN_TENSOR_TYPE: i8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_ELEMENT_TYPE: i8 = 22;
+pub const ENUM_MAX_TENSOR_TYPE: i8 = 22;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_ELEMENT_TYPE: [ElementType; 23] = [
-  ElementType::FLOAT32,
-  ElementType::FLOAT16,
-  ElementType::INT32,
-  ElementType::UINT8,
-  ElementType::INT64,
-  ElementType::STRING,
-  ElementType::BOOL,
-  ElementType::INT16,
-  ElementType::COMPLEX64,
-  ElementType::INT8,
-  ElementType::FLOAT64,
-  ElementType::COMPLEX128,
-  ElementType::UINT64,
-  ElementType::RESOURCE,
-  ElementType::VARIANT,
-  ElementType::UINT32,
-  ElementType::UINT16,
-  ElementType::INT4,
-  ElementType::BFLOAT16,
-  ElementType::INT2,
-  ElementType::UINT4,
-  ElementType::FLOAT8_E4M3FN,
-  ElementType::FLOAT8_E5M2,
+pub const ENUM_VALUES_TENSOR_TYPE: [TensorType; 23] = [
+  TensorType::FLOAT32,
+  TensorType::FLOAT16,
+  TensorType::INT32,
+  TensorType::UINT8,
+  TensorType::INT64,
+  TensorType::STRING,
+  TensorType::BOOL,
+  TensorType::INT16,
+  TensorType::COMPLEX64,
+  TensorType::INT8,
+  TensorType::FLOAT64,
+  TensorType::COMPLEX128,
+  TensorType::UINT64,
+  TensorType::RESOURCE,
+  TensorType::VARIANT,
+  TensorType::UINT32,
+  TensorType::UINT16,
+  TensorType::INT4,
+  TensorType::BFLOAT16,
+  TensorType::INT2,
+  TensorType::UINT4,
+  TensorType::FLOAT8_E4M3FN,
+  TensorType::FLOAT8_E5M2,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 #[repr(transparent)]
-pub struct ElementType(pub i8);
+pub struct TensorType(pub i8);
 #[allow(non_upper_case_globals)]
-impl ElementType {
+impl TensorType {
   pub const FLOAT32: Self = Self(0);
   pub const FLOAT16: Self = Self(1);
   pub const INT32: Self = Self(2);
@@ -121,7 +121,7 @@ impl ElementType {
     }
   }
 }
-impl ::core::fmt::Debug for ElementType {
+impl ::core::fmt::Debug for TensorType {
   fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
     if let Some(name) = self.variant_name() {
       f.write_str(name)
@@ -130,7 +130,7 @@ impl ::core::fmt::Debug for ElementType {
     }
   }
 }
-impl<'a> ::flatbuffers::Follow<'a> for ElementType {
+impl<'a> ::flatbuffers::Follow<'a> for TensorType {
   type Inner = Self;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
@@ -139,15 +139,15 @@ impl<'a> ::flatbuffers::Follow<'a> for ElementType {
   }
 }
 
-impl ::flatbuffers::Push for ElementType {
-    type Output = ElementType;
+impl ::flatbuffers::Push for TensorType {
+    type Output = TensorType;
     #[inline]
     unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
         unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
     }
 }
 
-impl ::flatbuffers::EndianScalar for ElementType {
+impl ::flatbuffers::EndianScalar for TensorType {
   type Scalar = i8;
   #[inline]
   fn to_little_endian(self) -> i8 {
@@ -161,7 +161,7 @@ impl ::flatbuffers::EndianScalar for ElementType {
   }
 }
 
-impl<'a> ::flatbuffers::Verifiable for ElementType {
+impl<'a> ::flatbuffers::Verifiable for TensorType {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -170,231 +170,231 @@ impl<'a> ::flatbuffers::Verifiable for ElementType {
   }
 }
 
-impl ::flatbuffers::SimpleToVerifyInSlice for ElementType {}
+impl ::flatbuffers::SimpleToVerifyInSlice for TensorType {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MIN_BUILTIN: i32 = 0;
+pub const ENUM_MIN_BUILTIN_OPERATOR: i32 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_BUILTIN: i32 = 209;
+pub const ENUM_MAX_BUILTIN_OPERATOR: i32 = 209;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_BUILTIN: [Builtin; 210] = [
-  Builtin::ADD,
-  Builtin::AVERAGE_POOL_2D,
-  Builtin::CONCATENATION,
-  Builtin::CONV_2D,
-  Builtin::DEPTHWISE_CONV_2D,
-  Builtin::DEPTH_TO_SPACE,
-  Builtin::DEQUANTIZE,
-  Builtin::EMBEDDING_LOOKUP,
-  Builtin::FLOOR,
-  Builtin::FULLY_CONNECTED,
-  Builtin::HASHTABLE_LOOKUP,
-  Builtin::L2_NORMALIZATION,
-  Builtin::L2_POOL_2D,
-  Builtin::LOCAL_RESPONSE_NORMALIZATION,
-  Builtin::LOGISTIC,
-  Builtin::LSH_PROJECTION,
-  Builtin::LSTM,
-  Builtin::MAX_POOL_2D,
-  Builtin::MUL,
-  Builtin::RELU,
-  Builtin::RELU_N1_TO_1,
-  Builtin::RELU6,
-  Builtin::RESHAPE,
-  Builtin::RESIZE_BILINEAR,
-  Builtin::RNN,
-  Builtin::SOFTMAX,
-  Builtin::SPACE_TO_DEPTH,
-  Builtin::SVDF,
-  Builtin::TANH,
-  Builtin::CONCAT_EMBEDDINGS,
-  Builtin::SKIP_GRAM,
-  Builtin::CALL,
-  Builtin::CUSTOM,
-  Builtin::EMBEDDING_LOOKUP_SPARSE,
-  Builtin::PAD,
-  Builtin::UNIDIRECTIONAL_SEQUENCE_RNN,
-  Builtin::GATHER,
-  Builtin::BATCH_TO_SPACE_ND,
-  Builtin::SPACE_TO_BATCH_ND,
-  Builtin::TRANSPOSE,
-  Builtin::MEAN,
-  Builtin::SUB,
-  Builtin::DIV,
-  Builtin::SQUEEZE,
-  Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM,
-  Builtin::STRIDED_SLICE,
-  Builtin::BIDIRECTIONAL_SEQUENCE_RNN,
-  Builtin::EXP,
-  Builtin::TOPK_V2,
-  Builtin::SPLIT,
-  Builtin::LOG_SOFTMAX,
-  Builtin::DELEGATE,
-  Builtin::BIDIRECTIONAL_SEQUENCE_LSTM,
-  Builtin::CAST,
-  Builtin::PRELU,
-  Builtin::MAXIMUM,
-  Builtin::ARG_MAX,
-  Builtin::MINIMUM,
-  Builtin::LESS,
-  Builtin::NEG,
-  Builtin::PADV2,
-  Builtin::GREATER,
-  Builtin::GREATER_EQUAL,
-  Builtin::LESS_EQUAL,
-  Builtin::SELECT,
-  Builtin::SLICE,
-  Builtin::SIN,
-  Builtin::TRANSPOSE_CONV,
-  Builtin::SPARSE_TO_DENSE,
-  Builtin::TILE,
-  Builtin::EXPAND_DIMS,
-  Builtin::EQUAL,
-  Builtin::NOT_EQUAL,
-  Builtin::LOG,
-  Builtin::SUM,
-  Builtin::SQRT,
-  Builtin::RSQRT,
-  Builtin::SHAPE,
-  Builtin::POW,
-  Builtin::ARG_MIN,
-  Builtin::FAKE_QUANT,
-  Builtin::REDUCE_PROD,
-  Builtin::REDUCE_MAX,
-  Builtin::PACK,
-  Builtin::LOGICAL_OR,
-  Builtin::ONE_HOT,
-  Builtin::LOGICAL_AND,
-  Builtin::LOGICAL_NOT,
-  Builtin::UNPACK,
-  Builtin::REDUCE_MIN,
-  Builtin::FLOOR_DIV,
-  Builtin::REDUCE_ANY,
-  Builtin::SQUARE,
-  Builtin::ZEROS_LIKE,
-  Builtin::FILL,
-  Builtin::FLOOR_MOD,
-  Builtin::RANGE,
-  Builtin::RESIZE_NEAREST_NEIGHBOR,
-  Builtin::LEAKY_RELU,
-  Builtin::SQUARED_DIFFERENCE,
-  Builtin::MIRROR_PAD,
-  Builtin::ABS,
-  Builtin::SPLIT_V,
-  Builtin::UNIQUE,
-  Builtin::CEIL,
-  Builtin::REVERSE_V2,
-  Builtin::ADD_N,
-  Builtin::GATHER_ND,
-  Builtin::COS,
-  Builtin::WHERE,
-  Builtin::RANK,
-  Builtin::ELU,
-  Builtin::REVERSE_SEQUENCE,
-  Builtin::MATRIX_DIAG,
-  Builtin::QUANTIZE,
-  Builtin::MATRIX_SET_DIAG,
-  Builtin::ROUND,
-  Builtin::HARD_SWISH,
-  Builtin::IF,
-  Builtin::WHILE,
-  Builtin::NON_MAX_SUPPRESSION_V4,
-  Builtin::NON_MAX_SUPPRESSION_V5,
-  Builtin::SCATTER_ND,
-  Builtin::SELECT_V2,
-  Builtin::DENSIFY,
-  Builtin::SEGMENT_SUM,
-  Builtin::BATCH_MATMUL,
-  Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES,
-  Builtin::CUMSUM,
-  Builtin::CALL_ONCE,
-  Builtin::BROADCAST_TO,
-  Builtin::RFFT2D,
-  Builtin::CONV_3D,
-  Builtin::IMAG,
-  Builtin::REAL,
-  Builtin::COMPLEX_ABS,
-  Builtin::HASHTABLE,
-  Builtin::HASHTABLE_FIND,
-  Builtin::HASHTABLE_IMPORT,
-  Builtin::HASHTABLE_SIZE,
-  Builtin::REDUCE_ALL,
-  Builtin::CONV_3D_TRANSPOSE,
-  Builtin::VAR_HANDLE,
-  Builtin::READ_VARIABLE,
-  Builtin::ASSIGN_VARIABLE,
-  Builtin::BROADCAST_ARGS,
-  Builtin::RANDOM_STANDARD_NORMAL,
-  Builtin::BUCKETIZE,
-  Builtin::RANDOM_UNIFORM,
-  Builtin::MULTINOMIAL,
-  Builtin::GELU,
-  Builtin::DYNAMIC_UPDATE_SLICE,
-  Builtin::RELU_0_TO_1,
-  Builtin::UNSORTED_SEGMENT_PROD,
-  Builtin::UNSORTED_SEGMENT_MAX,
-  Builtin::UNSORTED_SEGMENT_SUM,
-  Builtin::ATAN2,
-  Builtin::UNSORTED_SEGMENT_MIN,
-  Builtin::SIGN,
-  Builtin::BITCAST,
-  Builtin::BITWISE_XOR,
-  Builtin::RIGHT_SHIFT,
-  Builtin::STABLEHLO_LOGISTIC,
-  Builtin::STABLEHLO_ADD,
-  Builtin::STABLEHLO_DIVIDE,
-  Builtin::STABLEHLO_MULTIPLY,
-  Builtin::STABLEHLO_MAXIMUM,
-  Builtin::STABLEHLO_RESHAPE,
-  Builtin::STABLEHLO_CLAMP,
-  Builtin::STABLEHLO_CONCATENATE,
-  Builtin::STABLEHLO_BROADCAST_IN_DIM,
-  Builtin::STABLEHLO_CONVOLUTION,
-  Builtin::STABLEHLO_SLICE,
-  Builtin::STABLEHLO_CUSTOM_CALL,
-  Builtin::STABLEHLO_REDUCE,
-  Builtin::STABLEHLO_ABS,
-  Builtin::STABLEHLO_AND,
-  Builtin::STABLEHLO_COSINE,
-  Builtin::STABLEHLO_EXPONENTIAL,
-  Builtin::STABLEHLO_FLOOR,
-  Builtin::STABLEHLO_LOG,
-  Builtin::STABLEHLO_MINIMUM,
-  Builtin::STABLEHLO_NEGATE,
-  Builtin::STABLEHLO_OR,
-  Builtin::STABLEHLO_POWER,
-  Builtin::STABLEHLO_REMAINDER,
-  Builtin::STABLEHLO_RSQRT,
-  Builtin::STABLEHLO_SELECT,
-  Builtin::STABLEHLO_SUBTRACT,
-  Builtin::STABLEHLO_TANH,
-  Builtin::STABLEHLO_SCATTER,
-  Builtin::STABLEHLO_COMPARE,
-  Builtin::STABLEHLO_CONVERT,
-  Builtin::STABLEHLO_DYNAMIC_SLICE,
-  Builtin::STABLEHLO_DYNAMIC_UPDATE_SLICE,
-  Builtin::STABLEHLO_PAD,
-  Builtin::STABLEHLO_IOTA,
-  Builtin::STABLEHLO_DOT_GENERAL,
-  Builtin::STABLEHLO_REDUCE_WINDOW,
-  Builtin::STABLEHLO_SORT,
-  Builtin::STABLEHLO_WHILE,
-  Builtin::STABLEHLO_GATHER,
-  Builtin::STABLEHLO_TRANSPOSE,
-  Builtin::DILATE,
-  Builtin::STABLEHLO_RNG_BIT_GENERATOR,
-  Builtin::REDUCE_WINDOW,
-  Builtin::STABLEHLO_COMPOSITE,
-  Builtin::STABLEHLO_SHIFT_LEFT,
-  Builtin::STABLEHLO_CBRT,
-  Builtin::STABLEHLO_CASE,
+pub const ENUM_VALUES_BUILTIN_OPERATOR: [BuiltinOperator; 210] = [
+  BuiltinOperator::ADD,
+  BuiltinOperator::AVERAGE_POOL_2D,
+  BuiltinOperator::CONCATENATION,
+  BuiltinOperator::CONV_2D,
+  BuiltinOperator::DEPTHWISE_CONV_2D,
+  BuiltinOperator::DEPTH_TO_SPACE,
+  BuiltinOperator::DEQUANTIZE,
+  BuiltinOperator::EMBEDDING_LOOKUP,
+  BuiltinOperator::FLOOR,
+  BuiltinOperator::FULLY_CONNECTED,
+  BuiltinOperator::HASHTABLE_LOOKUP,
+  BuiltinOperator::L2_NORMALIZATION,
+  BuiltinOperator::L2_POOL_2D,
+  BuiltinOperator::LOCAL_RESPONSE_NORMALIZATION,
+  BuiltinOperator::LOGISTIC,
+  BuiltinOperator::LSH_PROJECTION,
+  BuiltinOperator::LSTM,
+  BuiltinOperator::MAX_POOL_2D,
+  BuiltinOperator::MUL,
+  BuiltinOperator::RELU,
+  BuiltinOperator::RELU_N1_TO_1,
+  BuiltinOperator::RELU6,
+  BuiltinOperator::RESHAPE,
+  BuiltinOperator::RESIZE_BILINEAR,
+  BuiltinOperator::RNN,
+  BuiltinOperator::SOFTMAX,
+  BuiltinOperator::SPACE_TO_DEPTH,
+  BuiltinOperator::SVDF,
+  BuiltinOperator::TANH,
+  BuiltinOperator::CONCAT_EMBEDDINGS,
+  BuiltinOperator::SKIP_GRAM,
+  BuiltinOperator::CALL,
+  BuiltinOperator::CUSTOM,
+  BuiltinOperator::EMBEDDING_LOOKUP_SPARSE,
+  BuiltinOperator::PAD,
+  BuiltinOperator::UNIDIRECTIONAL_SEQUENCE_RNN,
+  BuiltinOperator::GATHER,
+  BuiltinOperator::BATCH_TO_SPACE_ND,
+  BuiltinOperator::SPACE_TO_BATCH_ND,
+  BuiltinOperator::TRANSPOSE,
+  BuiltinOperator::MEAN,
+  BuiltinOperator::SUB,
+  BuiltinOperator::DIV,
+  BuiltinOperator::SQUEEZE,
+  BuiltinOperator::UNIDIRECTIONAL_SEQUENCE_LSTM,
+  BuiltinOperator::STRIDED_SLICE,
+  BuiltinOperator::BIDIRECTIONAL_SEQUENCE_RNN,
+  BuiltinOperator::EXP,
+  BuiltinOperator::TOPK_V2,
+  BuiltinOperator::SPLIT,
+  BuiltinOperator::LOG_SOFTMAX,
+  BuiltinOperator::DELEGATE,
+  BuiltinOperator::BIDIRECTIONAL_SEQUENCE_LSTM,
+  BuiltinOperator::CAST,
+  BuiltinOperator::PRELU,
+  BuiltinOperator::MAXIMUM,
+  BuiltinOperator::ARG_MAX,
+  BuiltinOperator::MINIMUM,
+  BuiltinOperator::LESS,
+  BuiltinOperator::NEG,
+  BuiltinOperator::PADV2,
+  BuiltinOperator::GREATER,
+  BuiltinOperator::GREATER_EQUAL,
+  BuiltinOperator::LESS_EQUAL,
+  BuiltinOperator::SELECT,
+  BuiltinOperator::SLICE,
+  BuiltinOperator::SIN,
+  BuiltinOperator::TRANSPOSE_CONV,
+  BuiltinOperator::SPARSE_TO_DENSE,
+  BuiltinOperator::TILE,
+  BuiltinOperator::EXPAND_DIMS,
+  BuiltinOperator::EQUAL,
+  BuiltinOperator::NOT_EQUAL,
+  BuiltinOperator::LOG,
+  BuiltinOperator::SUM,
+  BuiltinOperator::SQRT,
+  BuiltinOperator::RSQRT,
+  BuiltinOperator::SHAPE,
+  BuiltinOperator::POW,
+  BuiltinOperator::ARG_MIN,
+  BuiltinOperator::FAKE_QUANT,
+  BuiltinOperator::REDUCE_PROD,
+  BuiltinOperator::REDUCE_MAX,
+  BuiltinOperator::PACK,
+  BuiltinOperator::LOGICAL_OR,
+  BuiltinOperator::ONE_HOT,
+  BuiltinOperator::LOGICAL_AND,
+  BuiltinOperator::LOGICAL_NOT,
+  BuiltinOperator::UNPACK,
+  BuiltinOperator::REDUCE_MIN,
+  BuiltinOperator::FLOOR_DIV,
+  BuiltinOperator::REDUCE_ANY,
+  BuiltinOperator::SQUARE,
+  BuiltinOperator::ZEROS_LIKE,
+  BuiltinOperator::FILL,
+  BuiltinOperator::FLOOR_MOD,
+  BuiltinOperator::RANGE,
+  BuiltinOperator::RESIZE_NEAREST_NEIGHBOR,
+  BuiltinOperator::LEAKY_RELU,
+  BuiltinOperator::SQUARED_DIFFERENCE,
+  BuiltinOperator::MIRROR_PAD,
+  BuiltinOperator::ABS,
+  BuiltinOperator::SPLIT_V,
+  BuiltinOperator::UNIQUE,
+  BuiltinOperator::CEIL,
+  BuiltinOperator::REVERSE_V2,
+  BuiltinOperator::ADD_N,
+  BuiltinOperator::GATHER_ND,
+  BuiltinOperator::COS,
+  BuiltinOperator::WHERE,
+  BuiltinOperator::RANK,
+  BuiltinOperator::ELU,
+  BuiltinOperator::REVERSE_SEQUENCE,
+  BuiltinOperator::MATRIX_DIAG,
+  BuiltinOperator::QUANTIZE,
+  BuiltinOperator::MATRIX_SET_DIAG,
+  BuiltinOperator::ROUND,
+  BuiltinOperator::HARD_SWISH,
+  BuiltinOperator::IF,
+  BuiltinOperator::WHILE,
+  BuiltinOperator::NON_MAX_SUPPRESSION_V4,
+  BuiltinOperator::NON_MAX_SUPPRESSION_V5,
+  BuiltinOperator::SCATTER_ND,
+  BuiltinOperator::SELECT_V2,
+  BuiltinOperator::DENSIFY,
+  BuiltinOperator::SEGMENT_SUM,
+  BuiltinOperator::BATCH_MATMUL,
+  BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES,
+  BuiltinOperator::CUMSUM,
+  BuiltinOperator::CALL_ONCE,
+  BuiltinOperator::BROADCAST_TO,
+  BuiltinOperator::RFFT2D,
+  BuiltinOperator::CONV_3D,
+  BuiltinOperator::IMAG,
+  BuiltinOperator::REAL,
+  BuiltinOperator::COMPLEX_ABS,
+  BuiltinOperator::HASHTABLE,
+  BuiltinOperator::HASHTABLE_FIND,
+  BuiltinOperator::HASHTABLE_IMPORT,
+  BuiltinOperator::HASHTABLE_SIZE,
+  BuiltinOperator::REDUCE_ALL,
+  BuiltinOperator::CONV_3D_TRANSPOSE,
+  BuiltinOperator::VAR_HANDLE,
+  BuiltinOperator::READ_VARIABLE,
+  BuiltinOperator::ASSIGN_VARIABLE,
+  BuiltinOperator::BROADCAST_ARGS,
+  BuiltinOperator::RANDOM_STANDARD_NORMAL,
+  BuiltinOperator::BUCKETIZE,
+  BuiltinOperator::RANDOM_UNIFORM,
+  BuiltinOperator::MULTINOMIAL,
+  BuiltinOperator::GELU,
+  BuiltinOperator::DYNAMIC_UPDATE_SLICE,
+  BuiltinOperator::RELU_0_TO_1,
+  BuiltinOperator::UNSORTED_SEGMENT_PROD,
+  BuiltinOperator::UNSORTED_SEGMENT_MAX,
+  BuiltinOperator::UNSORTED_SEGMENT_SUM,
+  BuiltinOperator::ATAN2,
+  BuiltinOperator::UNSORTED_SEGMENT_MIN,
+  BuiltinOperator::SIGN,
+  BuiltinOperator::BITCAST,
+  BuiltinOperator::BITWISE_XOR,
+  BuiltinOperator::RIGHT_SHIFT,
+  BuiltinOperator::STABLEHLO_LOGISTIC,
+  BuiltinOperator::STABLEHLO_ADD,
+  BuiltinOperator::STABLEHLO_DIVIDE,
+  BuiltinOperator::STABLEHLO_MULTIPLY,
+  BuiltinOperator::STABLEHLO_MAXIMUM,
+  BuiltinOperator::STABLEHLO_RESHAPE,
+  BuiltinOperator::STABLEHLO_CLAMP,
+  BuiltinOperator::STABLEHLO_CONCATENATE,
+  BuiltinOperator::STABLEHLO_BROADCAST_IN_DIM,
+  BuiltinOperator::STABLEHLO_CONVOLUTION,
+  BuiltinOperator::STABLEHLO_SLICE,
+  BuiltinOperator::STABLEHLO_CUSTOM_CALL,
+  BuiltinOperator::STABLEHLO_REDUCE,
+  BuiltinOperator::STABLEHLO_ABS,
+  BuiltinOperator::STABLEHLO_AND,
+  BuiltinOperator::STABLEHLO_COSINE,
+  BuiltinOperator::STABLEHLO_EXPONENTIAL,
+  BuiltinOperator::STABLEHLO_FLOOR,
+  BuiltinOperator::STABLEHLO_LOG,
+  BuiltinOperator::STABLEHLO_MINIMUM,
+  BuiltinOperator::STABLEHLO_NEGATE,
+  BuiltinOperator::STABLEHLO_OR,
+  BuiltinOperator::STABLEHLO_POWER,
+  BuiltinOperator::STABLEHLO_REMAINDER,
+  BuiltinOperator::STABLEHLO_RSQRT,
+  BuiltinOperator::STABLEHLO_SELECT,
+  BuiltinOperator::STABLEHLO_SUBTRACT,
+  BuiltinOperator::STABLEHLO_TANH,
+  BuiltinOperator::STABLEHLO_SCATTER,
+  BuiltinOperator::STABLEHLO_COMPARE,
+  BuiltinOperator::STABLEHLO_CONVERT,
+  BuiltinOperator::STABLEHLO_DYNAMIC_SLICE,
+  BuiltinOperator::STABLEHLO_DYNAMIC_UPDATE_SLICE,
+  BuiltinOperator::STABLEHLO_PAD,
+  BuiltinOperator::STABLEHLO_IOTA,
+  BuiltinOperator::STABLEHLO_DOT_GENERAL,
+  BuiltinOperator::STABLEHLO_REDUCE_WINDOW,
+  BuiltinOperator::STABLEHLO_SORT,
+  BuiltinOperator::STABLEHLO_WHILE,
+  BuiltinOperator::STABLEHLO_GATHER,
+  BuiltinOperator::STABLEHLO_TRANSPOSE,
+  BuiltinOperator::DILATE,
+  BuiltinOperator::STABLEHLO_RNG_BIT_GENERATOR,
+  BuiltinOperator::REDUCE_WINDOW,
+  BuiltinOperator::STABLEHLO_COMPOSITE,
+  BuiltinOperator::STABLEHLO_SHIFT_LEFT,
+  BuiltinOperator::STABLEHLO_CBRT,
+  BuiltinOperator::STABLEHLO_CASE,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 #[repr(transparent)]
-pub struct Builtin(pub i32);
+pub struct BuiltinOperator(pub i32);
 #[allow(non_upper_case_globals)]
-impl Builtin {
+impl BuiltinOperator {
   pub const ADD: Self = Self(0);
   pub const AVERAGE_POOL_2D: Self = Self(1);
   pub const CONCATENATION: Self = Self(2);
@@ -1037,7 +1037,7 @@ impl Builtin {
     }
   }
 }
-impl ::core::fmt::Debug for Builtin {
+impl ::core::fmt::Debug for BuiltinOperator {
   fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
     if let Some(name) = self.variant_name() {
       f.write_str(name)
@@ -1046,7 +1046,7 @@ impl ::core::fmt::Debug for Builtin {
     }
   }
 }
-impl<'a> ::flatbuffers::Follow<'a> for Builtin {
+impl<'a> ::flatbuffers::Follow<'a> for BuiltinOperator {
   type Inner = Self;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
@@ -1055,15 +1055,15 @@ impl<'a> ::flatbuffers::Follow<'a> for Builtin {
   }
 }
 
-impl ::flatbuffers::Push for Builtin {
-    type Output = Builtin;
+impl ::flatbuffers::Push for BuiltinOperator {
+    type Output = BuiltinOperator;
     #[inline]
     unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
         unsafe { ::flatbuffers::emplace_scalar::<i32>(dst, self.0) };
     }
 }
 
-impl ::flatbuffers::EndianScalar for Builtin {
+impl ::flatbuffers::EndianScalar for BuiltinOperator {
   type Scalar = i32;
   #[inline]
   fn to_little_endian(self) -> i32 {
@@ -1077,7 +1077,7 @@ impl ::flatbuffers::EndianScalar for Builtin {
   }
 }
 
-impl<'a> ::flatbuffers::Verifiable for Builtin {
+impl<'a> ::flatbuffers::Verifiable for BuiltinOperator {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -1086,7 +1086,7 @@ impl<'a> ::flatbuffers::Verifiable for Builtin {
   }
 }
 
-impl ::flatbuffers::SimpleToVerifyInSlice for Builtin {}
+impl ::flatbuffers::SimpleToVerifyInSlice for BuiltinOperator {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_PADDING: i8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
@@ -1172,25 +1172,25 @@ impl<'a> ::flatbuffers::Verifiable for Padding {
 
 impl ::flatbuffers::SimpleToVerifyInSlice for Padding {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MIN_ACTIVATION: i8 = 0;
+pub const ENUM_MIN_ACTIVATION_FUNCTION_TYPE: i8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_ACTIVATION: i8 = 5;
+pub const ENUM_MAX_ACTIVATION_FUNCTION_TYPE: i8 = 5;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_ACTIVATION: [Activation; 6] = [
-  Activation::NONE,
-  Activation::RELU,
-  Activation::RELU_N1_TO_1,
-  Activation::RELU6,
-  Activation::TANH,
-  Activation::SIGN_BIT,
+pub const ENUM_VALUES_ACTIVATION_FUNCTION_TYPE: [ActivationFunctionType; 6] = [
+  ActivationFunctionType::NONE,
+  ActivationFunctionType::RELU,
+  ActivationFunctionType::RELU_N1_TO_1,
+  ActivationFunctionType::RELU6,
+  ActivationFunctionType::TANH,
+  ActivationFunctionType::SIGN_BIT,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 #[repr(transparent)]
-pub struct Activation(pub i8);
+pub struct ActivationFunctionType(pub i8);
 #[allow(non_upper_case_globals)]
-impl Activation {
+impl ActivationFunctionType {
   pub const NONE: Self = Self(0);
   pub const RELU: Self = Self(1);
   pub const RELU_N1_TO_1: Self = Self(2);
@@ -1221,7 +1221,7 @@ impl Activation {
     }
   }
 }
-impl ::core::fmt::Debug for Activation {
+impl ::core::fmt::Debug for ActivationFunctionType {
   fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
     if let Some(name) = self.variant_name() {
       f.write_str(name)
@@ -1230,7 +1230,7 @@ impl ::core::fmt::Debug for Activation {
     }
   }
 }
-impl<'a> ::flatbuffers::Follow<'a> for Activation {
+impl<'a> ::flatbuffers::Follow<'a> for ActivationFunctionType {
   type Inner = Self;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
@@ -1239,15 +1239,15 @@ impl<'a> ::flatbuffers::Follow<'a> for Activation {
   }
 }
 
-impl ::flatbuffers::Push for Activation {
-    type Output = Activation;
+impl ::flatbuffers::Push for ActivationFunctionType {
+    type Output = ActivationFunctionType;
     #[inline]
     unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
         unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
     }
 }
 
-impl ::flatbuffers::EndianScalar for Activation {
+impl ::flatbuffers::EndianScalar for ActivationFunctionType {
   type Scalar = i8;
   #[inline]
   fn to_little_endian(self) -> i8 {
@@ -1261,7 +1261,7 @@ impl ::flatbuffers::EndianScalar for Activation {
   }
 }
 
-impl<'a> ::flatbuffers::Verifiable for Activation {
+impl<'a> ::flatbuffers::Verifiable for ActivationFunctionType {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -1270,214 +1270,38 @@ impl<'a> ::flatbuffers::Verifiable for Activation {
   }
 }
 
-impl ::flatbuffers::SimpleToVerifyInSlice for Activation {}
+impl ::flatbuffers::SimpleToVerifyInSlice for ActivationFunctionType {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MIN_OPTIONS: u8 = 0;
+pub const ENUM_MIN_FULLY_CONNECTED_OPTIONS_WEIGHTS_FORMAT: i8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_OPTIONS: u8 = 116;
+pub const ENUM_MAX_FULLY_CONNECTED_OPTIONS_WEIGHTS_FORMAT: i8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_OPTIONS: [Options; 45] = [
-  Options::NONE,
-  Options::Conv2D,
-  Options::Depthwise,
-  Options::Pool,
-  Options::Dense,
-  Options::Softmax,
-  Options::Concat,
-  Options::Add,
-  Options::L2Norm,
-  Options::ResponseNorm,
-  Options::Bilinear,
-  Options::Reshape,
-  Options::SpaceToDepth,
-  Options::Mul,
-  Options::Gather,
-  Options::Reduce,
-  Options::Sub,
-  Options::Div,
-  Options::Squeeze,
-  Options::SliceMasks,
-  Options::Split,
-  Options::ArgMax,
-  Options::TransposeConv,
-  Options::Shape,
-  Options::ArgMin,
-  Options::Pack,
-  Options::OneHot,
-  Options::Unpack,
-  Options::SequenceLstm,
-  Options::Nearest,
-  Options::LeakyRelu,
-  Options::MirrorPad,
-  Options::SplitSizes,
-  Options::Unique,
-  Options::ReverseSequence,
-  Options::Branch,
-  Options::Repeat,
-  Options::DepthToSpace,
-  Options::MatMul,
-  Options::Cumsum,
-  Options::CallOnce,
-  Options::Conv3D,
-  Options::VarHandle,
-  Options::Bucketize,
-  Options::Gelu,
+pub const ENUM_VALUES_FULLY_CONNECTED_OPTIONS_WEIGHTS_FORMAT: [FullyConnectedOptionsWeightsFormat; 1] = [
+  FullyConnectedOptionsWeightsFormat::DEFAULT,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 #[repr(transparent)]
-pub struct Options(pub u8);
+pub struct FullyConnectedOptionsWeightsFormat(pub i8);
 #[allow(non_upper_case_globals)]
-impl Options {
-  pub const NONE: Self = Self(0);
-  pub const Conv2D: Self = Self(1);
-  pub const Depthwise: Self = Self(2);
-  pub const Pool: Self = Self(5);
-  pub const Dense: Self = Self(8);
-  pub const Softmax: Self = Self(9);
-  pub const Concat: Self = Self(10);
-  pub const Add: Self = Self(11);
-  pub const L2Norm: Self = Self(12);
-  pub const ResponseNorm: Self = Self(13);
-  pub const Bilinear: Self = Self(15);
-  pub const Reshape: Self = Self(17);
-  pub const SpaceToDepth: Self = Self(19);
-  pub const Mul: Self = Self(21);
-  pub const Gather: Self = Self(23);
-  pub const Reduce: Self = Self(27);
-  pub const Sub: Self = Self(28);
-  pub const Div: Self = Self(29);
-  pub const Squeeze: Self = Self(30);
-  pub const SliceMasks: Self = Self(32);
-  pub const Split: Self = Self(35);
-  pub const ArgMax: Self = Self(40);
-  pub const TransposeConv: Self = Self(49);
-  pub const Shape: Self = Self(55);
-  pub const ArgMin: Self = Self(57);
-  pub const Pack: Self = Self(59);
-  pub const OneHot: Self = Self(61);
-  pub const Unpack: Self = Self(64);
-  pub const SequenceLstm: Self = Self(71);
-  pub const Nearest: Self = Self(74);
-  pub const LeakyRelu: Self = Self(75);
-  pub const MirrorPad: Self = Self(77);
-  pub const SplitSizes: Self = Self(79);
-  pub const Unique: Self = Self(80);
-  pub const ReverseSequence: Self = Self(87);
-  pub const Branch: Self = Self(92);
-  pub const Repeat: Self = Self(93);
-  pub const DepthToSpace: Self = Self(94);
-  pub const MatMul: Self = Self(101);
-  pub const Cumsum: Self = Self(102);
-  pub const CallOnce: Self = Self(103);
-  pub const Conv3D: Self = Self(106);
-  pub const VarHandle: Self = Self(111);
-  pub const Bucketize: Self = Self(115);
-  pub const Gelu: Self = Self(116);
+impl FullyConnectedOptionsWeightsFormat {
+  pub const DEFAULT: Self = Self(0);
 
-  pub const ENUM_MIN: u8 = 0;
-  pub const ENUM_MAX: u8 = 116;
+  pub const ENUM_MIN: i8 = 0;
+  pub const ENUM_MAX: i8 = 0;
   pub const ENUM_VALUES: &'static [Self] = &[
-    Self::NONE,
-    Self::Conv2D,
-    Self::Depthwise,
-    Self::Pool,
-    Self::Dense,
-    Self::Softmax,
-    Self::Concat,
-    Self::Add,
-    Self::L2Norm,
-    Self::ResponseNorm,
-    Self::Bilinear,
-    Self::Reshape,
-    Self::SpaceToDepth,
-    Self::Mul,
-    Self::Gather,
-    Self::Reduce,
-    Self::Sub,
-    Self::Div,
-    Self::Squeeze,
-    Self::SliceMasks,
-    Self::Split,
-    Self::ArgMax,
-    Self::TransposeConv,
-    Self::Shape,
-    Self::ArgMin,
-    Self::Pack,
-    Self::OneHot,
-    Self::Unpack,
-    Self::SequenceLstm,
-    Self::Nearest,
-    Self::LeakyRelu,
-    Self::MirrorPad,
-    Self::SplitSizes,
-    Self::Unique,
-    Self::ReverseSequence,
-    Self::Branch,
-    Self::Repeat,
-    Self::DepthToSpace,
-    Self::MatMul,
-    Self::Cumsum,
-    Self::CallOnce,
-    Self::Conv3D,
-    Self::VarHandle,
-    Self::Bucketize,
-    Self::Gelu,
+    Self::DEFAULT,
   ];
   /// Returns the variant's name or "" if unknown.
   pub fn variant_name(self) -> Option<&'static str> {
     match self {
-      Self::NONE => Some("NONE"),
-      Self::Conv2D => Some("Conv2D"),
-      Self::Depthwise => Some("Depthwise"),
-      Self::Pool => Some("Pool"),
-      Self::Dense => Some("Dense"),
-      Self::Softmax => Some("Softmax"),
-      Self::Concat => Some("Concat"),
-      Self::Add => Some("Add"),
-      Self::L2Norm => Some("L2Norm"),
-      Self::ResponseNorm => Some("ResponseNorm"),
-      Self::Bilinear => Some("Bilinear"),
-      Self::Reshape => Some("Reshape"),
-      Self::SpaceToDepth => Some("SpaceToDepth"),
-      Self::Mul => Some("Mul"),
-      Self::Gather => Some("Gather"),
-      Self::Reduce => Some("Reduce"),
-      Self::Sub => Some("Sub"),
-      Self::Div => Some("Div"),
-      Self::Squeeze => Some("Squeeze"),
-      Self::SliceMasks => Some("SliceMasks"),
-      Self::Split => Some("Split"),
-      Self::ArgMax => Some("ArgMax"),
-      Self::TransposeConv => Some("TransposeConv"),
-      Self::Shape => Some("Shape"),
-      Self::ArgMin => Some("ArgMin"),
-      Self::Pack => Some("Pack"),
-      Self::OneHot => Some("OneHot"),
-      Self::Unpack => Some("Unpack"),
-      Self::SequenceLstm => Some("SequenceLstm"),
-      Self::Nearest => Some("Nearest"),
-      Self::LeakyRelu => Some("LeakyRelu"),
-      Self::MirrorPad => Some("MirrorPad"),
-      Self::SplitSizes => Some("SplitSizes"),
-      Self::Unique => Some("Unique"),
-      Self::ReverseSequence => Some("ReverseSequence"),
-      Self::Branch => Some("Branch"),
-      Self::Repeat => Some("Repeat"),
-      Self::DepthToSpace => Some("DepthToSpace"),
-      Self::MatMul => Some("MatMul"),
-      Self::Cumsum => Some("Cumsum"),
-      Self::CallOnce => Some("CallOnce"),
-      Self::Conv3D => Some("Conv3D"),
-      Self::VarHandle => Some("VarHandle"),
-      Self::Bucketize => Some("Bucketize"),
-      Self::Gelu => Some("Gelu"),
+      Self::DEFAULT => Some("DEFAULT"),
       _ => None,
     }
   }
 }
-impl ::core::fmt::Debug for Options {
+impl ::core::fmt::Debug for FullyConnectedOptionsWeightsFormat {
   fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
     if let Some(name) = self.variant_name() {
       f.write_str(name)
@@ -1486,7 +1310,347 @@ impl ::core::fmt::Debug for Options {
     }
   }
 }
-impl<'a> ::flatbuffers::Follow<'a> for Options {
+impl<'a> ::flatbuffers::Follow<'a> for FullyConnectedOptionsWeightsFormat {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<i8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for FullyConnectedOptionsWeightsFormat {
+    type Output = FullyConnectedOptionsWeightsFormat;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for FullyConnectedOptionsWeightsFormat {
+  type Scalar = i8;
+  #[inline]
+  fn to_little_endian(self) -> i8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: i8) -> Self {
+    let b = i8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for FullyConnectedOptionsWeightsFormat {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    i8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for FullyConnectedOptionsWeightsFormat {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_MIRROR_PAD_MODE: i8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_MIRROR_PAD_MODE: i8 = 1;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_MIRROR_PAD_MODE: [MirrorPadMode; 2] = [
+  MirrorPadMode::REFLECT,
+  MirrorPadMode::SYMMETRIC,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct MirrorPadMode(pub i8);
+#[allow(non_upper_case_globals)]
+impl MirrorPadMode {
+  pub const REFLECT: Self = Self(0);
+  pub const SYMMETRIC: Self = Self(1);
+
+  pub const ENUM_MIN: i8 = 0;
+  pub const ENUM_MAX: i8 = 1;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::REFLECT,
+    Self::SYMMETRIC,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::REFLECT => Some("REFLECT"),
+      Self::SYMMETRIC => Some("SYMMETRIC"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for MirrorPadMode {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for MirrorPadMode {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<i8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for MirrorPadMode {
+    type Output = MirrorPadMode;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<i8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for MirrorPadMode {
+  type Scalar = i8;
+  #[inline]
+  fn to_little_endian(self) -> i8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: i8) -> Self {
+    let b = i8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for MirrorPadMode {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    i8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for MirrorPadMode {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_BUILTIN_OPTIONS: u8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_BUILTIN_OPTIONS: u8 = 116;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_BUILTIN_OPTIONS: [BuiltinOptions; 45] = [
+  BuiltinOptions::NONE,
+  BuiltinOptions::Conv2DOptions,
+  BuiltinOptions::DepthwiseConv2DOptions,
+  BuiltinOptions::Pool2DOptions,
+  BuiltinOptions::FullyConnectedOptions,
+  BuiltinOptions::SoftmaxOptions,
+  BuiltinOptions::ConcatenationOptions,
+  BuiltinOptions::AddOptions,
+  BuiltinOptions::L2NormOptions,
+  BuiltinOptions::LocalResponseNormalizationOptions,
+  BuiltinOptions::ResizeBilinearOptions,
+  BuiltinOptions::ReshapeOptions,
+  BuiltinOptions::SpaceToDepthOptions,
+  BuiltinOptions::MulOptions,
+  BuiltinOptions::GatherOptions,
+  BuiltinOptions::ReducerOptions,
+  BuiltinOptions::SubOptions,
+  BuiltinOptions::DivOptions,
+  BuiltinOptions::SqueezeOptions,
+  BuiltinOptions::StridedSliceOptions,
+  BuiltinOptions::SplitOptions,
+  BuiltinOptions::ArgMaxOptions,
+  BuiltinOptions::TransposeConvOptions,
+  BuiltinOptions::ShapeOptions,
+  BuiltinOptions::ArgMinOptions,
+  BuiltinOptions::PackOptions,
+  BuiltinOptions::OneHotOptions,
+  BuiltinOptions::UnpackOptions,
+  BuiltinOptions::UnidirectionalSequenceLSTMOptions,
+  BuiltinOptions::ResizeNearestNeighborOptions,
+  BuiltinOptions::LeakyReluOptions,
+  BuiltinOptions::MirrorPadOptions,
+  BuiltinOptions::SplitVOptions,
+  BuiltinOptions::UniqueOptions,
+  BuiltinOptions::ReverseSequenceOptions,
+  BuiltinOptions::IfOptions,
+  BuiltinOptions::WhileOptions,
+  BuiltinOptions::DepthToSpaceOptions,
+  BuiltinOptions::BatchMatMulOptions,
+  BuiltinOptions::CumsumOptions,
+  BuiltinOptions::CallOnceOptions,
+  BuiltinOptions::Conv3DOptions,
+  BuiltinOptions::VarHandleOptions,
+  BuiltinOptions::BucketizeOptions,
+  BuiltinOptions::GeluOptions,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct BuiltinOptions(pub u8);
+#[allow(non_upper_case_globals)]
+impl BuiltinOptions {
+  pub const NONE: Self = Self(0);
+  pub const Conv2DOptions: Self = Self(1);
+  pub const DepthwiseConv2DOptions: Self = Self(2);
+  pub const Pool2DOptions: Self = Self(5);
+  pub const FullyConnectedOptions: Self = Self(8);
+  pub const SoftmaxOptions: Self = Self(9);
+  pub const ConcatenationOptions: Self = Self(10);
+  pub const AddOptions: Self = Self(11);
+  pub const L2NormOptions: Self = Self(12);
+  pub const LocalResponseNormalizationOptions: Self = Self(13);
+  pub const ResizeBilinearOptions: Self = Self(15);
+  pub const ReshapeOptions: Self = Self(17);
+  pub const SpaceToDepthOptions: Self = Self(19);
+  pub const MulOptions: Self = Self(21);
+  pub const GatherOptions: Self = Self(23);
+  pub const ReducerOptions: Self = Self(27);
+  pub const SubOptions: Self = Self(28);
+  pub const DivOptions: Self = Self(29);
+  pub const SqueezeOptions: Self = Self(30);
+  pub const StridedSliceOptions: Self = Self(32);
+  pub const SplitOptions: Self = Self(35);
+  pub const ArgMaxOptions: Self = Self(40);
+  pub const TransposeConvOptions: Self = Self(49);
+  pub const ShapeOptions: Self = Self(55);
+  pub const ArgMinOptions: Self = Self(57);
+  pub const PackOptions: Self = Self(59);
+  pub const OneHotOptions: Self = Self(61);
+  pub const UnpackOptions: Self = Self(64);
+  pub const UnidirectionalSequenceLSTMOptions: Self = Self(71);
+  pub const ResizeNearestNeighborOptions: Self = Self(74);
+  pub const LeakyReluOptions: Self = Self(75);
+  pub const MirrorPadOptions: Self = Self(77);
+  pub const SplitVOptions: Self = Self(79);
+  pub const UniqueOptions: Self = Self(80);
+  pub const ReverseSequenceOptions: Self = Self(87);
+  pub const IfOptions: Self = Self(92);
+  pub const WhileOptions: Self = Self(93);
+  pub const DepthToSpaceOptions: Self = Self(94);
+  pub const BatchMatMulOptions: Self = Self(101);
+  pub const CumsumOptions: Self = Self(102);
+  pub const CallOnceOptions: Self = Self(103);
+  pub const Conv3DOptions: Self = Self(106);
+  pub const VarHandleOptions: Self = Self(111);
+  pub const BucketizeOptions: Self = Self(115);
+  pub const GeluOptions: Self = Self(116);
+
+  pub const ENUM_MIN: u8 = 0;
+  pub const ENUM_MAX: u8 = 116;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::NONE,
+    Self::Conv2DOptions,
+    Self::DepthwiseConv2DOptions,
+    Self::Pool2DOptions,
+    Self::FullyConnectedOptions,
+    Self::SoftmaxOptions,
+    Self::ConcatenationOptions,
+    Self::AddOptions,
+    Self::L2NormOptions,
+    Self::LocalResponseNormalizationOptions,
+    Self::ResizeBilinearOptions,
+    Self::ReshapeOptions,
+    Self::SpaceToDepthOptions,
+    Self::MulOptions,
+    Self::GatherOptions,
+    Self::ReducerOptions,
+    Self::SubOptions,
+    Self::DivOptions,
+    Self::SqueezeOptions,
+    Self::StridedSliceOptions,
+    Self::SplitOptions,
+    Self::ArgMaxOptions,
+    Self::TransposeConvOptions,
+    Self::ShapeOptions,
+    Self::ArgMinOptions,
+    Self::PackOptions,
+    Self::OneHotOptions,
+    Self::UnpackOptions,
+    Self::UnidirectionalSequenceLSTMOptions,
+    Self::ResizeNearestNeighborOptions,
+    Self::LeakyReluOptions,
+    Self::MirrorPadOptions,
+    Self::SplitVOptions,
+    Self::UniqueOptions,
+    Self::ReverseSequenceOptions,
+    Self::IfOptions,
+    Self::WhileOptions,
+    Self::DepthToSpaceOptions,
+    Self::BatchMatMulOptions,
+    Self::CumsumOptions,
+    Self::CallOnceOptions,
+    Self::Conv3DOptions,
+    Self::VarHandleOptions,
+    Self::BucketizeOptions,
+    Self::GeluOptions,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::NONE => Some("NONE"),
+      Self::Conv2DOptions => Some("Conv2DOptions"),
+      Self::DepthwiseConv2DOptions => Some("DepthwiseConv2DOptions"),
+      Self::Pool2DOptions => Some("Pool2DOptions"),
+      Self::FullyConnectedOptions => Some("FullyConnectedOptions"),
+      Self::SoftmaxOptions => Some("SoftmaxOptions"),
+      Self::ConcatenationOptions => Some("ConcatenationOptions"),
+      Self::AddOptions => Some("AddOptions"),
+      Self::L2NormOptions => Some("L2NormOptions"),
+      Self::LocalResponseNormalizationOptions => Some("LocalResponseNormalizationOptions"),
+      Self::ResizeBilinearOptions => Some("ResizeBilinearOptions"),
+      Self::ReshapeOptions => Some("ReshapeOptions"),
+      Self::SpaceToDepthOptions => Some("SpaceToDepthOptions"),
+      Self::MulOptions => Some("MulOptions"),
+      Self::GatherOptions => Some("GatherOptions"),
+      Self::ReducerOptions => Some("ReducerOptions"),
+      Self::SubOptions => Some("SubOptions"),
+      Self::DivOptions => Some("DivOptions"),
+      Self::SqueezeOptions => Some("SqueezeOptions"),
+      Self::StridedSliceOptions => Some("StridedSliceOptions"),
+      Self::SplitOptions => Some("SplitOptions"),
+      Self::ArgMaxOptions => Some("ArgMaxOptions"),
+      Self::TransposeConvOptions => Some("TransposeConvOptions"),
+      Self::ShapeOptions => Some("ShapeOptions"),
+      Self::ArgMinOptions => Some("ArgMinOptions"),
+      Self::PackOptions => Some("PackOptions"),
+      Self::OneHotOptions => Some("OneHotOptions"),
+      Self::UnpackOptions => Some("UnpackOptions"),
+      Self::UnidirectionalSequenceLSTMOptions => Some("UnidirectionalSequenceLSTMOptions"),
+      Self::ResizeNearestNeighborOptions => Some("ResizeNearestNeighborOptions"),
+      Self::LeakyReluOptions => Some("LeakyReluOptions"),
+      Self::MirrorPadOptions => Some("MirrorPadOptions"),
+      Self::SplitVOptions => Some("SplitVOptions"),
+      Self::UniqueOptions => Some("UniqueOptions"),
+      Self::ReverseSequenceOptions => Some("ReverseSequenceOptions"),
+      Self::IfOptions => Some("IfOptions"),
+      Self::WhileOptions => Some("WhileOptions"),
+      Self::DepthToSpaceOptions => Some("DepthToSpaceOptions"),
+      Self::BatchMatMulOptions => Some("BatchMatMulOptions"),
+      Self::CumsumOptions => Some("CumsumOptions"),
+      Self::CallOnceOptions => Some("CallOnceOptions"),
+      Self::Conv3DOptions => Some("Conv3DOptions"),
+      Self::VarHandleOptions => Some("VarHandleOptions"),
+      Self::BucketizeOptions => Some("BucketizeOptions"),
+      Self::GeluOptions => Some("GeluOptions"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for BuiltinOptions {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for BuiltinOptions {
   type Inner = Self;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
@@ -1495,15 +1659,15 @@ impl<'a> ::flatbuffers::Follow<'a> for Options {
   }
 }
 
-impl ::flatbuffers::Push for Options {
-    type Output = Options;
+impl ::flatbuffers::Push for BuiltinOptions {
+    type Output = BuiltinOptions;
     #[inline]
     unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
         unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
     }
 }
 
-impl ::flatbuffers::EndianScalar for Options {
+impl ::flatbuffers::EndianScalar for BuiltinOptions {
   type Scalar = u8;
   #[inline]
   fn to_little_endian(self) -> u8 {
@@ -1517,7 +1681,7 @@ impl ::flatbuffers::EndianScalar for Options {
   }
 }
 
-impl<'a> ::flatbuffers::Verifiable for Options {
+impl<'a> ::flatbuffers::Verifiable for BuiltinOptions {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -1526,633 +1690,4747 @@ impl<'a> ::flatbuffers::Verifiable for Options {
   }
 }
 
-impl ::flatbuffers::SimpleToVerifyInSlice for Options {}
-pub struct OptionsUnionTableOffset {}
+impl ::flatbuffers::SimpleToVerifyInSlice for BuiltinOptions {}
+pub struct BuiltinOptionsUnionTableOffset {}
 
-pub enum IntsOffset {}
+pub enum AddOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Ints<'a> {
+pub struct AddOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Ints<'a> {
-  type Inner = Ints<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for AddOptions<'a> {
+  type Inner = AddOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Ints<'a> {
-  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
-  pub const VT_SECOND: ::flatbuffers::VOffsetT = 6;
+impl<'a> AddOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_POT_SCALE_INT16: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Ints { _tab: table }
+    AddOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args IntsArgs
-  ) -> ::flatbuffers::WIPOffset<Ints<'bldr>> {
-    let mut builder = IntsBuilder::new(_fbb);
-    builder.add_second(args.second);
-    builder.add_first(args.first);
+    args: &'args AddOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<AddOptions<'bldr>> {
+    let mut builder = AddOptionsBuilder::new(_fbb);
+    builder.add_pot_scale_int16(args.pot_scale_int16);
+    builder.add_fused_activation_function(args.fused_activation_function);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn first(&self) -> i32 {
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Ints::VT_FIRST, Some(0)).unwrap()}
+    unsafe { self._tab.get::<ActivationFunctionType>(AddOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
   }
   #[inline]
-  pub fn second(&self) -> i32 {
+  pub fn pot_scale_int16(&self) -> bool {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Ints::VT_SECOND, Some(0)).unwrap()}
+    unsafe { self._tab.get::<bool>(AddOptions::VT_POT_SCALE_INT16, Some(true)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Ints<'_> {
+impl ::flatbuffers::Verifiable for AddOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<i32>("first", Self::VT_FIRST, false)?
-     .visit_field::<i32>("second", Self::VT_SECOND, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<bool>("pot_scale_int16", Self::VT_POT_SCALE_INT16, false)?
      .finish();
     Ok(())
   }
 }
-pub struct IntsArgs {
-    pub first: i32,
-    pub second: i32,
+pub struct AddOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+    pub pot_scale_int16: bool,
 }
-impl<'a> Default for IntsArgs {
+impl<'a> Default for AddOptionsArgs {
   #[inline]
   fn default() -> Self {
-    IntsArgs {
-      first: 0,
-      second: 0,
+    AddOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+      pot_scale_int16: true,
     }
   }
 }
 
-pub struct IntsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct AddOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IntsBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AddOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_first(&mut self, first: i32) {
-    self.fbb_.push_slot::<i32>(Ints::VT_FIRST, first, 0);
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(AddOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
   }
   #[inline]
-  pub fn add_second(&mut self, second: i32) {
-    self.fbb_.push_slot::<i32>(Ints::VT_SECOND, second, 0);
+  pub fn add_pot_scale_int16(&mut self, pot_scale_int16: bool) {
+    self.fbb_.push_slot::<bool>(AddOptions::VT_POT_SCALE_INT16, pot_scale_int16, true);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IntsBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AddOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    IntsBuilder {
+    AddOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Ints<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<AddOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Ints<'_> {
+impl ::core::fmt::Debug for AddOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Ints");
-      ds.field("first", &self.first());
-      ds.field("second", &self.second());
+    let mut ds = f.debug_struct("AddOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("pot_scale_int16", &self.pot_scale_int16());
       ds.finish()
   }
 }
-pub enum FlagsOffset {}
+pub enum ArgMaxOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Flags<'a> {
+pub struct ArgMaxOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Flags<'a> {
-  type Inner = Flags<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for ArgMaxOptions<'a> {
+  type Inner = ArgMaxOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Flags<'a> {
-  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
-  pub const VT_SECOND: ::flatbuffers::VOffsetT = 6;
-  pub const VT_THIRD: ::flatbuffers::VOffsetT = 8;
+impl<'a> ArgMaxOptions<'a> {
+  pub const VT_OUTPUT_TYPE: ::flatbuffers::VOffsetT = 4;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Flags { _tab: table }
+    ArgMaxOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args FlagsArgs
-  ) -> ::flatbuffers::WIPOffset<Flags<'bldr>> {
-    let mut builder = FlagsBuilder::new(_fbb);
-    builder.add_third(args.third);
-    builder.add_second(args.second);
-    builder.add_first(args.first);
+    args: &'args ArgMaxOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ArgMaxOptions<'bldr>> {
+    let mut builder = ArgMaxOptionsBuilder::new(_fbb);
+    builder.add_output_type(args.output_type);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn first(&self) -> bool {
+  pub fn output_type(&self) -> TensorType {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Flags::VT_FIRST, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn second(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Flags::VT_SECOND, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn third(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Flags::VT_THIRD, Some(false)).unwrap()}
+    unsafe { self._tab.get::<TensorType>(ArgMaxOptions::VT_OUTPUT_TYPE, Some(TensorType::FLOAT32)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Flags<'_> {
+impl ::flatbuffers::Verifiable for ArgMaxOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<bool>("first", Self::VT_FIRST, false)?
-     .visit_field::<bool>("second", Self::VT_SECOND, false)?
-     .visit_field::<bool>("third", Self::VT_THIRD, false)?
+     .visit_field::<TensorType>("output_type", Self::VT_OUTPUT_TYPE, false)?
      .finish();
     Ok(())
   }
 }
-pub struct FlagsArgs {
-    pub first: bool,
-    pub second: bool,
-    pub third: bool,
+pub struct ArgMaxOptionsArgs {
+    pub output_type: TensorType,
 }
-impl<'a> Default for FlagsArgs {
+impl<'a> Default for ArgMaxOptionsArgs {
   #[inline]
   fn default() -> Self {
-    FlagsArgs {
-      first: false,
-      second: false,
-      third: false,
+    ArgMaxOptionsArgs {
+      output_type: TensorType::FLOAT32,
     }
   }
 }
 
-pub struct FlagsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct ArgMaxOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FlagsBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ArgMaxOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_first(&mut self, first: bool) {
-    self.fbb_.push_slot::<bool>(Flags::VT_FIRST, first, false);
+  pub fn add_output_type(&mut self, output_type: TensorType) {
+    self.fbb_.push_slot::<TensorType>(ArgMaxOptions::VT_OUTPUT_TYPE, output_type, TensorType::FLOAT32);
   }
   #[inline]
-  pub fn add_second(&mut self, second: bool) {
-    self.fbb_.push_slot::<bool>(Flags::VT_SECOND, second, false);
-  }
-  #[inline]
-  pub fn add_third(&mut self, third: bool) {
-    self.fbb_.push_slot::<bool>(Flags::VT_THIRD, third, false);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FlagsBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ArgMaxOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    FlagsBuilder {
+    ArgMaxOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Flags<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ArgMaxOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Flags<'_> {
+impl ::core::fmt::Debug for ArgMaxOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Flags");
-      ds.field("first", &self.first());
-      ds.field("second", &self.second());
-      ds.field("third", &self.third());
+    let mut ds = f.debug_struct("ArgMaxOptions");
+      ds.field("output_type", &self.output_type());
       ds.finish()
   }
 }
-pub enum FloatsOffset {}
+pub enum ArgMinOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Floats<'a> {
+pub struct ArgMinOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Floats<'a> {
-  type Inner = Floats<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for ArgMinOptions<'a> {
+  type Inner = ArgMinOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Floats<'a> {
-  pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
+impl<'a> ArgMinOptions<'a> {
+  pub const VT_OUTPUT_TYPE: ::flatbuffers::VOffsetT = 4;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Floats { _tab: table }
+    ArgMinOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args FloatsArgs
-  ) -> ::flatbuffers::WIPOffset<Floats<'bldr>> {
-    let mut builder = FloatsBuilder::new(_fbb);
-    builder.add_first(args.first);
+    args: &'args ArgMinOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ArgMinOptions<'bldr>> {
+    let mut builder = ArgMinOptionsBuilder::new(_fbb);
+    builder.add_output_type(args.output_type);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn first(&self) -> f32 {
+  pub fn output_type(&self) -> TensorType {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(Floats::VT_FIRST, Some(0.0)).unwrap()}
+    unsafe { self._tab.get::<TensorType>(ArgMinOptions::VT_OUTPUT_TYPE, Some(TensorType::FLOAT32)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Floats<'_> {
+impl ::flatbuffers::Verifiable for ArgMinOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<f32>("first", Self::VT_FIRST, false)?
+     .visit_field::<TensorType>("output_type", Self::VT_OUTPUT_TYPE, false)?
      .finish();
     Ok(())
   }
 }
-pub struct FloatsArgs {
-    pub first: f32,
+pub struct ArgMinOptionsArgs {
+    pub output_type: TensorType,
 }
-impl<'a> Default for FloatsArgs {
+impl<'a> Default for ArgMinOptionsArgs {
   #[inline]
   fn default() -> Self {
-    FloatsArgs {
-      first: 0.0,
+    ArgMinOptionsArgs {
+      output_type: TensorType::FLOAT32,
     }
   }
 }
 
-pub struct FloatsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct ArgMinOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FloatsBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ArgMinOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_first(&mut self, first: f32) {
-    self.fbb_.push_slot::<f32>(Floats::VT_FIRST, first, 0.0);
+  pub fn add_output_type(&mut self, output_type: TensorType) {
+    self.fbb_.push_slot::<TensorType>(ArgMinOptions::VT_OUTPUT_TYPE, output_type, TensorType::FLOAT32);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FloatsBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ArgMinOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    FloatsBuilder {
+    ArgMinOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Floats<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ArgMinOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Floats<'_> {
+impl ::core::fmt::Debug for ArgMinOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Floats");
-      ds.field("first", &self.first());
+    let mut ds = f.debug_struct("ArgMinOptions");
+      ds.field("output_type", &self.output_type());
       ds.finish()
   }
 }
-pub enum IntListOffset {}
+pub enum BatchMatMulOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct IntList<'a> {
+pub struct BatchMatMulOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for IntList<'a> {
-  type Inner = IntList<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for BatchMatMulOptions<'a> {
+  type Inner = BatchMatMulOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> IntList<'a> {
-  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+impl<'a> BatchMatMulOptions<'a> {
+  pub const VT_ADJ_X: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ADJ_Y: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ASYMMETRIC_QUANTIZE_INPUTS: ::flatbuffers::VOffsetT = 8;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    IntList { _tab: table }
+    BatchMatMulOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args IntListArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<IntList<'bldr>> {
-    let mut builder = IntListBuilder::new(_fbb);
-    if let Some(x) = args.values { builder.add_values(x); }
+    args: &'args BatchMatMulOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<BatchMatMulOptions<'bldr>> {
+    let mut builder = BatchMatMulOptionsBuilder::new(_fbb);
+    builder.add_asymmetric_quantize_inputs(args.asymmetric_quantize_inputs);
+    builder.add_adj_y(args.adj_y);
+    builder.add_adj_x(args.adj_x);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+  pub fn adj_x(&self) -> bool {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(IntList::VT_VALUES, None)}
+    unsafe { self._tab.get::<bool>(BatchMatMulOptions::VT_ADJ_X, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn adj_y(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(BatchMatMulOptions::VT_ADJ_Y, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn asymmetric_quantize_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(BatchMatMulOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, Some(false)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for IntList<'_> {
+impl ::flatbuffers::Verifiable for BatchMatMulOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("values", Self::VT_VALUES, false)?
+     .visit_field::<bool>("adj_x", Self::VT_ADJ_X, false)?
+     .visit_field::<bool>("adj_y", Self::VT_ADJ_Y, false)?
+     .visit_field::<bool>("asymmetric_quantize_inputs", Self::VT_ASYMMETRIC_QUANTIZE_INPUTS, false)?
      .finish();
     Ok(())
   }
 }
-pub struct IntListArgs<'a> {
-    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+pub struct BatchMatMulOptionsArgs {
+    pub adj_x: bool,
+    pub adj_y: bool,
+    pub asymmetric_quantize_inputs: bool,
 }
-impl<'a> Default for IntListArgs<'a> {
+impl<'a> Default for BatchMatMulOptionsArgs {
   #[inline]
   fn default() -> Self {
-    IntListArgs {
-      values: None,
+    BatchMatMulOptionsArgs {
+      adj_x: false,
+      adj_y: false,
+      asymmetric_quantize_inputs: false,
     }
   }
 }
 
-pub struct IntListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct BatchMatMulOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IntListBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BatchMatMulOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(IntList::VT_VALUES, values);
+  pub fn add_adj_x(&mut self, adj_x: bool) {
+    self.fbb_.push_slot::<bool>(BatchMatMulOptions::VT_ADJ_X, adj_x, false);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IntListBuilder<'a, 'b, A> {
+  pub fn add_adj_y(&mut self, adj_y: bool) {
+    self.fbb_.push_slot::<bool>(BatchMatMulOptions::VT_ADJ_Y, adj_y, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_quantize_inputs(&mut self, asymmetric_quantize_inputs: bool) {
+    self.fbb_.push_slot::<bool>(BatchMatMulOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, asymmetric_quantize_inputs, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BatchMatMulOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    IntListBuilder {
+    BatchMatMulOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<IntList<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<BatchMatMulOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for IntList<'_> {
+impl ::core::fmt::Debug for BatchMatMulOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("IntList");
-      ds.field("values", &self.values());
+    let mut ds = f.debug_struct("BatchMatMulOptions");
+      ds.field("adj_x", &self.adj_x());
+      ds.field("adj_y", &self.adj_y());
+      ds.field("asymmetric_quantize_inputs", &self.asymmetric_quantize_inputs());
       ds.finish()
   }
 }
-pub enum FloatListOffset {}
+pub enum BucketizeOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct FloatList<'a> {
+pub struct BucketizeOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for FloatList<'a> {
-  type Inner = FloatList<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for BucketizeOptions<'a> {
+  type Inner = BucketizeOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> FloatList<'a> {
-  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+impl<'a> BucketizeOptions<'a> {
+  pub const VT_BOUNDARIES: ::flatbuffers::VOffsetT = 4;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    FloatList { _tab: table }
+    BucketizeOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args FloatListArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<FloatList<'bldr>> {
-    let mut builder = FloatListBuilder::new(_fbb);
-    if let Some(x) = args.values { builder.add_values(x); }
+    args: &'args BucketizeOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<BucketizeOptions<'bldr>> {
+    let mut builder = BucketizeOptionsBuilder::new(_fbb);
+    if let Some(x) = args.boundaries { builder.add_boundaries(x); }
     builder.finish()
   }
 
 
   #[inline]
-  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+  pub fn boundaries(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(FloatList::VT_VALUES, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(BucketizeOptions::VT_BOUNDARIES, None)}
   }
 }
 
-impl ::flatbuffers::Verifiable for FloatList<'_> {
+impl ::flatbuffers::Verifiable for BucketizeOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("values", Self::VT_VALUES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("boundaries", Self::VT_BOUNDARIES, false)?
      .finish();
     Ok(())
   }
 }
-pub struct FloatListArgs<'a> {
-    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+pub struct BucketizeOptionsArgs<'a> {
+    pub boundaries: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
 }
-impl<'a> Default for FloatListArgs<'a> {
+impl<'a> Default for BucketizeOptionsArgs<'a> {
   #[inline]
   fn default() -> Self {
-    FloatListArgs {
-      values: None,
+    BucketizeOptionsArgs {
+      boundaries: None,
     }
   }
 }
 
-pub struct FloatListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct BucketizeOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FloatListBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BucketizeOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(FloatList::VT_VALUES, values);
+  pub fn add_boundaries(&mut self, boundaries: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(BucketizeOptions::VT_BOUNDARIES, boundaries);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FloatListBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BucketizeOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    FloatListBuilder {
+    BucketizeOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<FloatList<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<BucketizeOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for FloatList<'_> {
+impl ::core::fmt::Debug for BucketizeOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("FloatList");
-      ds.field("values", &self.values());
+    let mut ds = f.debug_struct("BucketizeOptions");
+      ds.field("boundaries", &self.boundaries());
       ds.finish()
   }
 }
-pub enum ResultTypeOffset {}
+pub enum CallOnceOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct ResultType<'a> {
+pub struct CallOnceOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for ResultType<'a> {
-  type Inner = ResultType<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for CallOnceOptions<'a> {
+  type Inner = CallOnceOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> ResultType<'a> {
-  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 4;
+impl<'a> CallOnceOptions<'a> {
+  pub const VT_INIT_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 4;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    ResultType { _tab: table }
+    CallOnceOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args ResultTypeArgs
-  ) -> ::flatbuffers::WIPOffset<ResultType<'bldr>> {
-    let mut builder = ResultTypeBuilder::new(_fbb);
-    builder.add_element(args.element);
+    args: &'args CallOnceOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<CallOnceOptions<'bldr>> {
+    let mut builder = CallOnceOptionsBuilder::new(_fbb);
+    builder.add_init_subgraph_index(args.init_subgraph_index);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn element(&self) -> ElementType {
+  pub fn init_subgraph_index(&self) -> i32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<ElementType>(ResultType::VT_ELEMENT, Some(ElementType::FLOAT32)).unwrap()}
+    unsafe { self._tab.get::<i32>(CallOnceOptions::VT_INIT_SUBGRAPH_INDEX, Some(0)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for ResultType<'_> {
+impl ::flatbuffers::Verifiable for CallOnceOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .visit_field::<i32>("init_subgraph_index", Self::VT_INIT_SUBGRAPH_INDEX, false)?
      .finish();
     Ok(())
   }
 }
-pub struct ResultTypeArgs {
-    pub element: ElementType,
+pub struct CallOnceOptionsArgs {
+    pub init_subgraph_index: i32,
 }
-impl<'a> Default for ResultTypeArgs {
+impl<'a> Default for CallOnceOptionsArgs {
   #[inline]
   fn default() -> Self {
-    ResultTypeArgs {
-      element: ElementType::FLOAT32,
+    CallOnceOptionsArgs {
+      init_subgraph_index: 0,
     }
   }
 }
 
-pub struct ResultTypeBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct CallOnceOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResultTypeBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CallOnceOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_element(&mut self, element: ElementType) {
-    self.fbb_.push_slot::<ElementType>(ResultType::VT_ELEMENT, element, ElementType::FLOAT32);
+  pub fn add_init_subgraph_index(&mut self, init_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(CallOnceOptions::VT_INIT_SUBGRAPH_INDEX, init_subgraph_index, 0);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResultTypeBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CallOnceOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    ResultTypeBuilder {
+    CallOnceOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResultType<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<CallOnceOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for ResultType<'_> {
+impl ::core::fmt::Debug for CallOnceOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("ResultType");
-      ds.field("element", &self.element());
+    let mut ds = f.debug_struct("CallOnceOptions");
+      ds.field("init_subgraph_index", &self.init_subgraph_index());
+      ds.finish()
+  }
+}
+pub enum ConcatenationOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ConcatenationOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ConcatenationOptions<'a> {
+  type Inner = ConcatenationOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ConcatenationOptions<'a> {
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ConcatenationOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ConcatenationOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ConcatenationOptions<'bldr>> {
+    let mut builder = ConcatenationOptionsBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(ConcatenationOptions::VT_AXIS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(ConcatenationOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ConcatenationOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ConcatenationOptionsArgs {
+    pub axis: i32,
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for ConcatenationOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ConcatenationOptionsArgs {
+      axis: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct ConcatenationOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ConcatenationOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(ConcatenationOptions::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(ConcatenationOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ConcatenationOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ConcatenationOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ConcatenationOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ConcatenationOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ConcatenationOptions");
+      ds.field("axis", &self.axis());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum Conv2DOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Conv2DOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Conv2DOptions<'a> {
+  type Inner = Conv2DOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Conv2DOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 10;
+  pub const VT_DILATION_W_FACTOR: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_H_FACTOR: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Conv2DOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Conv2DOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<Conv2DOptions<'bldr>> {
+    let mut builder = Conv2DOptionsBuilder::new(_fbb);
+    builder.add_dilation_h_factor(args.dilation_h_factor);
+    builder.add_dilation_w_factor(args.dilation_w_factor);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Conv2DOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2DOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2DOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(Conv2DOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2DOptions::VT_DILATION_W_FACTOR, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv2DOptions::VT_DILATION_H_FACTOR, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Conv2DOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<i32>("dilation_w_factor", Self::VT_DILATION_W_FACTOR, false)?
+     .visit_field::<i32>("dilation_h_factor", Self::VT_DILATION_H_FACTOR, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Conv2DOptionsArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub fused_activation_function: ActivationFunctionType,
+    pub dilation_w_factor: i32,
+    pub dilation_h_factor: i32,
+}
+impl<'a> Default for Conv2DOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    Conv2DOptionsArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+      dilation_w_factor: 1,
+      dilation_h_factor: 1,
+    }
+  }
+}
+
+pub struct Conv2DOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv2DOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Conv2DOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv2DOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv2DOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(Conv2DOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_w_factor(&mut self, dilation_w_factor: i32) {
+    self.fbb_.push_slot::<i32>(Conv2DOptions::VT_DILATION_W_FACTOR, dilation_w_factor, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h_factor(&mut self, dilation_h_factor: i32) {
+    self.fbb_.push_slot::<i32>(Conv2DOptions::VT_DILATION_H_FACTOR, dilation_h_factor, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv2DOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Conv2DOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv2DOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Conv2DOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Conv2DOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("dilation_w_factor", &self.dilation_w_factor());
+      ds.field("dilation_h_factor", &self.dilation_h_factor());
+      ds.finish()
+  }
+}
+pub enum Conv3DOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Conv3DOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Conv3DOptions<'a> {
+  type Inner = Conv3DOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Conv3DOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_D: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 8;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 10;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_D_FACTOR: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DILATION_W_FACTOR: ::flatbuffers::VOffsetT = 16;
+  pub const VT_DILATION_H_FACTOR: ::flatbuffers::VOffsetT = 18;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Conv3DOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Conv3DOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<Conv3DOptions<'bldr>> {
+    let mut builder = Conv3DOptionsBuilder::new(_fbb);
+    builder.add_dilation_h_factor(args.dilation_h_factor);
+    builder.add_dilation_w_factor(args.dilation_w_factor);
+    builder.add_dilation_d_factor(args.dilation_d_factor);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_stride_d(args.stride_d);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Conv3DOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_d(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_STRIDE_D, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(Conv3DOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_d_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_DILATION_D_FACTOR, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_DILATION_W_FACTOR, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3DOptions::VT_DILATION_H_FACTOR, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Conv3DOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_d", Self::VT_STRIDE_D, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<i32>("dilation_d_factor", Self::VT_DILATION_D_FACTOR, false)?
+     .visit_field::<i32>("dilation_w_factor", Self::VT_DILATION_W_FACTOR, false)?
+     .visit_field::<i32>("dilation_h_factor", Self::VT_DILATION_H_FACTOR, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Conv3DOptionsArgs {
+    pub padding: Padding,
+    pub stride_d: i32,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub fused_activation_function: ActivationFunctionType,
+    pub dilation_d_factor: i32,
+    pub dilation_w_factor: i32,
+    pub dilation_h_factor: i32,
+}
+impl<'a> Default for Conv3DOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    Conv3DOptionsArgs {
+      padding: Padding::SAME,
+      stride_d: 0,
+      stride_w: 0,
+      stride_h: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+      dilation_d_factor: 1,
+      dilation_w_factor: 1,
+      dilation_h_factor: 1,
+    }
+  }
+}
+
+pub struct Conv3DOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv3DOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Conv3DOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_d(&mut self, stride_d: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_STRIDE_D, stride_d, 0);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(Conv3DOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_d_factor(&mut self, dilation_d_factor: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_DILATION_D_FACTOR, dilation_d_factor, 1);
+  }
+  #[inline]
+  pub fn add_dilation_w_factor(&mut self, dilation_w_factor: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_DILATION_W_FACTOR, dilation_w_factor, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h_factor(&mut self, dilation_h_factor: i32) {
+    self.fbb_.push_slot::<i32>(Conv3DOptions::VT_DILATION_H_FACTOR, dilation_h_factor, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv3DOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Conv3DOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv3DOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Conv3DOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Conv3DOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_d", &self.stride_d());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("dilation_d_factor", &self.dilation_d_factor());
+      ds.field("dilation_w_factor", &self.dilation_w_factor());
+      ds.field("dilation_h_factor", &self.dilation_h_factor());
+      ds.finish()
+  }
+}
+pub enum CumsumOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct CumsumOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for CumsumOptions<'a> {
+  type Inner = CumsumOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> CumsumOptions<'a> {
+  pub const VT_EXCLUSIVE: ::flatbuffers::VOffsetT = 4;
+  pub const VT_REVERSE: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    CumsumOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args CumsumOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<CumsumOptions<'bldr>> {
+    let mut builder = CumsumOptionsBuilder::new(_fbb);
+    builder.add_reverse(args.reverse);
+    builder.add_exclusive(args.exclusive);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn exclusive(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(CumsumOptions::VT_EXCLUSIVE, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn reverse(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(CumsumOptions::VT_REVERSE, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for CumsumOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("exclusive", Self::VT_EXCLUSIVE, false)?
+     .visit_field::<bool>("reverse", Self::VT_REVERSE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct CumsumOptionsArgs {
+    pub exclusive: bool,
+    pub reverse: bool,
+}
+impl<'a> Default for CumsumOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    CumsumOptionsArgs {
+      exclusive: false,
+      reverse: false,
+    }
+  }
+}
+
+pub struct CumsumOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CumsumOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_exclusive(&mut self, exclusive: bool) {
+    self.fbb_.push_slot::<bool>(CumsumOptions::VT_EXCLUSIVE, exclusive, false);
+  }
+  #[inline]
+  pub fn add_reverse(&mut self, reverse: bool) {
+    self.fbb_.push_slot::<bool>(CumsumOptions::VT_REVERSE, reverse, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CumsumOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    CumsumOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<CumsumOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for CumsumOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("CumsumOptions");
+      ds.field("exclusive", &self.exclusive());
+      ds.field("reverse", &self.reverse());
+      ds.finish()
+  }
+}
+pub enum DepthToSpaceOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct DepthToSpaceOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for DepthToSpaceOptions<'a> {
+  type Inner = DepthToSpaceOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> DepthToSpaceOptions<'a> {
+  pub const VT_BLOCK_SIZE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    DepthToSpaceOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DepthToSpaceOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<DepthToSpaceOptions<'bldr>> {
+    let mut builder = DepthToSpaceOptionsBuilder::new(_fbb);
+    builder.add_block_size(args.block_size);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn block_size(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthToSpaceOptions::VT_BLOCK_SIZE, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for DepthToSpaceOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("block_size", Self::VT_BLOCK_SIZE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DepthToSpaceOptionsArgs {
+    pub block_size: i32,
+}
+impl<'a> Default for DepthToSpaceOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    DepthToSpaceOptionsArgs {
+      block_size: 0,
+    }
+  }
+}
+
+pub struct DepthToSpaceOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DepthToSpaceOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_block_size(&mut self, block_size: i32) {
+    self.fbb_.push_slot::<i32>(DepthToSpaceOptions::VT_BLOCK_SIZE, block_size, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DepthToSpaceOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DepthToSpaceOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<DepthToSpaceOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for DepthToSpaceOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("DepthToSpaceOptions");
+      ds.field("block_size", &self.block_size());
+      ds.finish()
+  }
+}
+pub enum DepthwiseConv2DOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct DepthwiseConv2DOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for DepthwiseConv2DOptions<'a> {
+  type Inner = DepthwiseConv2DOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> DepthwiseConv2DOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_DEPTH_MULTIPLIER: ::flatbuffers::VOffsetT = 10;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_W_FACTOR: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DILATION_H_FACTOR: ::flatbuffers::VOffsetT = 16;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    DepthwiseConv2DOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DepthwiseConv2DOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<DepthwiseConv2DOptions<'bldr>> {
+    let mut builder = DepthwiseConv2DOptionsBuilder::new(_fbb);
+    builder.add_dilation_h_factor(args.dilation_h_factor);
+    builder.add_dilation_w_factor(args.dilation_w_factor);
+    builder.add_depth_multiplier(args.depth_multiplier);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(DepthwiseConv2DOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthwiseConv2DOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthwiseConv2DOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn depth_multiplier(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthwiseConv2DOptions::VT_DEPTH_MULTIPLIER, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(DepthwiseConv2DOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthwiseConv2DOptions::VT_DILATION_W_FACTOR, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h_factor(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(DepthwiseConv2DOptions::VT_DILATION_H_FACTOR, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for DepthwiseConv2DOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<i32>("depth_multiplier", Self::VT_DEPTH_MULTIPLIER, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<i32>("dilation_w_factor", Self::VT_DILATION_W_FACTOR, false)?
+     .visit_field::<i32>("dilation_h_factor", Self::VT_DILATION_H_FACTOR, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DepthwiseConv2DOptionsArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub depth_multiplier: i32,
+    pub fused_activation_function: ActivationFunctionType,
+    pub dilation_w_factor: i32,
+    pub dilation_h_factor: i32,
+}
+impl<'a> Default for DepthwiseConv2DOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    DepthwiseConv2DOptionsArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      depth_multiplier: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+      dilation_w_factor: 1,
+      dilation_h_factor: 1,
+    }
+  }
+}
+
+pub struct DepthwiseConv2DOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DepthwiseConv2DOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(DepthwiseConv2DOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(DepthwiseConv2DOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(DepthwiseConv2DOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_depth_multiplier(&mut self, depth_multiplier: i32) {
+    self.fbb_.push_slot::<i32>(DepthwiseConv2DOptions::VT_DEPTH_MULTIPLIER, depth_multiplier, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(DepthwiseConv2DOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_w_factor(&mut self, dilation_w_factor: i32) {
+    self.fbb_.push_slot::<i32>(DepthwiseConv2DOptions::VT_DILATION_W_FACTOR, dilation_w_factor, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h_factor(&mut self, dilation_h_factor: i32) {
+    self.fbb_.push_slot::<i32>(DepthwiseConv2DOptions::VT_DILATION_H_FACTOR, dilation_h_factor, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DepthwiseConv2DOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DepthwiseConv2DOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<DepthwiseConv2DOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for DepthwiseConv2DOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("DepthwiseConv2DOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("depth_multiplier", &self.depth_multiplier());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("dilation_w_factor", &self.dilation_w_factor());
+      ds.field("dilation_h_factor", &self.dilation_h_factor());
+      ds.finish()
+  }
+}
+pub enum DivOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct DivOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for DivOptions<'a> {
+  type Inner = DivOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> DivOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    DivOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DivOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<DivOptions<'bldr>> {
+    let mut builder = DivOptionsBuilder::new(_fbb);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(DivOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for DivOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DivOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for DivOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    DivOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct DivOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DivOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(DivOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DivOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DivOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<DivOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for DivOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("DivOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum FullyConnectedOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct FullyConnectedOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for FullyConnectedOptions<'a> {
+  type Inner = FullyConnectedOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> FullyConnectedOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_WEIGHTS_FORMAT: ::flatbuffers::VOffsetT = 6;
+  pub const VT_KEEP_NUM_DIMS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ASYMMETRIC_QUANTIZE_INPUTS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    FullyConnectedOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args FullyConnectedOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<FullyConnectedOptions<'bldr>> {
+    let mut builder = FullyConnectedOptionsBuilder::new(_fbb);
+    builder.add_asymmetric_quantize_inputs(args.asymmetric_quantize_inputs);
+    builder.add_keep_num_dims(args.keep_num_dims);
+    builder.add_weights_format(args.weights_format);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(FullyConnectedOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn weights_format(&self) -> FullyConnectedOptionsWeightsFormat {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<FullyConnectedOptionsWeightsFormat>(FullyConnectedOptions::VT_WEIGHTS_FORMAT, Some(FullyConnectedOptionsWeightsFormat::DEFAULT)).unwrap()}
+  }
+  #[inline]
+  pub fn keep_num_dims(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(FullyConnectedOptions::VT_KEEP_NUM_DIMS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn asymmetric_quantize_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(FullyConnectedOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for FullyConnectedOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<FullyConnectedOptionsWeightsFormat>("weights_format", Self::VT_WEIGHTS_FORMAT, false)?
+     .visit_field::<bool>("keep_num_dims", Self::VT_KEEP_NUM_DIMS, false)?
+     .visit_field::<bool>("asymmetric_quantize_inputs", Self::VT_ASYMMETRIC_QUANTIZE_INPUTS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct FullyConnectedOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+    pub weights_format: FullyConnectedOptionsWeightsFormat,
+    pub keep_num_dims: bool,
+    pub asymmetric_quantize_inputs: bool,
+}
+impl<'a> Default for FullyConnectedOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    FullyConnectedOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+      weights_format: FullyConnectedOptionsWeightsFormat::DEFAULT,
+      keep_num_dims: false,
+      asymmetric_quantize_inputs: false,
+    }
+  }
+}
+
+pub struct FullyConnectedOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> FullyConnectedOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(FullyConnectedOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_weights_format(&mut self, weights_format: FullyConnectedOptionsWeightsFormat) {
+    self.fbb_.push_slot::<FullyConnectedOptionsWeightsFormat>(FullyConnectedOptions::VT_WEIGHTS_FORMAT, weights_format, FullyConnectedOptionsWeightsFormat::DEFAULT);
+  }
+  #[inline]
+  pub fn add_keep_num_dims(&mut self, keep_num_dims: bool) {
+    self.fbb_.push_slot::<bool>(FullyConnectedOptions::VT_KEEP_NUM_DIMS, keep_num_dims, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_quantize_inputs(&mut self, asymmetric_quantize_inputs: bool) {
+    self.fbb_.push_slot::<bool>(FullyConnectedOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, asymmetric_quantize_inputs, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> FullyConnectedOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    FullyConnectedOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<FullyConnectedOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for FullyConnectedOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("FullyConnectedOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("weights_format", &self.weights_format());
+      ds.field("keep_num_dims", &self.keep_num_dims());
+      ds.field("asymmetric_quantize_inputs", &self.asymmetric_quantize_inputs());
+      ds.finish()
+  }
+}
+pub enum GatherOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct GatherOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for GatherOptions<'a> {
+  type Inner = GatherOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> GatherOptions<'a> {
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BATCH_DIMS: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    GatherOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args GatherOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<GatherOptions<'bldr>> {
+    let mut builder = GatherOptionsBuilder::new(_fbb);
+    builder.add_batch_dims(args.batch_dims);
+    builder.add_axis(args.axis);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(GatherOptions::VT_AXIS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn batch_dims(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(GatherOptions::VT_BATCH_DIMS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for GatherOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .visit_field::<i32>("batch_dims", Self::VT_BATCH_DIMS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct GatherOptionsArgs {
+    pub axis: i32,
+    pub batch_dims: i32,
+}
+impl<'a> Default for GatherOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    GatherOptionsArgs {
+      axis: 0,
+      batch_dims: 0,
+    }
+  }
+}
+
+pub struct GatherOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> GatherOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(GatherOptions::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn add_batch_dims(&mut self, batch_dims: i32) {
+    self.fbb_.push_slot::<i32>(GatherOptions::VT_BATCH_DIMS, batch_dims, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> GatherOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    GatherOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<GatherOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for GatherOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("GatherOptions");
+      ds.field("axis", &self.axis());
+      ds.field("batch_dims", &self.batch_dims());
+      ds.finish()
+  }
+}
+pub enum GeluOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct GeluOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for GeluOptions<'a> {
+  type Inner = GeluOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> GeluOptions<'a> {
+  pub const VT_APPROXIMATE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    GeluOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args GeluOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<GeluOptions<'bldr>> {
+    let mut builder = GeluOptionsBuilder::new(_fbb);
+    builder.add_approximate(args.approximate);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn approximate(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(GeluOptions::VT_APPROXIMATE, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for GeluOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("approximate", Self::VT_APPROXIMATE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct GeluOptionsArgs {
+    pub approximate: bool,
+}
+impl<'a> Default for GeluOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    GeluOptionsArgs {
+      approximate: false,
+    }
+  }
+}
+
+pub struct GeluOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> GeluOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_approximate(&mut self, approximate: bool) {
+    self.fbb_.push_slot::<bool>(GeluOptions::VT_APPROXIMATE, approximate, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> GeluOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    GeluOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<GeluOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for GeluOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("GeluOptions");
+      ds.field("approximate", &self.approximate());
+      ds.finish()
+  }
+}
+pub enum IfOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct IfOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for IfOptions<'a> {
+  type Inner = IfOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> IfOptions<'a> {
+  pub const VT_THEN_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ELSE_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    IfOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args IfOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<IfOptions<'bldr>> {
+    let mut builder = IfOptionsBuilder::new(_fbb);
+    builder.add_else_subgraph_index(args.else_subgraph_index);
+    builder.add_then_subgraph_index(args.then_subgraph_index);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn then_subgraph_index(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(IfOptions::VT_THEN_SUBGRAPH_INDEX, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn else_subgraph_index(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(IfOptions::VT_ELSE_SUBGRAPH_INDEX, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for IfOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("then_subgraph_index", Self::VT_THEN_SUBGRAPH_INDEX, false)?
+     .visit_field::<i32>("else_subgraph_index", Self::VT_ELSE_SUBGRAPH_INDEX, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct IfOptionsArgs {
+    pub then_subgraph_index: i32,
+    pub else_subgraph_index: i32,
+}
+impl<'a> Default for IfOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    IfOptionsArgs {
+      then_subgraph_index: 0,
+      else_subgraph_index: 0,
+    }
+  }
+}
+
+pub struct IfOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IfOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_then_subgraph_index(&mut self, then_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(IfOptions::VT_THEN_SUBGRAPH_INDEX, then_subgraph_index, 0);
+  }
+  #[inline]
+  pub fn add_else_subgraph_index(&mut self, else_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(IfOptions::VT_ELSE_SUBGRAPH_INDEX, else_subgraph_index, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IfOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    IfOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<IfOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for IfOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("IfOptions");
+      ds.field("then_subgraph_index", &self.then_subgraph_index());
+      ds.field("else_subgraph_index", &self.else_subgraph_index());
+      ds.finish()
+  }
+}
+pub enum L2NormOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct L2NormOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for L2NormOptions<'a> {
+  type Inner = L2NormOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> L2NormOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    L2NormOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args L2NormOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<L2NormOptions<'bldr>> {
+    let mut builder = L2NormOptionsBuilder::new(_fbb);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(L2NormOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for L2NormOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct L2NormOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for L2NormOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    L2NormOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct L2NormOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> L2NormOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(L2NormOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> L2NormOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    L2NormOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<L2NormOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for L2NormOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("L2NormOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum LeakyReluOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct LeakyReluOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for LeakyReluOptions<'a> {
+  type Inner = LeakyReluOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> LeakyReluOptions<'a> {
+  pub const VT_ALPHA: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    LeakyReluOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args LeakyReluOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<LeakyReluOptions<'bldr>> {
+    let mut builder = LeakyReluOptionsBuilder::new(_fbb);
+    builder.add_alpha(args.alpha);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn alpha(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LeakyReluOptions::VT_ALPHA, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for LeakyReluOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<f32>("alpha", Self::VT_ALPHA, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct LeakyReluOptionsArgs {
+    pub alpha: f32,
+}
+impl<'a> Default for LeakyReluOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    LeakyReluOptionsArgs {
+      alpha: 0.0,
+    }
+  }
+}
+
+pub struct LeakyReluOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LeakyReluOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_alpha(&mut self, alpha: f32) {
+    self.fbb_.push_slot::<f32>(LeakyReluOptions::VT_ALPHA, alpha, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> LeakyReluOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    LeakyReluOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<LeakyReluOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for LeakyReluOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("LeakyReluOptions");
+      ds.field("alpha", &self.alpha());
+      ds.finish()
+  }
+}
+pub enum LocalResponseNormalizationOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct LocalResponseNormalizationOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for LocalResponseNormalizationOptions<'a> {
+  type Inner = LocalResponseNormalizationOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> LocalResponseNormalizationOptions<'a> {
+  pub const VT_RADIUS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BIAS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ALPHA: ::flatbuffers::VOffsetT = 8;
+  pub const VT_BETA: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    LocalResponseNormalizationOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args LocalResponseNormalizationOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<LocalResponseNormalizationOptions<'bldr>> {
+    let mut builder = LocalResponseNormalizationOptionsBuilder::new(_fbb);
+    builder.add_beta(args.beta);
+    builder.add_alpha(args.alpha);
+    builder.add_bias(args.bias);
+    builder.add_radius(args.radius);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn radius(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(LocalResponseNormalizationOptions::VT_RADIUS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn bias(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseNormalizationOptions::VT_BIAS, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn alpha(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseNormalizationOptions::VT_ALPHA, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn beta(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseNormalizationOptions::VT_BETA, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for LocalResponseNormalizationOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("radius", Self::VT_RADIUS, false)?
+     .visit_field::<f32>("bias", Self::VT_BIAS, false)?
+     .visit_field::<f32>("alpha", Self::VT_ALPHA, false)?
+     .visit_field::<f32>("beta", Self::VT_BETA, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct LocalResponseNormalizationOptionsArgs {
+    pub radius: i32,
+    pub bias: f32,
+    pub alpha: f32,
+    pub beta: f32,
+}
+impl<'a> Default for LocalResponseNormalizationOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    LocalResponseNormalizationOptionsArgs {
+      radius: 0,
+      bias: 0.0,
+      alpha: 0.0,
+      beta: 0.0,
+    }
+  }
+}
+
+pub struct LocalResponseNormalizationOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LocalResponseNormalizationOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_radius(&mut self, radius: i32) {
+    self.fbb_.push_slot::<i32>(LocalResponseNormalizationOptions::VT_RADIUS, radius, 0);
+  }
+  #[inline]
+  pub fn add_bias(&mut self, bias: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseNormalizationOptions::VT_BIAS, bias, 0.0);
+  }
+  #[inline]
+  pub fn add_alpha(&mut self, alpha: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseNormalizationOptions::VT_ALPHA, alpha, 0.0);
+  }
+  #[inline]
+  pub fn add_beta(&mut self, beta: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseNormalizationOptions::VT_BETA, beta, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> LocalResponseNormalizationOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    LocalResponseNormalizationOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<LocalResponseNormalizationOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for LocalResponseNormalizationOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("LocalResponseNormalizationOptions");
+      ds.field("radius", &self.radius());
+      ds.field("bias", &self.bias());
+      ds.field("alpha", &self.alpha());
+      ds.field("beta", &self.beta());
+      ds.finish()
+  }
+}
+pub enum MirrorPadOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct MirrorPadOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for MirrorPadOptions<'a> {
+  type Inner = MirrorPadOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> MirrorPadOptions<'a> {
+  pub const VT_MODE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    MirrorPadOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args MirrorPadOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<MirrorPadOptions<'bldr>> {
+    let mut builder = MirrorPadOptionsBuilder::new(_fbb);
+    builder.add_mode(args.mode);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn mode(&self) -> MirrorPadMode {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<MirrorPadMode>(MirrorPadOptions::VT_MODE, Some(MirrorPadMode::REFLECT)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for MirrorPadOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<MirrorPadMode>("mode", Self::VT_MODE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct MirrorPadOptionsArgs {
+    pub mode: MirrorPadMode,
+}
+impl<'a> Default for MirrorPadOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    MirrorPadOptionsArgs {
+      mode: MirrorPadMode::REFLECT,
+    }
+  }
+}
+
+pub struct MirrorPadOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> MirrorPadOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_mode(&mut self, mode: MirrorPadMode) {
+    self.fbb_.push_slot::<MirrorPadMode>(MirrorPadOptions::VT_MODE, mode, MirrorPadMode::REFLECT);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> MirrorPadOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    MirrorPadOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<MirrorPadOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for MirrorPadOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("MirrorPadOptions");
+      ds.field("mode", &self.mode());
+      ds.finish()
+  }
+}
+pub enum MulOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct MulOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for MulOptions<'a> {
+  type Inner = MulOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> MulOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    MulOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args MulOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<MulOptions<'bldr>> {
+    let mut builder = MulOptionsBuilder::new(_fbb);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(MulOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for MulOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct MulOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for MulOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    MulOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct MulOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> MulOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(MulOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> MulOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    MulOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<MulOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for MulOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("MulOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum OneHotOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OneHotOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for OneHotOptions<'a> {
+  type Inner = OneHotOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> OneHotOptions<'a> {
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    OneHotOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OneHotOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<OneHotOptions<'bldr>> {
+    let mut builder = OneHotOptionsBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(OneHotOptions::VT_AXIS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for OneHotOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OneHotOptionsArgs {
+    pub axis: i32,
+}
+impl<'a> Default for OneHotOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    OneHotOptionsArgs {
+      axis: 0,
+    }
+  }
+}
+
+pub struct OneHotOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OneHotOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(OneHotOptions::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OneHotOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OneHotOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<OneHotOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for OneHotOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("OneHotOptions");
+      ds.field("axis", &self.axis());
+      ds.finish()
+  }
+}
+pub enum PackOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct PackOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for PackOptions<'a> {
+  type Inner = PackOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> PackOptions<'a> {
+  pub const VT_VALUES_COUNT: ::flatbuffers::VOffsetT = 4;
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    PackOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args PackOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<PackOptions<'bldr>> {
+    let mut builder = PackOptionsBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    builder.add_values_count(args.values_count);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values_count(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(PackOptions::VT_VALUES_COUNT, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(PackOptions::VT_AXIS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for PackOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("values_count", Self::VT_VALUES_COUNT, false)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct PackOptionsArgs {
+    pub values_count: i32,
+    pub axis: i32,
+}
+impl<'a> Default for PackOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    PackOptionsArgs {
+      values_count: 0,
+      axis: 0,
+    }
+  }
+}
+
+pub struct PackOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PackOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values_count(&mut self, values_count: i32) {
+    self.fbb_.push_slot::<i32>(PackOptions::VT_VALUES_COUNT, values_count, 0);
+  }
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(PackOptions::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PackOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    PackOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<PackOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for PackOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("PackOptions");
+      ds.field("values_count", &self.values_count());
+      ds.field("axis", &self.axis());
+      ds.finish()
+  }
+}
+pub enum Pool2DOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Pool2DOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Pool2DOptions<'a> {
+  type Inner = Pool2DOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Pool2DOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_FILTER_WIDTH: ::flatbuffers::VOffsetT = 10;
+  pub const VT_FILTER_HEIGHT: ::flatbuffers::VOffsetT = 12;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Pool2DOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Pool2DOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<Pool2DOptions<'bldr>> {
+    let mut builder = Pool2DOptionsBuilder::new(_fbb);
+    builder.add_filter_height(args.filter_height);
+    builder.add_filter_width(args.filter_width);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Pool2DOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool2DOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool2DOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn filter_width(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool2DOptions::VT_FILTER_WIDTH, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn filter_height(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Pool2DOptions::VT_FILTER_HEIGHT, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(Pool2DOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Pool2DOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<i32>("filter_width", Self::VT_FILTER_WIDTH, false)?
+     .visit_field::<i32>("filter_height", Self::VT_FILTER_HEIGHT, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Pool2DOptionsArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub filter_width: i32,
+    pub filter_height: i32,
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for Pool2DOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    Pool2DOptionsArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      filter_width: 0,
+      filter_height: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct Pool2DOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Pool2DOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Pool2DOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Pool2DOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Pool2DOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_filter_width(&mut self, filter_width: i32) {
+    self.fbb_.push_slot::<i32>(Pool2DOptions::VT_FILTER_WIDTH, filter_width, 0);
+  }
+  #[inline]
+  pub fn add_filter_height(&mut self, filter_height: i32) {
+    self.fbb_.push_slot::<i32>(Pool2DOptions::VT_FILTER_HEIGHT, filter_height, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(Pool2DOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Pool2DOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Pool2DOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Pool2DOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Pool2DOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Pool2DOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("filter_width", &self.filter_width());
+      ds.field("filter_height", &self.filter_height());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum ReducerOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ReducerOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ReducerOptions<'a> {
+  type Inner = ReducerOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ReducerOptions<'a> {
+  pub const VT_KEEP_DIMS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ReducerOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ReducerOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ReducerOptions<'bldr>> {
+    let mut builder = ReducerOptionsBuilder::new(_fbb);
+    builder.add_keep_dims(args.keep_dims);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn keep_dims(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ReducerOptions::VT_KEEP_DIMS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ReducerOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("keep_dims", Self::VT_KEEP_DIMS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ReducerOptionsArgs {
+    pub keep_dims: bool,
+}
+impl<'a> Default for ReducerOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ReducerOptionsArgs {
+      keep_dims: false,
+    }
+  }
+}
+
+pub struct ReducerOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReducerOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_keep_dims(&mut self, keep_dims: bool) {
+    self.fbb_.push_slot::<bool>(ReducerOptions::VT_KEEP_DIMS, keep_dims, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReducerOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ReducerOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ReducerOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ReducerOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ReducerOptions");
+      ds.field("keep_dims", &self.keep_dims());
+      ds.finish()
+  }
+}
+pub enum ReshapeOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ReshapeOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ReshapeOptions<'a> {
+  type Inner = ReshapeOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ReshapeOptions<'a> {
+  pub const VT_NEW_SHAPE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ReshapeOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ReshapeOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<ReshapeOptions<'bldr>> {
+    let mut builder = ReshapeOptionsBuilder::new(_fbb);
+    if let Some(x) = args.new_shape { builder.add_new_shape(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn new_shape(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(ReshapeOptions::VT_NEW_SHAPE, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ReshapeOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("new_shape", Self::VT_NEW_SHAPE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ReshapeOptionsArgs<'a> {
+    pub new_shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+}
+impl<'a> Default for ReshapeOptionsArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    ReshapeOptionsArgs {
+      new_shape: None,
+    }
+  }
+}
+
+pub struct ReshapeOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReshapeOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_new_shape(&mut self, new_shape: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ReshapeOptions::VT_NEW_SHAPE, new_shape);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReshapeOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ReshapeOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ReshapeOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ReshapeOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ReshapeOptions");
+      ds.field("new_shape", &self.new_shape());
+      ds.finish()
+  }
+}
+pub enum ResizeBilinearOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ResizeBilinearOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ResizeBilinearOptions<'a> {
+  type Inner = ResizeBilinearOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ResizeBilinearOptions<'a> {
+  pub const VT_ALIGN_CORNERS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_HALF_PIXEL_CENTERS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ResizeBilinearOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ResizeBilinearOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ResizeBilinearOptions<'bldr>> {
+    let mut builder = ResizeBilinearOptionsBuilder::new(_fbb);
+    builder.add_half_pixel_centers(args.half_pixel_centers);
+    builder.add_align_corners(args.align_corners);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn align_corners(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ResizeBilinearOptions::VT_ALIGN_CORNERS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn half_pixel_centers(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ResizeBilinearOptions::VT_HALF_PIXEL_CENTERS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ResizeBilinearOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("align_corners", Self::VT_ALIGN_CORNERS, false)?
+     .visit_field::<bool>("half_pixel_centers", Self::VT_HALF_PIXEL_CENTERS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ResizeBilinearOptionsArgs {
+    pub align_corners: bool,
+    pub half_pixel_centers: bool,
+}
+impl<'a> Default for ResizeBilinearOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ResizeBilinearOptionsArgs {
+      align_corners: false,
+      half_pixel_centers: false,
+    }
+  }
+}
+
+pub struct ResizeBilinearOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResizeBilinearOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_align_corners(&mut self, align_corners: bool) {
+    self.fbb_.push_slot::<bool>(ResizeBilinearOptions::VT_ALIGN_CORNERS, align_corners, false);
+  }
+  #[inline]
+  pub fn add_half_pixel_centers(&mut self, half_pixel_centers: bool) {
+    self.fbb_.push_slot::<bool>(ResizeBilinearOptions::VT_HALF_PIXEL_CENTERS, half_pixel_centers, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResizeBilinearOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ResizeBilinearOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResizeBilinearOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ResizeBilinearOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ResizeBilinearOptions");
+      ds.field("align_corners", &self.align_corners());
+      ds.field("half_pixel_centers", &self.half_pixel_centers());
+      ds.finish()
+  }
+}
+pub enum ResizeNearestNeighborOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ResizeNearestNeighborOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ResizeNearestNeighborOptions<'a> {
+  type Inner = ResizeNearestNeighborOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ResizeNearestNeighborOptions<'a> {
+  pub const VT_ALIGN_CORNERS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_HALF_PIXEL_CENTERS: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ResizeNearestNeighborOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ResizeNearestNeighborOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ResizeNearestNeighborOptions<'bldr>> {
+    let mut builder = ResizeNearestNeighborOptionsBuilder::new(_fbb);
+    builder.add_half_pixel_centers(args.half_pixel_centers);
+    builder.add_align_corners(args.align_corners);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn align_corners(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ResizeNearestNeighborOptions::VT_ALIGN_CORNERS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn half_pixel_centers(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ResizeNearestNeighborOptions::VT_HALF_PIXEL_CENTERS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ResizeNearestNeighborOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("align_corners", Self::VT_ALIGN_CORNERS, false)?
+     .visit_field::<bool>("half_pixel_centers", Self::VT_HALF_PIXEL_CENTERS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ResizeNearestNeighborOptionsArgs {
+    pub align_corners: bool,
+    pub half_pixel_centers: bool,
+}
+impl<'a> Default for ResizeNearestNeighborOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ResizeNearestNeighborOptionsArgs {
+      align_corners: false,
+      half_pixel_centers: false,
+    }
+  }
+}
+
+pub struct ResizeNearestNeighborOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResizeNearestNeighborOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_align_corners(&mut self, align_corners: bool) {
+    self.fbb_.push_slot::<bool>(ResizeNearestNeighborOptions::VT_ALIGN_CORNERS, align_corners, false);
+  }
+  #[inline]
+  pub fn add_half_pixel_centers(&mut self, half_pixel_centers: bool) {
+    self.fbb_.push_slot::<bool>(ResizeNearestNeighborOptions::VT_HALF_PIXEL_CENTERS, half_pixel_centers, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResizeNearestNeighborOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ResizeNearestNeighborOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResizeNearestNeighborOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ResizeNearestNeighborOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ResizeNearestNeighborOptions");
+      ds.field("align_corners", &self.align_corners());
+      ds.field("half_pixel_centers", &self.half_pixel_centers());
+      ds.finish()
+  }
+}
+pub enum ReverseSequenceOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ReverseSequenceOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ReverseSequenceOptions<'a> {
+  type Inner = ReverseSequenceOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ReverseSequenceOptions<'a> {
+  pub const VT_SEQ_DIM: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BATCH_DIM: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ReverseSequenceOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ReverseSequenceOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ReverseSequenceOptions<'bldr>> {
+    let mut builder = ReverseSequenceOptionsBuilder::new(_fbb);
+    builder.add_batch_dim(args.batch_dim);
+    builder.add_seq_dim(args.seq_dim);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn seq_dim(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(ReverseSequenceOptions::VT_SEQ_DIM, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn batch_dim(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(ReverseSequenceOptions::VT_BATCH_DIM, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ReverseSequenceOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("seq_dim", Self::VT_SEQ_DIM, false)?
+     .visit_field::<i32>("batch_dim", Self::VT_BATCH_DIM, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ReverseSequenceOptionsArgs {
+    pub seq_dim: i32,
+    pub batch_dim: i32,
+}
+impl<'a> Default for ReverseSequenceOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ReverseSequenceOptionsArgs {
+      seq_dim: 0,
+      batch_dim: 0,
+    }
+  }
+}
+
+pub struct ReverseSequenceOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReverseSequenceOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_seq_dim(&mut self, seq_dim: i32) {
+    self.fbb_.push_slot::<i32>(ReverseSequenceOptions::VT_SEQ_DIM, seq_dim, 0);
+  }
+  #[inline]
+  pub fn add_batch_dim(&mut self, batch_dim: i32) {
+    self.fbb_.push_slot::<i32>(ReverseSequenceOptions::VT_BATCH_DIM, batch_dim, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReverseSequenceOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ReverseSequenceOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ReverseSequenceOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ReverseSequenceOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ReverseSequenceOptions");
+      ds.field("seq_dim", &self.seq_dim());
+      ds.field("batch_dim", &self.batch_dim());
+      ds.finish()
+  }
+}
+pub enum ShapeOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ShapeOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ShapeOptions<'a> {
+  type Inner = ShapeOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ShapeOptions<'a> {
+  pub const VT_OUT_TYPE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ShapeOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ShapeOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<ShapeOptions<'bldr>> {
+    let mut builder = ShapeOptionsBuilder::new(_fbb);
+    builder.add_out_type(args.out_type);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn out_type(&self) -> TensorType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<TensorType>(ShapeOptions::VT_OUT_TYPE, Some(TensorType::FLOAT32)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ShapeOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<TensorType>("out_type", Self::VT_OUT_TYPE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ShapeOptionsArgs {
+    pub out_type: TensorType,
+}
+impl<'a> Default for ShapeOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    ShapeOptionsArgs {
+      out_type: TensorType::FLOAT32,
+    }
+  }
+}
+
+pub struct ShapeOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ShapeOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_out_type(&mut self, out_type: TensorType) {
+    self.fbb_.push_slot::<TensorType>(ShapeOptions::VT_OUT_TYPE, out_type, TensorType::FLOAT32);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ShapeOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ShapeOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ShapeOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ShapeOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ShapeOptions");
+      ds.field("out_type", &self.out_type());
+      ds.finish()
+  }
+}
+pub enum SoftmaxOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SoftmaxOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SoftmaxOptions<'a> {
+  type Inner = SoftmaxOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SoftmaxOptions<'a> {
+  pub const VT_BETA: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SoftmaxOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SoftmaxOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SoftmaxOptions<'bldr>> {
+    let mut builder = SoftmaxOptionsBuilder::new(_fbb);
+    builder.add_beta(args.beta);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn beta(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(SoftmaxOptions::VT_BETA, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SoftmaxOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<f32>("beta", Self::VT_BETA, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SoftmaxOptionsArgs {
+    pub beta: f32,
+}
+impl<'a> Default for SoftmaxOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SoftmaxOptionsArgs {
+      beta: 0.0,
+    }
+  }
+}
+
+pub struct SoftmaxOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SoftmaxOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_beta(&mut self, beta: f32) {
+    self.fbb_.push_slot::<f32>(SoftmaxOptions::VT_BETA, beta, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SoftmaxOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SoftmaxOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SoftmaxOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SoftmaxOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SoftmaxOptions");
+      ds.field("beta", &self.beta());
+      ds.finish()
+  }
+}
+pub enum SpaceToDepthOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SpaceToDepthOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SpaceToDepthOptions<'a> {
+  type Inner = SpaceToDepthOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SpaceToDepthOptions<'a> {
+  pub const VT_BLOCK_SIZE: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SpaceToDepthOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SpaceToDepthOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SpaceToDepthOptions<'bldr>> {
+    let mut builder = SpaceToDepthOptionsBuilder::new(_fbb);
+    builder.add_block_size(args.block_size);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn block_size(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SpaceToDepthOptions::VT_BLOCK_SIZE, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SpaceToDepthOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("block_size", Self::VT_BLOCK_SIZE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SpaceToDepthOptionsArgs {
+    pub block_size: i32,
+}
+impl<'a> Default for SpaceToDepthOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SpaceToDepthOptionsArgs {
+      block_size: 0,
+    }
+  }
+}
+
+pub struct SpaceToDepthOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SpaceToDepthOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_block_size(&mut self, block_size: i32) {
+    self.fbb_.push_slot::<i32>(SpaceToDepthOptions::VT_BLOCK_SIZE, block_size, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SpaceToDepthOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SpaceToDepthOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SpaceToDepthOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SpaceToDepthOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SpaceToDepthOptions");
+      ds.field("block_size", &self.block_size());
+      ds.finish()
+  }
+}
+pub enum SplitOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SplitOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SplitOptions<'a> {
+  type Inner = SplitOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SplitOptions<'a> {
+  pub const VT_NUM_SPLITS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SplitOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SplitOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SplitOptions<'bldr>> {
+    let mut builder = SplitOptionsBuilder::new(_fbb);
+    builder.add_num_splits(args.num_splits);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn num_splits(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SplitOptions::VT_NUM_SPLITS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SplitOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("num_splits", Self::VT_NUM_SPLITS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SplitOptionsArgs {
+    pub num_splits: i32,
+}
+impl<'a> Default for SplitOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SplitOptionsArgs {
+      num_splits: 0,
+    }
+  }
+}
+
+pub struct SplitOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SplitOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_num_splits(&mut self, num_splits: i32) {
+    self.fbb_.push_slot::<i32>(SplitOptions::VT_NUM_SPLITS, num_splits, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SplitOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SplitOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SplitOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SplitOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SplitOptions");
+      ds.field("num_splits", &self.num_splits());
+      ds.finish()
+  }
+}
+pub enum SplitVOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SplitVOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SplitVOptions<'a> {
+  type Inner = SplitVOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SplitVOptions<'a> {
+  pub const VT_NUM_SPLITS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SplitVOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SplitVOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SplitVOptions<'bldr>> {
+    let mut builder = SplitVOptionsBuilder::new(_fbb);
+    builder.add_num_splits(args.num_splits);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn num_splits(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SplitVOptions::VT_NUM_SPLITS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SplitVOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("num_splits", Self::VT_NUM_SPLITS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SplitVOptionsArgs {
+    pub num_splits: i32,
+}
+impl<'a> Default for SplitVOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SplitVOptionsArgs {
+      num_splits: 0,
+    }
+  }
+}
+
+pub struct SplitVOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SplitVOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_num_splits(&mut self, num_splits: i32) {
+    self.fbb_.push_slot::<i32>(SplitVOptions::VT_NUM_SPLITS, num_splits, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SplitVOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SplitVOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SplitVOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SplitVOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SplitVOptions");
+      ds.field("num_splits", &self.num_splits());
+      ds.finish()
+  }
+}
+pub enum SqueezeOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SqueezeOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SqueezeOptions<'a> {
+  type Inner = SqueezeOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SqueezeOptions<'a> {
+  pub const VT_SQUEEZE_DIMS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SqueezeOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SqueezeOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<SqueezeOptions<'bldr>> {
+    let mut builder = SqueezeOptionsBuilder::new(_fbb);
+    if let Some(x) = args.squeeze_dims { builder.add_squeeze_dims(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn squeeze_dims(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(SqueezeOptions::VT_SQUEEZE_DIMS, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SqueezeOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("squeeze_dims", Self::VT_SQUEEZE_DIMS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SqueezeOptionsArgs<'a> {
+    pub squeeze_dims: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+}
+impl<'a> Default for SqueezeOptionsArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SqueezeOptionsArgs {
+      squeeze_dims: None,
+    }
+  }
+}
+
+pub struct SqueezeOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SqueezeOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_squeeze_dims(&mut self, squeeze_dims: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SqueezeOptions::VT_SQUEEZE_DIMS, squeeze_dims);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SqueezeOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SqueezeOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SqueezeOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SqueezeOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SqueezeOptions");
+      ds.field("squeeze_dims", &self.squeeze_dims());
+      ds.finish()
+  }
+}
+pub enum StridedSliceOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct StridedSliceOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for StridedSliceOptions<'a> {
+  type Inner = StridedSliceOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> StridedSliceOptions<'a> {
+  pub const VT_BEGIN_MASK: ::flatbuffers::VOffsetT = 4;
+  pub const VT_END_MASK: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ELLIPSIS_MASK: ::flatbuffers::VOffsetT = 8;
+  pub const VT_NEW_AXIS_MASK: ::flatbuffers::VOffsetT = 10;
+  pub const VT_SHRINK_AXIS_MASK: ::flatbuffers::VOffsetT = 12;
+  pub const VT_OFFSET: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    StridedSliceOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args StridedSliceOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<StridedSliceOptions<'bldr>> {
+    let mut builder = StridedSliceOptionsBuilder::new(_fbb);
+    builder.add_shrink_axis_mask(args.shrink_axis_mask);
+    builder.add_new_axis_mask(args.new_axis_mask);
+    builder.add_ellipsis_mask(args.ellipsis_mask);
+    builder.add_end_mask(args.end_mask);
+    builder.add_begin_mask(args.begin_mask);
+    builder.add_offset(args.offset);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn begin_mask(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StridedSliceOptions::VT_BEGIN_MASK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn end_mask(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StridedSliceOptions::VT_END_MASK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn ellipsis_mask(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StridedSliceOptions::VT_ELLIPSIS_MASK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn new_axis_mask(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StridedSliceOptions::VT_NEW_AXIS_MASK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn shrink_axis_mask(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StridedSliceOptions::VT_SHRINK_AXIS_MASK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn offset(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(StridedSliceOptions::VT_OFFSET, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for StridedSliceOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("begin_mask", Self::VT_BEGIN_MASK, false)?
+     .visit_field::<i32>("end_mask", Self::VT_END_MASK, false)?
+     .visit_field::<i32>("ellipsis_mask", Self::VT_ELLIPSIS_MASK, false)?
+     .visit_field::<i32>("new_axis_mask", Self::VT_NEW_AXIS_MASK, false)?
+     .visit_field::<i32>("shrink_axis_mask", Self::VT_SHRINK_AXIS_MASK, false)?
+     .visit_field::<bool>("offset", Self::VT_OFFSET, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct StridedSliceOptionsArgs {
+    pub begin_mask: i32,
+    pub end_mask: i32,
+    pub ellipsis_mask: i32,
+    pub new_axis_mask: i32,
+    pub shrink_axis_mask: i32,
+    pub offset: bool,
+}
+impl<'a> Default for StridedSliceOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    StridedSliceOptionsArgs {
+      begin_mask: 0,
+      end_mask: 0,
+      ellipsis_mask: 0,
+      new_axis_mask: 0,
+      shrink_axis_mask: 0,
+      offset: false,
+    }
+  }
+}
+
+pub struct StridedSliceOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> StridedSliceOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_begin_mask(&mut self, begin_mask: i32) {
+    self.fbb_.push_slot::<i32>(StridedSliceOptions::VT_BEGIN_MASK, begin_mask, 0);
+  }
+  #[inline]
+  pub fn add_end_mask(&mut self, end_mask: i32) {
+    self.fbb_.push_slot::<i32>(StridedSliceOptions::VT_END_MASK, end_mask, 0);
+  }
+  #[inline]
+  pub fn add_ellipsis_mask(&mut self, ellipsis_mask: i32) {
+    self.fbb_.push_slot::<i32>(StridedSliceOptions::VT_ELLIPSIS_MASK, ellipsis_mask, 0);
+  }
+  #[inline]
+  pub fn add_new_axis_mask(&mut self, new_axis_mask: i32) {
+    self.fbb_.push_slot::<i32>(StridedSliceOptions::VT_NEW_AXIS_MASK, new_axis_mask, 0);
+  }
+  #[inline]
+  pub fn add_shrink_axis_mask(&mut self, shrink_axis_mask: i32) {
+    self.fbb_.push_slot::<i32>(StridedSliceOptions::VT_SHRINK_AXIS_MASK, shrink_axis_mask, 0);
+  }
+  #[inline]
+  pub fn add_offset(&mut self, offset: bool) {
+    self.fbb_.push_slot::<bool>(StridedSliceOptions::VT_OFFSET, offset, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> StridedSliceOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    StridedSliceOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<StridedSliceOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for StridedSliceOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("StridedSliceOptions");
+      ds.field("begin_mask", &self.begin_mask());
+      ds.field("end_mask", &self.end_mask());
+      ds.field("ellipsis_mask", &self.ellipsis_mask());
+      ds.field("new_axis_mask", &self.new_axis_mask());
+      ds.field("shrink_axis_mask", &self.shrink_axis_mask());
+      ds.field("offset", &self.offset());
+      ds.finish()
+  }
+}
+pub enum SubOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SubOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SubOptions<'a> {
+  type Inner = SubOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SubOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_POT_SCALE_INT16: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SubOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SubOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SubOptions<'bldr>> {
+    let mut builder = SubOptionsBuilder::new(_fbb);
+    builder.add_pot_scale_int16(args.pot_scale_int16);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(SubOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn pot_scale_int16(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SubOptions::VT_POT_SCALE_INT16, Some(true)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SubOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<bool>("pot_scale_int16", Self::VT_POT_SCALE_INT16, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SubOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+    pub pot_scale_int16: bool,
+}
+impl<'a> Default for SubOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SubOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+      pot_scale_int16: true,
+    }
+  }
+}
+
+pub struct SubOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SubOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(SubOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_pot_scale_int16(&mut self, pot_scale_int16: bool) {
+    self.fbb_.push_slot::<bool>(SubOptions::VT_POT_SCALE_INT16, pot_scale_int16, true);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SubOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SubOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SubOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SubOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SubOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("pot_scale_int16", &self.pot_scale_int16());
+      ds.finish()
+  }
+}
+pub enum TransposeConvOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct TransposeConvOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for TransposeConvOptions<'a> {
+  type Inner = TransposeConvOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> TransposeConvOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    TransposeConvOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args TransposeConvOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<TransposeConvOptions<'bldr>> {
+    let mut builder = TransposeConvOptionsBuilder::new(_fbb);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(TransposeConvOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(TransposeConvOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(TransposeConvOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(TransposeConvOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for TransposeConvOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct TransposeConvOptionsArgs {
+    pub padding: Padding,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub fused_activation_function: ActivationFunctionType,
+}
+impl<'a> Default for TransposeConvOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    TransposeConvOptionsArgs {
+      padding: Padding::SAME,
+      stride_w: 0,
+      stride_h: 0,
+      fused_activation_function: ActivationFunctionType::NONE,
+    }
+  }
+}
+
+pub struct TransposeConvOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TransposeConvOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(TransposeConvOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(TransposeConvOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(TransposeConvOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(TransposeConvOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> TransposeConvOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    TransposeConvOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<TransposeConvOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for TransposeConvOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("TransposeConvOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.finish()
+  }
+}
+pub enum UnidirectionalSequenceLSTMOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct UnidirectionalSequenceLSTMOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for UnidirectionalSequenceLSTMOptions<'a> {
+  type Inner = UnidirectionalSequenceLSTMOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> UnidirectionalSequenceLSTMOptions<'a> {
+  pub const VT_FUSED_ACTIVATION_FUNCTION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
+  pub const VT_TIME_MAJOR: ::flatbuffers::VOffsetT = 10;
+  pub const VT_ASYMMETRIC_QUANTIZE_INPUTS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DIAGONAL_RECURRENT_TENSORS: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    UnidirectionalSequenceLSTMOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args UnidirectionalSequenceLSTMOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<UnidirectionalSequenceLSTMOptions<'bldr>> {
+    let mut builder = UnidirectionalSequenceLSTMOptionsBuilder::new(_fbb);
+    builder.add_cell_clip(args.cell_clip);
+    builder.add_diagonal_recurrent_tensors(args.diagonal_recurrent_tensors);
+    builder.add_asymmetric_quantize_inputs(args.asymmetric_quantize_inputs);
+    builder.add_time_major(args.time_major);
+    builder.add_fused_activation_function(args.fused_activation_function);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn fused_activation_function(&self) -> ActivationFunctionType {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<ActivationFunctionType>(UnidirectionalSequenceLSTMOptions::VT_FUSED_ACTIVATION_FUNCTION, Some(ActivationFunctionType::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn cell_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(UnidirectionalSequenceLSTMOptions::VT_CELL_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn time_major(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(UnidirectionalSequenceLSTMOptions::VT_TIME_MAJOR, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn asymmetric_quantize_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(UnidirectionalSequenceLSTMOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn diagonal_recurrent_tensors(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(UnidirectionalSequenceLSTMOptions::VT_DIAGONAL_RECURRENT_TENSORS, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for UnidirectionalSequenceLSTMOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<ActivationFunctionType>("fused_activation_function", Self::VT_FUSED_ACTIVATION_FUNCTION, false)?
+     .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
+     .visit_field::<bool>("time_major", Self::VT_TIME_MAJOR, false)?
+     .visit_field::<bool>("asymmetric_quantize_inputs", Self::VT_ASYMMETRIC_QUANTIZE_INPUTS, false)?
+     .visit_field::<bool>("diagonal_recurrent_tensors", Self::VT_DIAGONAL_RECURRENT_TENSORS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct UnidirectionalSequenceLSTMOptionsArgs {
+    pub fused_activation_function: ActivationFunctionType,
+    pub cell_clip: f32,
+    pub time_major: bool,
+    pub asymmetric_quantize_inputs: bool,
+    pub diagonal_recurrent_tensors: bool,
+}
+impl<'a> Default for UnidirectionalSequenceLSTMOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    UnidirectionalSequenceLSTMOptionsArgs {
+      fused_activation_function: ActivationFunctionType::NONE,
+      cell_clip: 0.0,
+      time_major: false,
+      asymmetric_quantize_inputs: false,
+      diagonal_recurrent_tensors: false,
+    }
+  }
+}
+
+pub struct UnidirectionalSequenceLSTMOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> UnidirectionalSequenceLSTMOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_fused_activation_function(&mut self, fused_activation_function: ActivationFunctionType) {
+    self.fbb_.push_slot::<ActivationFunctionType>(UnidirectionalSequenceLSTMOptions::VT_FUSED_ACTIVATION_FUNCTION, fused_activation_function, ActivationFunctionType::NONE);
+  }
+  #[inline]
+  pub fn add_cell_clip(&mut self, cell_clip: f32) {
+    self.fbb_.push_slot::<f32>(UnidirectionalSequenceLSTMOptions::VT_CELL_CLIP, cell_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_time_major(&mut self, time_major: bool) {
+    self.fbb_.push_slot::<bool>(UnidirectionalSequenceLSTMOptions::VT_TIME_MAJOR, time_major, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_quantize_inputs(&mut self, asymmetric_quantize_inputs: bool) {
+    self.fbb_.push_slot::<bool>(UnidirectionalSequenceLSTMOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, asymmetric_quantize_inputs, false);
+  }
+  #[inline]
+  pub fn add_diagonal_recurrent_tensors(&mut self, diagonal_recurrent_tensors: bool) {
+    self.fbb_.push_slot::<bool>(UnidirectionalSequenceLSTMOptions::VT_DIAGONAL_RECURRENT_TENSORS, diagonal_recurrent_tensors, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> UnidirectionalSequenceLSTMOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    UnidirectionalSequenceLSTMOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<UnidirectionalSequenceLSTMOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for UnidirectionalSequenceLSTMOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("UnidirectionalSequenceLSTMOptions");
+      ds.field("fused_activation_function", &self.fused_activation_function());
+      ds.field("cell_clip", &self.cell_clip());
+      ds.field("time_major", &self.time_major());
+      ds.field("asymmetric_quantize_inputs", &self.asymmetric_quantize_inputs());
+      ds.field("diagonal_recurrent_tensors", &self.diagonal_recurrent_tensors());
       ds.finish()
   }
 }
@@ -2172,7 +6450,7 @@ impl<'a> ::flatbuffers::Follow<'a> for UniqueOptions<'a> {
 }
 
 impl<'a> UniqueOptions<'a> {
-  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 4;
+  pub const VT_IDX_OUT_TYPE: ::flatbuffers::VOffsetT = 4;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -2184,17 +6462,17 @@ impl<'a> UniqueOptions<'a> {
     args: &'args UniqueOptionsArgs
   ) -> ::flatbuffers::WIPOffset<UniqueOptions<'bldr>> {
     let mut builder = UniqueOptionsBuilder::new(_fbb);
-    builder.add_element(args.element);
+    builder.add_idx_out_type(args.idx_out_type);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn element(&self) -> ElementType {
+  pub fn idx_out_type(&self) -> TensorType {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<ElementType>(UniqueOptions::VT_ELEMENT, Some(ElementType::INT32)).unwrap()}
+    unsafe { self._tab.get::<TensorType>(UniqueOptions::VT_IDX_OUT_TYPE, Some(TensorType::INT32)).unwrap()}
   }
 }
 
@@ -2204,19 +6482,19 @@ impl ::flatbuffers::Verifiable for UniqueOptions<'_> {
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .visit_field::<TensorType>("idx_out_type", Self::VT_IDX_OUT_TYPE, false)?
      .finish();
     Ok(())
   }
 }
 pub struct UniqueOptionsArgs {
-    pub element: ElementType,
+    pub idx_out_type: TensorType,
 }
 impl<'a> Default for UniqueOptionsArgs {
   #[inline]
   fn default() -> Self {
     UniqueOptionsArgs {
-      element: ElementType::INT32,
+      idx_out_type: TensorType::INT32,
     }
   }
 }
@@ -2227,8 +6505,8 @@ pub struct UniqueOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
 }
 impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> UniqueOptionsBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_element(&mut self, element: ElementType) {
-    self.fbb_.push_slot::<ElementType>(UniqueOptions::VT_ELEMENT, element, ElementType::INT32);
+  pub fn add_idx_out_type(&mut self, idx_out_type: TensorType) {
+    self.fbb_.push_slot::<TensorType>(UniqueOptions::VT_IDX_OUT_TYPE, idx_out_type, TensorType::INT32);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> UniqueOptionsBuilder<'a, 'b, A> {
@@ -2248,1957 +6526,153 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> UniqueOptionsBuilder<'a, 'b, 
 impl ::core::fmt::Debug for UniqueOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("UniqueOptions");
-      ds.field("element", &self.element());
+      ds.field("idx_out_type", &self.idx_out_type());
       ds.finish()
   }
 }
-pub enum ArithmeticOffset {}
+pub enum UnpackOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Arithmetic<'a> {
+pub struct UnpackOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Arithmetic<'a> {
-  type Inner = Arithmetic<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for UnpackOptions<'a> {
+  type Inner = UnpackOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Arithmetic<'a> {
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
-  pub const VT_POWER_OF_TWO_SCALES: ::flatbuffers::VOffsetT = 6;
+impl<'a> UnpackOptions<'a> {
+  pub const VT_NUM: ::flatbuffers::VOffsetT = 4;
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Arithmetic { _tab: table }
+    UnpackOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args ArithmeticArgs
-  ) -> ::flatbuffers::WIPOffset<Arithmetic<'bldr>> {
-    let mut builder = ArithmeticBuilder::new(_fbb);
-    builder.add_power_of_two_scales(args.power_of_two_scales);
-    builder.add_activation(args.activation);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Arithmetic::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn power_of_two_scales(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Arithmetic::VT_POWER_OF_TWO_SCALES, Some(true)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Arithmetic<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<bool>("power_of_two_scales", Self::VT_POWER_OF_TWO_SCALES, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct ArithmeticArgs {
-    pub activation: Activation,
-    pub power_of_two_scales: bool,
-}
-impl<'a> Default for ArithmeticArgs {
-  #[inline]
-  fn default() -> Self {
-    ArithmeticArgs {
-      activation: Activation::NONE,
-      power_of_two_scales: true,
-    }
-  }
-}
-
-pub struct ArithmeticBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ArithmeticBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Arithmetic::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_power_of_two_scales(&mut self, power_of_two_scales: bool) {
-    self.fbb_.push_slot::<bool>(Arithmetic::VT_POWER_OF_TWO_SCALES, power_of_two_scales, true);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ArithmeticBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    ArithmeticBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Arithmetic<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Arithmetic<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Arithmetic");
-      ds.field("activation", &self.activation());
-      ds.field("power_of_two_scales", &self.power_of_two_scales());
-      ds.finish()
-  }
-}
-pub enum Conv2DOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Conv2D<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Conv2D<'a> {
-  type Inner = Conv2D<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Conv2D<'a> {
-  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
-  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
-  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 10;
-  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 12;
-  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 14;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Conv2D { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args Conv2DArgs
-  ) -> ::flatbuffers::WIPOffset<Conv2D<'bldr>> {
-    let mut builder = Conv2DBuilder::new(_fbb);
-    builder.add_dilation_h(args.dilation_h);
-    builder.add_dilation_w(args.dilation_w);
-    builder.add_stride_h(args.stride_h);
-    builder.add_stride_w(args.stride_w);
-    builder.add_activation(args.activation);
-    builder.add_padding(args.padding);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn padding(&self) -> Padding {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Padding>(Conv2D::VT_PADDING, Some(Padding::SAME)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv2D::VT_STRIDE_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv2D::VT_STRIDE_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Conv2D::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv2D::VT_DILATION_W, Some(1)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv2D::VT_DILATION_H, Some(1)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Conv2D<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
-     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
-     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
-     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct Conv2DArgs {
-    pub padding: Padding,
-    pub stride_w: i32,
-    pub stride_h: i32,
-    pub activation: Activation,
-    pub dilation_w: i32,
-    pub dilation_h: i32,
-}
-impl<'a> Default for Conv2DArgs {
-  #[inline]
-  fn default() -> Self {
-    Conv2DArgs {
-      padding: Padding::SAME,
-      stride_w: 0,
-      stride_h: 0,
-      activation: Activation::NONE,
-      dilation_w: 1,
-      dilation_h: 1,
-    }
-  }
-}
-
-pub struct Conv2DBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv2DBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_padding(&mut self, padding: Padding) {
-    self.fbb_.push_slot::<Padding>(Conv2D::VT_PADDING, padding, Padding::SAME);
-  }
-  #[inline]
-  pub fn add_stride_w(&mut self, stride_w: i32) {
-    self.fbb_.push_slot::<i32>(Conv2D::VT_STRIDE_W, stride_w, 0);
-  }
-  #[inline]
-  pub fn add_stride_h(&mut self, stride_h: i32) {
-    self.fbb_.push_slot::<i32>(Conv2D::VT_STRIDE_H, stride_h, 0);
-  }
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Conv2D::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_dilation_w(&mut self, dilation_w: i32) {
-    self.fbb_.push_slot::<i32>(Conv2D::VT_DILATION_W, dilation_w, 1);
-  }
-  #[inline]
-  pub fn add_dilation_h(&mut self, dilation_h: i32) {
-    self.fbb_.push_slot::<i32>(Conv2D::VT_DILATION_H, dilation_h, 1);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv2DBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    Conv2DBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv2D<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Conv2D<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Conv2D");
-      ds.field("padding", &self.padding());
-      ds.field("stride_w", &self.stride_w());
-      ds.field("stride_h", &self.stride_h());
-      ds.field("activation", &self.activation());
-      ds.field("dilation_w", &self.dilation_w());
-      ds.field("dilation_h", &self.dilation_h());
-      ds.finish()
-  }
-}
-pub enum DepthwiseOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Depthwise<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Depthwise<'a> {
-  type Inner = Depthwise<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Depthwise<'a> {
-  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
-  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
-  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
-  pub const VT_MULTIPLIER: ::flatbuffers::VOffsetT = 10;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 12;
-  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 14;
-  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 16;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Depthwise { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args DepthwiseArgs
-  ) -> ::flatbuffers::WIPOffset<Depthwise<'bldr>> {
-    let mut builder = DepthwiseBuilder::new(_fbb);
-    builder.add_dilation_h(args.dilation_h);
-    builder.add_dilation_w(args.dilation_w);
-    builder.add_multiplier(args.multiplier);
-    builder.add_stride_h(args.stride_h);
-    builder.add_stride_w(args.stride_w);
-    builder.add_activation(args.activation);
-    builder.add_padding(args.padding);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn padding(&self) -> Padding {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Padding>(Depthwise::VT_PADDING, Some(Padding::SAME)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Depthwise::VT_STRIDE_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Depthwise::VT_STRIDE_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn multiplier(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Depthwise::VT_MULTIPLIER, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Depthwise::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Depthwise::VT_DILATION_W, Some(1)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Depthwise::VT_DILATION_H, Some(1)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Depthwise<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
-     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
-     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
-     .visit_field::<i32>("multiplier", Self::VT_MULTIPLIER, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
-     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct DepthwiseArgs {
-    pub padding: Padding,
-    pub stride_w: i32,
-    pub stride_h: i32,
-    pub multiplier: i32,
-    pub activation: Activation,
-    pub dilation_w: i32,
-    pub dilation_h: i32,
-}
-impl<'a> Default for DepthwiseArgs {
-  #[inline]
-  fn default() -> Self {
-    DepthwiseArgs {
-      padding: Padding::SAME,
-      stride_w: 0,
-      stride_h: 0,
-      multiplier: 0,
-      activation: Activation::NONE,
-      dilation_w: 1,
-      dilation_h: 1,
-    }
-  }
-}
-
-pub struct DepthwiseBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DepthwiseBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_padding(&mut self, padding: Padding) {
-    self.fbb_.push_slot::<Padding>(Depthwise::VT_PADDING, padding, Padding::SAME);
-  }
-  #[inline]
-  pub fn add_stride_w(&mut self, stride_w: i32) {
-    self.fbb_.push_slot::<i32>(Depthwise::VT_STRIDE_W, stride_w, 0);
-  }
-  #[inline]
-  pub fn add_stride_h(&mut self, stride_h: i32) {
-    self.fbb_.push_slot::<i32>(Depthwise::VT_STRIDE_H, stride_h, 0);
-  }
-  #[inline]
-  pub fn add_multiplier(&mut self, multiplier: i32) {
-    self.fbb_.push_slot::<i32>(Depthwise::VT_MULTIPLIER, multiplier, 0);
-  }
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Depthwise::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_dilation_w(&mut self, dilation_w: i32) {
-    self.fbb_.push_slot::<i32>(Depthwise::VT_DILATION_W, dilation_w, 1);
-  }
-  #[inline]
-  pub fn add_dilation_h(&mut self, dilation_h: i32) {
-    self.fbb_.push_slot::<i32>(Depthwise::VT_DILATION_H, dilation_h, 1);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DepthwiseBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    DepthwiseBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Depthwise<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Depthwise<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Depthwise");
-      ds.field("padding", &self.padding());
-      ds.field("stride_w", &self.stride_w());
-      ds.field("stride_h", &self.stride_h());
-      ds.field("multiplier", &self.multiplier());
-      ds.field("activation", &self.activation());
-      ds.field("dilation_w", &self.dilation_w());
-      ds.field("dilation_h", &self.dilation_h());
-      ds.finish()
-  }
-}
-pub enum Conv3DOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Conv3D<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Conv3D<'a> {
-  type Inner = Conv3D<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Conv3D<'a> {
-  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
-  pub const VT_STRIDE_D: ::flatbuffers::VOffsetT = 6;
-  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 8;
-  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 10;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 12;
-  pub const VT_DILATION_D: ::flatbuffers::VOffsetT = 14;
-  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 16;
-  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 18;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Conv3D { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args Conv3DArgs
-  ) -> ::flatbuffers::WIPOffset<Conv3D<'bldr>> {
-    let mut builder = Conv3DBuilder::new(_fbb);
-    builder.add_dilation_h(args.dilation_h);
-    builder.add_dilation_w(args.dilation_w);
-    builder.add_dilation_d(args.dilation_d);
-    builder.add_stride_h(args.stride_h);
-    builder.add_stride_w(args.stride_w);
-    builder.add_stride_d(args.stride_d);
-    builder.add_activation(args.activation);
-    builder.add_padding(args.padding);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn padding(&self) -> Padding {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Padding>(Conv3D::VT_PADDING, Some(Padding::SAME)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_d(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_D, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_STRIDE_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Conv3D::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_d(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_D, Some(1)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_W, Some(1)).unwrap()}
-  }
-  #[inline]
-  pub fn dilation_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Conv3D::VT_DILATION_H, Some(1)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Conv3D<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
-     .visit_field::<i32>("stride_d", Self::VT_STRIDE_D, false)?
-     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
-     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<i32>("dilation_d", Self::VT_DILATION_D, false)?
-     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
-     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct Conv3DArgs {
-    pub padding: Padding,
-    pub stride_d: i32,
-    pub stride_w: i32,
-    pub stride_h: i32,
-    pub activation: Activation,
-    pub dilation_d: i32,
-    pub dilation_w: i32,
-    pub dilation_h: i32,
-}
-impl<'a> Default for Conv3DArgs {
-  #[inline]
-  fn default() -> Self {
-    Conv3DArgs {
-      padding: Padding::SAME,
-      stride_d: 0,
-      stride_w: 0,
-      stride_h: 0,
-      activation: Activation::NONE,
-      dilation_d: 1,
-      dilation_w: 1,
-      dilation_h: 1,
-    }
-  }
-}
-
-pub struct Conv3DBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv3DBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_padding(&mut self, padding: Padding) {
-    self.fbb_.push_slot::<Padding>(Conv3D::VT_PADDING, padding, Padding::SAME);
-  }
-  #[inline]
-  pub fn add_stride_d(&mut self, stride_d: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_D, stride_d, 0);
-  }
-  #[inline]
-  pub fn add_stride_w(&mut self, stride_w: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_W, stride_w, 0);
-  }
-  #[inline]
-  pub fn add_stride_h(&mut self, stride_h: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_STRIDE_H, stride_h, 0);
-  }
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Conv3D::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_dilation_d(&mut self, dilation_d: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_D, dilation_d, 1);
-  }
-  #[inline]
-  pub fn add_dilation_w(&mut self, dilation_w: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_W, dilation_w, 1);
-  }
-  #[inline]
-  pub fn add_dilation_h(&mut self, dilation_h: i32) {
-    self.fbb_.push_slot::<i32>(Conv3D::VT_DILATION_H, dilation_h, 1);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv3DBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    Conv3DBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv3D<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Conv3D<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Conv3D");
-      ds.field("padding", &self.padding());
-      ds.field("stride_d", &self.stride_d());
-      ds.field("stride_w", &self.stride_w());
-      ds.field("stride_h", &self.stride_h());
-      ds.field("activation", &self.activation());
-      ds.field("dilation_d", &self.dilation_d());
-      ds.field("dilation_w", &self.dilation_w());
-      ds.field("dilation_h", &self.dilation_h());
-      ds.finish()
-  }
-}
-pub enum TransposeConvOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct TransposeConv<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for TransposeConv<'a> {
-  type Inner = TransposeConv<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> TransposeConv<'a> {
-  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
-  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
-  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 10;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    TransposeConv { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args TransposeConvArgs
-  ) -> ::flatbuffers::WIPOffset<TransposeConv<'bldr>> {
-    let mut builder = TransposeConvBuilder::new(_fbb);
-    builder.add_stride_h(args.stride_h);
-    builder.add_stride_w(args.stride_w);
-    builder.add_activation(args.activation);
-    builder.add_padding(args.padding);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn padding(&self) -> Padding {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Padding>(TransposeConv::VT_PADDING, Some(Padding::SAME)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(TransposeConv::VT_STRIDE_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(TransposeConv::VT_STRIDE_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(TransposeConv::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for TransposeConv<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
-     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
-     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct TransposeConvArgs {
-    pub padding: Padding,
-    pub stride_w: i32,
-    pub stride_h: i32,
-    pub activation: Activation,
-}
-impl<'a> Default for TransposeConvArgs {
-  #[inline]
-  fn default() -> Self {
-    TransposeConvArgs {
-      padding: Padding::SAME,
-      stride_w: 0,
-      stride_h: 0,
-      activation: Activation::NONE,
-    }
-  }
-}
-
-pub struct TransposeConvBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TransposeConvBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_padding(&mut self, padding: Padding) {
-    self.fbb_.push_slot::<Padding>(TransposeConv::VT_PADDING, padding, Padding::SAME);
-  }
-  #[inline]
-  pub fn add_stride_w(&mut self, stride_w: i32) {
-    self.fbb_.push_slot::<i32>(TransposeConv::VT_STRIDE_W, stride_w, 0);
-  }
-  #[inline]
-  pub fn add_stride_h(&mut self, stride_h: i32) {
-    self.fbb_.push_slot::<i32>(TransposeConv::VT_STRIDE_H, stride_h, 0);
-  }
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(TransposeConv::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> TransposeConvBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    TransposeConvBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<TransposeConv<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for TransposeConv<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("TransposeConv");
-      ds.field("padding", &self.padding());
-      ds.field("stride_w", &self.stride_w());
-      ds.field("stride_h", &self.stride_h());
-      ds.field("activation", &self.activation());
-      ds.finish()
-  }
-}
-pub enum PoolOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Pool<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Pool<'a> {
-  type Inner = Pool<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Pool<'a> {
-  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
-  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 6;
-  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 8;
-  pub const VT_WINDOW_W: ::flatbuffers::VOffsetT = 10;
-  pub const VT_WINDOW_H: ::flatbuffers::VOffsetT = 12;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 14;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Pool { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args PoolArgs
-  ) -> ::flatbuffers::WIPOffset<Pool<'bldr>> {
-    let mut builder = PoolBuilder::new(_fbb);
-    builder.add_window_h(args.window_h);
-    builder.add_window_w(args.window_w);
-    builder.add_stride_h(args.stride_h);
-    builder.add_stride_w(args.stride_w);
-    builder.add_activation(args.activation);
-    builder.add_padding(args.padding);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn padding(&self) -> Padding {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Padding>(Pool::VT_PADDING, Some(Padding::SAME)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Pool::VT_STRIDE_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn stride_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Pool::VT_STRIDE_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn window_w(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Pool::VT_WINDOW_W, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn window_h(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Pool::VT_WINDOW_H, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Pool::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Pool<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
-     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
-     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
-     .visit_field::<i32>("window_w", Self::VT_WINDOW_W, false)?
-     .visit_field::<i32>("window_h", Self::VT_WINDOW_H, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct PoolArgs {
-    pub padding: Padding,
-    pub stride_w: i32,
-    pub stride_h: i32,
-    pub window_w: i32,
-    pub window_h: i32,
-    pub activation: Activation,
-}
-impl<'a> Default for PoolArgs {
-  #[inline]
-  fn default() -> Self {
-    PoolArgs {
-      padding: Padding::SAME,
-      stride_w: 0,
-      stride_h: 0,
-      window_w: 0,
-      window_h: 0,
-      activation: Activation::NONE,
-    }
-  }
-}
-
-pub struct PoolBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PoolBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_padding(&mut self, padding: Padding) {
-    self.fbb_.push_slot::<Padding>(Pool::VT_PADDING, padding, Padding::SAME);
-  }
-  #[inline]
-  pub fn add_stride_w(&mut self, stride_w: i32) {
-    self.fbb_.push_slot::<i32>(Pool::VT_STRIDE_W, stride_w, 0);
-  }
-  #[inline]
-  pub fn add_stride_h(&mut self, stride_h: i32) {
-    self.fbb_.push_slot::<i32>(Pool::VT_STRIDE_H, stride_h, 0);
-  }
-  #[inline]
-  pub fn add_window_w(&mut self, window_w: i32) {
-    self.fbb_.push_slot::<i32>(Pool::VT_WINDOW_W, window_w, 0);
-  }
-  #[inline]
-  pub fn add_window_h(&mut self, window_h: i32) {
-    self.fbb_.push_slot::<i32>(Pool::VT_WINDOW_H, window_h, 0);
-  }
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Pool::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PoolBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    PoolBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Pool<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Pool<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Pool");
-      ds.field("padding", &self.padding());
-      ds.field("stride_w", &self.stride_w());
-      ds.field("stride_h", &self.stride_h());
-      ds.field("window_w", &self.window_w());
-      ds.field("window_h", &self.window_h());
-      ds.field("activation", &self.activation());
-      ds.finish()
-  }
-}
-pub enum DenseOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Dense<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Dense<'a> {
-  type Inner = Dense<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Dense<'a> {
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
-  pub const VT_WEIGHTS_FORMAT: ::flatbuffers::VOffsetT = 6;
-  pub const VT_KEEP_DIMS: ::flatbuffers::VOffsetT = 8;
-  pub const VT_ASYMMETRIC_INPUTS: ::flatbuffers::VOffsetT = 10;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Dense { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args DenseArgs
-  ) -> ::flatbuffers::WIPOffset<Dense<'bldr>> {
-    let mut builder = DenseBuilder::new(_fbb);
-    builder.add_asymmetric_inputs(args.asymmetric_inputs);
-    builder.add_keep_dims(args.keep_dims);
-    builder.add_weights_format(args.weights_format);
-    builder.add_activation(args.activation);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Dense::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn weights_format(&self) -> i8 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i8>(Dense::VT_WEIGHTS_FORMAT, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn keep_dims(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Dense::VT_KEEP_DIMS, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn asymmetric_inputs(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Dense::VT_ASYMMETRIC_INPUTS, Some(false)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Dense<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<i8>("weights_format", Self::VT_WEIGHTS_FORMAT, false)?
-     .visit_field::<bool>("keep_dims", Self::VT_KEEP_DIMS, false)?
-     .visit_field::<bool>("asymmetric_inputs", Self::VT_ASYMMETRIC_INPUTS, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct DenseArgs {
-    pub activation: Activation,
-    pub weights_format: i8,
-    pub keep_dims: bool,
-    pub asymmetric_inputs: bool,
-}
-impl<'a> Default for DenseArgs {
-  #[inline]
-  fn default() -> Self {
-    DenseArgs {
-      activation: Activation::NONE,
-      weights_format: 0,
-      keep_dims: false,
-      asymmetric_inputs: false,
-    }
-  }
-}
-
-pub struct DenseBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DenseBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Dense::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_weights_format(&mut self, weights_format: i8) {
-    self.fbb_.push_slot::<i8>(Dense::VT_WEIGHTS_FORMAT, weights_format, 0);
-  }
-  #[inline]
-  pub fn add_keep_dims(&mut self, keep_dims: bool) {
-    self.fbb_.push_slot::<bool>(Dense::VT_KEEP_DIMS, keep_dims, false);
-  }
-  #[inline]
-  pub fn add_asymmetric_inputs(&mut self, asymmetric_inputs: bool) {
-    self.fbb_.push_slot::<bool>(Dense::VT_ASYMMETRIC_INPUTS, asymmetric_inputs, false);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DenseBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    DenseBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Dense<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Dense<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Dense");
-      ds.field("activation", &self.activation());
-      ds.field("weights_format", &self.weights_format());
-      ds.field("keep_dims", &self.keep_dims());
-      ds.field("asymmetric_inputs", &self.asymmetric_inputs());
-      ds.finish()
-  }
-}
-pub enum ConcatOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Concat<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Concat<'a> {
-  type Inner = Concat<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Concat<'a> {
-  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 6;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Concat { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args ConcatArgs
-  ) -> ::flatbuffers::WIPOffset<Concat<'bldr>> {
-    let mut builder = ConcatBuilder::new(_fbb);
+    args: &'args UnpackOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<UnpackOptions<'bldr>> {
+    let mut builder = UnpackOptionsBuilder::new(_fbb);
     builder.add_axis(args.axis);
-    builder.add_activation(args.activation);
+    builder.add_num(args.num);
     builder.finish()
   }
 
 
+  #[inline]
+  pub fn num(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(UnpackOptions::VT_NUM, Some(0)).unwrap()}
+  }
   #[inline]
   pub fn axis(&self) -> i32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Concat::VT_AXIS, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(Concat::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+    unsafe { self._tab.get::<i32>(UnpackOptions::VT_AXIS, Some(0)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Concat<'_> {
+impl ::flatbuffers::Verifiable for UnpackOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
+     .visit_field::<i32>("num", Self::VT_NUM, false)?
      .visit_field::<i32>("axis", Self::VT_AXIS, false)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
      .finish();
     Ok(())
   }
 }
-pub struct ConcatArgs {
+pub struct UnpackOptionsArgs {
+    pub num: i32,
     pub axis: i32,
-    pub activation: Activation,
 }
-impl<'a> Default for ConcatArgs {
+impl<'a> Default for UnpackOptionsArgs {
   #[inline]
   fn default() -> Self {
-    ConcatArgs {
+    UnpackOptionsArgs {
+      num: 0,
       axis: 0,
-      activation: Activation::NONE,
     }
   }
 }
 
-pub struct ConcatBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct UnpackOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ConcatBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> UnpackOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_num(&mut self, num: i32) {
+    self.fbb_.push_slot::<i32>(UnpackOptions::VT_NUM, num, 0);
+  }
   #[inline]
   pub fn add_axis(&mut self, axis: i32) {
-    self.fbb_.push_slot::<i32>(Concat::VT_AXIS, axis, 0);
+    self.fbb_.push_slot::<i32>(UnpackOptions::VT_AXIS, axis, 0);
   }
   #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(Concat::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ConcatBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> UnpackOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    ConcatBuilder {
+    UnpackOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Concat<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<UnpackOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Concat<'_> {
+impl ::core::fmt::Debug for UnpackOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Concat");
+    let mut ds = f.debug_struct("UnpackOptions");
+      ds.field("num", &self.num());
       ds.field("axis", &self.axis());
-      ds.field("activation", &self.activation());
       ds.finish()
   }
 }
-pub enum ResponseNormOffset {}
+pub enum VarHandleOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct ResponseNorm<'a> {
+pub struct VarHandleOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for ResponseNorm<'a> {
-  type Inner = ResponseNorm<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for VarHandleOptions<'a> {
+  type Inner = VarHandleOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> ResponseNorm<'a> {
-  pub const VT_RADIUS: ::flatbuffers::VOffsetT = 4;
-  pub const VT_BIAS: ::flatbuffers::VOffsetT = 6;
-  pub const VT_ALPHA: ::flatbuffers::VOffsetT = 8;
-  pub const VT_BETA: ::flatbuffers::VOffsetT = 10;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    ResponseNorm { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args ResponseNormArgs
-  ) -> ::flatbuffers::WIPOffset<ResponseNorm<'bldr>> {
-    let mut builder = ResponseNormBuilder::new(_fbb);
-    builder.add_beta(args.beta);
-    builder.add_alpha(args.alpha);
-    builder.add_bias(args.bias);
-    builder.add_radius(args.radius);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn radius(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(ResponseNorm::VT_RADIUS, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn bias(&self) -> f32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(ResponseNorm::VT_BIAS, Some(0.0)).unwrap()}
-  }
-  #[inline]
-  pub fn alpha(&self) -> f32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(ResponseNorm::VT_ALPHA, Some(0.0)).unwrap()}
-  }
-  #[inline]
-  pub fn beta(&self) -> f32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(ResponseNorm::VT_BETA, Some(0.0)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for ResponseNorm<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<i32>("radius", Self::VT_RADIUS, false)?
-     .visit_field::<f32>("bias", Self::VT_BIAS, false)?
-     .visit_field::<f32>("alpha", Self::VT_ALPHA, false)?
-     .visit_field::<f32>("beta", Self::VT_BETA, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct ResponseNormArgs {
-    pub radius: i32,
-    pub bias: f32,
-    pub alpha: f32,
-    pub beta: f32,
-}
-impl<'a> Default for ResponseNormArgs {
-  #[inline]
-  fn default() -> Self {
-    ResponseNormArgs {
-      radius: 0,
-      bias: 0.0,
-      alpha: 0.0,
-      beta: 0.0,
-    }
-  }
-}
-
-pub struct ResponseNormBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ResponseNormBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_radius(&mut self, radius: i32) {
-    self.fbb_.push_slot::<i32>(ResponseNorm::VT_RADIUS, radius, 0);
-  }
-  #[inline]
-  pub fn add_bias(&mut self, bias: f32) {
-    self.fbb_.push_slot::<f32>(ResponseNorm::VT_BIAS, bias, 0.0);
-  }
-  #[inline]
-  pub fn add_alpha(&mut self, alpha: f32) {
-    self.fbb_.push_slot::<f32>(ResponseNorm::VT_ALPHA, alpha, 0.0);
-  }
-  #[inline]
-  pub fn add_beta(&mut self, beta: f32) {
-    self.fbb_.push_slot::<f32>(ResponseNorm::VT_BETA, beta, 0.0);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ResponseNormBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    ResponseNormBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<ResponseNorm<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for ResponseNorm<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("ResponseNorm");
-      ds.field("radius", &self.radius());
-      ds.field("bias", &self.bias());
-      ds.field("alpha", &self.alpha());
-      ds.field("beta", &self.beta());
-      ds.finish()
-  }
-}
-pub enum BilinearOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Bilinear<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Bilinear<'a> {
-  type Inner = Bilinear<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Bilinear<'a> {
-  pub const VT_ALIGN_CORNERS: ::flatbuffers::VOffsetT = 8;
-  pub const VT_HALF_PIXEL_CENTERS: ::flatbuffers::VOffsetT = 10;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Bilinear { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args BilinearArgs
-  ) -> ::flatbuffers::WIPOffset<Bilinear<'bldr>> {
-    let mut builder = BilinearBuilder::new(_fbb);
-    builder.add_half_pixel_centers(args.half_pixel_centers);
-    builder.add_align_corners(args.align_corners);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn align_corners(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Bilinear::VT_ALIGN_CORNERS, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn half_pixel_centers(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Bilinear::VT_HALF_PIXEL_CENTERS, Some(false)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Bilinear<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<bool>("align_corners", Self::VT_ALIGN_CORNERS, false)?
-     .visit_field::<bool>("half_pixel_centers", Self::VT_HALF_PIXEL_CENTERS, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct BilinearArgs {
-    pub align_corners: bool,
-    pub half_pixel_centers: bool,
-}
-impl<'a> Default for BilinearArgs {
-  #[inline]
-  fn default() -> Self {
-    BilinearArgs {
-      align_corners: false,
-      half_pixel_centers: false,
-    }
-  }
-}
-
-pub struct BilinearBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BilinearBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_align_corners(&mut self, align_corners: bool) {
-    self.fbb_.push_slot::<bool>(Bilinear::VT_ALIGN_CORNERS, align_corners, false);
-  }
-  #[inline]
-  pub fn add_half_pixel_centers(&mut self, half_pixel_centers: bool) {
-    self.fbb_.push_slot::<bool>(Bilinear::VT_HALF_PIXEL_CENTERS, half_pixel_centers, false);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BilinearBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    BilinearBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Bilinear<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Bilinear<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Bilinear");
-      ds.field("align_corners", &self.align_corners());
-      ds.field("half_pixel_centers", &self.half_pixel_centers());
-      ds.finish()
-  }
-}
-pub enum SliceMasksOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct SliceMasks<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for SliceMasks<'a> {
-  type Inner = SliceMasks<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> SliceMasks<'a> {
-  pub const VT_BEGIN: ::flatbuffers::VOffsetT = 4;
-  pub const VT_END: ::flatbuffers::VOffsetT = 6;
-  pub const VT_ELLIPSIS: ::flatbuffers::VOffsetT = 8;
-  pub const VT_NEW_AXIS: ::flatbuffers::VOffsetT = 10;
-  pub const VT_SHRINK: ::flatbuffers::VOffsetT = 12;
-  pub const VT_END_IS_OFFSET: ::flatbuffers::VOffsetT = 14;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    SliceMasks { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args SliceMasksArgs
-  ) -> ::flatbuffers::WIPOffset<SliceMasks<'bldr>> {
-    let mut builder = SliceMasksBuilder::new(_fbb);
-    builder.add_shrink(args.shrink);
-    builder.add_new_axis(args.new_axis);
-    builder.add_ellipsis(args.ellipsis);
-    builder.add_end(args.end);
-    builder.add_begin(args.begin);
-    builder.add_end_is_offset(args.end_is_offset);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn begin(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(SliceMasks::VT_BEGIN, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn end(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(SliceMasks::VT_END, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn ellipsis(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(SliceMasks::VT_ELLIPSIS, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn new_axis(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(SliceMasks::VT_NEW_AXIS, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn shrink(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(SliceMasks::VT_SHRINK, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn end_is_offset(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(SliceMasks::VT_END_IS_OFFSET, Some(false)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for SliceMasks<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<i32>("begin", Self::VT_BEGIN, false)?
-     .visit_field::<i32>("end", Self::VT_END, false)?
-     .visit_field::<i32>("ellipsis", Self::VT_ELLIPSIS, false)?
-     .visit_field::<i32>("new_axis", Self::VT_NEW_AXIS, false)?
-     .visit_field::<i32>("shrink", Self::VT_SHRINK, false)?
-     .visit_field::<bool>("end_is_offset", Self::VT_END_IS_OFFSET, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct SliceMasksArgs {
-    pub begin: i32,
-    pub end: i32,
-    pub ellipsis: i32,
-    pub new_axis: i32,
-    pub shrink: i32,
-    pub end_is_offset: bool,
-}
-impl<'a> Default for SliceMasksArgs {
-  #[inline]
-  fn default() -> Self {
-    SliceMasksArgs {
-      begin: 0,
-      end: 0,
-      ellipsis: 0,
-      new_axis: 0,
-      shrink: 0,
-      end_is_offset: false,
-    }
-  }
-}
-
-pub struct SliceMasksBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SliceMasksBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_begin(&mut self, begin: i32) {
-    self.fbb_.push_slot::<i32>(SliceMasks::VT_BEGIN, begin, 0);
-  }
-  #[inline]
-  pub fn add_end(&mut self, end: i32) {
-    self.fbb_.push_slot::<i32>(SliceMasks::VT_END, end, 0);
-  }
-  #[inline]
-  pub fn add_ellipsis(&mut self, ellipsis: i32) {
-    self.fbb_.push_slot::<i32>(SliceMasks::VT_ELLIPSIS, ellipsis, 0);
-  }
-  #[inline]
-  pub fn add_new_axis(&mut self, new_axis: i32) {
-    self.fbb_.push_slot::<i32>(SliceMasks::VT_NEW_AXIS, new_axis, 0);
-  }
-  #[inline]
-  pub fn add_shrink(&mut self, shrink: i32) {
-    self.fbb_.push_slot::<i32>(SliceMasks::VT_SHRINK, shrink, 0);
-  }
-  #[inline]
-  pub fn add_end_is_offset(&mut self, end_is_offset: bool) {
-    self.fbb_.push_slot::<bool>(SliceMasks::VT_END_IS_OFFSET, end_is_offset, false);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SliceMasksBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    SliceMasksBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<SliceMasks<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for SliceMasks<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("SliceMasks");
-      ds.field("begin", &self.begin());
-      ds.field("end", &self.end());
-      ds.field("ellipsis", &self.ellipsis());
-      ds.field("new_axis", &self.new_axis());
-      ds.field("shrink", &self.shrink());
-      ds.field("end_is_offset", &self.end_is_offset());
-      ds.finish()
-  }
-}
-pub enum SequenceLstmOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct SequenceLstm<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for SequenceLstm<'a> {
-  type Inner = SequenceLstm<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> SequenceLstm<'a> {
-  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
-  pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
-  pub const VT_PROJECTION_CLIP: ::flatbuffers::VOffsetT = 8;
-  pub const VT_TIME_MAJOR: ::flatbuffers::VOffsetT = 10;
-  pub const VT_ASYMMETRIC_INPUTS: ::flatbuffers::VOffsetT = 12;
-  pub const VT_DIAGONAL_RECURRENCE: ::flatbuffers::VOffsetT = 14;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    SequenceLstm { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args SequenceLstmArgs
-  ) -> ::flatbuffers::WIPOffset<SequenceLstm<'bldr>> {
-    let mut builder = SequenceLstmBuilder::new(_fbb);
-    builder.add_projection_clip(args.projection_clip);
-    builder.add_cell_clip(args.cell_clip);
-    builder.add_diagonal_recurrence(args.diagonal_recurrence);
-    builder.add_asymmetric_inputs(args.asymmetric_inputs);
-    builder.add_time_major(args.time_major);
-    builder.add_activation(args.activation);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn activation(&self) -> Activation {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<Activation>(SequenceLstm::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
-  }
-  #[inline]
-  pub fn cell_clip(&self) -> f32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(SequenceLstm::VT_CELL_CLIP, Some(0.0)).unwrap()}
-  }
-  #[inline]
-  pub fn projection_clip(&self) -> f32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<f32>(SequenceLstm::VT_PROJECTION_CLIP, Some(0.0)).unwrap()}
-  }
-  #[inline]
-  pub fn time_major(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(SequenceLstm::VT_TIME_MAJOR, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn asymmetric_inputs(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(SequenceLstm::VT_ASYMMETRIC_INPUTS, Some(false)).unwrap()}
-  }
-  #[inline]
-  pub fn diagonal_recurrence(&self) -> bool {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(SequenceLstm::VT_DIAGONAL_RECURRENCE, Some(false)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for SequenceLstm<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
-     .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
-     .visit_field::<f32>("projection_clip", Self::VT_PROJECTION_CLIP, false)?
-     .visit_field::<bool>("time_major", Self::VT_TIME_MAJOR, false)?
-     .visit_field::<bool>("asymmetric_inputs", Self::VT_ASYMMETRIC_INPUTS, false)?
-     .visit_field::<bool>("diagonal_recurrence", Self::VT_DIAGONAL_RECURRENCE, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct SequenceLstmArgs {
-    pub activation: Activation,
-    pub cell_clip: f32,
-    pub projection_clip: f32,
-    pub time_major: bool,
-    pub asymmetric_inputs: bool,
-    pub diagonal_recurrence: bool,
-}
-impl<'a> Default for SequenceLstmArgs {
-  #[inline]
-  fn default() -> Self {
-    SequenceLstmArgs {
-      activation: Activation::NONE,
-      cell_clip: 0.0,
-      projection_clip: 0.0,
-      time_major: false,
-      asymmetric_inputs: false,
-      diagonal_recurrence: false,
-    }
-  }
-}
-
-pub struct SequenceLstmBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SequenceLstmBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_activation(&mut self, activation: Activation) {
-    self.fbb_.push_slot::<Activation>(SequenceLstm::VT_ACTIVATION, activation, Activation::NONE);
-  }
-  #[inline]
-  pub fn add_cell_clip(&mut self, cell_clip: f32) {
-    self.fbb_.push_slot::<f32>(SequenceLstm::VT_CELL_CLIP, cell_clip, 0.0);
-  }
-  #[inline]
-  pub fn add_projection_clip(&mut self, projection_clip: f32) {
-    self.fbb_.push_slot::<f32>(SequenceLstm::VT_PROJECTION_CLIP, projection_clip, 0.0);
-  }
-  #[inline]
-  pub fn add_time_major(&mut self, time_major: bool) {
-    self.fbb_.push_slot::<bool>(SequenceLstm::VT_TIME_MAJOR, time_major, false);
-  }
-  #[inline]
-  pub fn add_asymmetric_inputs(&mut self, asymmetric_inputs: bool) {
-    self.fbb_.push_slot::<bool>(SequenceLstm::VT_ASYMMETRIC_INPUTS, asymmetric_inputs, false);
-  }
-  #[inline]
-  pub fn add_diagonal_recurrence(&mut self, diagonal_recurrence: bool) {
-    self.fbb_.push_slot::<bool>(SequenceLstm::VT_DIAGONAL_RECURRENCE, diagonal_recurrence, false);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SequenceLstmBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    SequenceLstmBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<SequenceLstm<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for SequenceLstm<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("SequenceLstm");
-      ds.field("activation", &self.activation());
-      ds.field("cell_clip", &self.cell_clip());
-      ds.field("projection_clip", &self.projection_clip());
-      ds.field("time_major", &self.time_major());
-      ds.field("asymmetric_inputs", &self.asymmetric_inputs());
-      ds.field("diagonal_recurrence", &self.diagonal_recurrence());
-      ds.finish()
-  }
-}
-pub enum VarHandleOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct VarHandle<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for VarHandle<'a> {
-  type Inner = VarHandle<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> VarHandle<'a> {
+impl<'a> VarHandleOptions<'a> {
   pub const VT_CONTAINER: ::flatbuffers::VOffsetT = 4;
-  pub const VT_NAME: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SHARED_NAME: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    VarHandle { _tab: table }
+    VarHandleOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args VarHandleArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<VarHandle<'bldr>> {
-    let mut builder = VarHandleBuilder::new(_fbb);
-    if let Some(x) = args.name { builder.add_name(x); }
+    args: &'args VarHandleOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<VarHandleOptions<'bldr>> {
+    let mut builder = VarHandleOptionsBuilder::new(_fbb);
+    if let Some(x) = args.shared_name { builder.add_shared_name(x); }
     if let Some(x) = args.container { builder.add_container(x); }
     builder.finish()
   }
@@ -4209,112 +6683,372 @@ impl<'a> VarHandle<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandle::VT_CONTAINER, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandleOptions::VT_CONTAINER, None)}
   }
   #[inline]
-  pub fn name(&self) -> Option<&'a str> {
+  pub fn shared_name(&self) -> Option<&'a str> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandle::VT_NAME, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandleOptions::VT_SHARED_NAME, None)}
   }
 }
 
-impl ::flatbuffers::Verifiable for VarHandle<'_> {
+impl ::flatbuffers::Verifiable for VarHandleOptions<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("container", Self::VT_CONTAINER, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("shared_name", Self::VT_SHARED_NAME, false)?
      .finish();
     Ok(())
   }
 }
-pub struct VarHandleArgs<'a> {
+pub struct VarHandleOptionsArgs<'a> {
     pub container: Option<::flatbuffers::WIPOffset<&'a str>>,
-    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub shared_name: Option<::flatbuffers::WIPOffset<&'a str>>,
 }
-impl<'a> Default for VarHandleArgs<'a> {
+impl<'a> Default for VarHandleOptionsArgs<'a> {
   #[inline]
   fn default() -> Self {
-    VarHandleArgs {
+    VarHandleOptionsArgs {
       container: None,
-      name: None,
+      shared_name: None,
     }
   }
 }
 
-pub struct VarHandleBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct VarHandleOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VarHandleBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VarHandleOptionsBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_container(&mut self, container: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandle::VT_CONTAINER, container);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandleOptions::VT_CONTAINER, container);
   }
   #[inline]
-  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandle::VT_NAME, name);
+  pub fn add_shared_name(&mut self, shared_name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandleOptions::VT_SHARED_NAME, shared_name);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VarHandleBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VarHandleOptionsBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    VarHandleBuilder {
+    VarHandleOptionsBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<VarHandle<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<VarHandleOptions<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for VarHandle<'_> {
+impl ::core::fmt::Debug for VarHandleOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("VarHandle");
+    let mut ds = f.debug_struct("VarHandleOptions");
       ds.field("container", &self.container());
-      ds.field("name", &self.name());
+      ds.field("shared_name", &self.shared_name());
       ds.finish()
   }
 }
-pub enum OpaqueOffset {}
+pub enum WhileOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Opaque<'a> {
+pub struct WhileOptions<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Opaque<'a> {
-  type Inner = Opaque<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for WhileOptions<'a> {
+  type Inner = WhileOptions<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Opaque<'a> {
+impl<'a> WhileOptions<'a> {
+  pub const VT_COND_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BODY_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Opaque { _tab: table }
+    WhileOptions { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    _args: &'args OpaqueArgs
-  ) -> ::flatbuffers::WIPOffset<Opaque<'bldr>> {
-    let mut builder = OpaqueBuilder::new(_fbb);
+    args: &'args WhileOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<WhileOptions<'bldr>> {
+    let mut builder = WhileOptionsBuilder::new(_fbb);
+    builder.add_body_subgraph_index(args.body_subgraph_index);
+    builder.add_cond_subgraph_index(args.cond_subgraph_index);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn cond_subgraph_index(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(WhileOptions::VT_COND_SUBGRAPH_INDEX, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn body_subgraph_index(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(WhileOptions::VT_BODY_SUBGRAPH_INDEX, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for WhileOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("cond_subgraph_index", Self::VT_COND_SUBGRAPH_INDEX, false)?
+     .visit_field::<i32>("body_subgraph_index", Self::VT_BODY_SUBGRAPH_INDEX, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct WhileOptionsArgs {
+    pub cond_subgraph_index: i32,
+    pub body_subgraph_index: i32,
+}
+impl<'a> Default for WhileOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    WhileOptionsArgs {
+      cond_subgraph_index: 0,
+      body_subgraph_index: 0,
+    }
+  }
+}
+
+pub struct WhileOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> WhileOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_cond_subgraph_index(&mut self, cond_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(WhileOptions::VT_COND_SUBGRAPH_INDEX, cond_subgraph_index, 0);
+  }
+  #[inline]
+  pub fn add_body_subgraph_index(&mut self, body_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(WhileOptions::VT_BODY_SUBGRAPH_INDEX, body_subgraph_index, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> WhileOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    WhileOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<WhileOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for WhileOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("WhileOptions");
+      ds.field("cond_subgraph_index", &self.cond_subgraph_index());
+      ds.field("body_subgraph_index", &self.body_subgraph_index());
+      ds.finish()
+  }
+}
+pub enum QuantizationParametersOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct QuantizationParameters<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for QuantizationParameters<'a> {
+  type Inner = QuantizationParameters<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> QuantizationParameters<'a> {
+  pub const VT_SCALE: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ZERO_POINT: ::flatbuffers::VOffsetT = 10;
+  pub const VT_DETAILS_TYPE: ::flatbuffers::VOffsetT = 12;
+  pub const VT_QUANTIZED_DIMENSION: ::flatbuffers::VOffsetT = 16;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    QuantizationParameters { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args QuantizationParametersArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<QuantizationParameters<'bldr>> {
+    let mut builder = QuantizationParametersBuilder::new(_fbb);
+    builder.add_quantized_dimension(args.quantized_dimension);
+    if let Some(x) = args.zero_point { builder.add_zero_point(x); }
+    if let Some(x) = args.scale { builder.add_scale(x); }
+    builder.add_details_type(args.details_type);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn scale(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(QuantizationParameters::VT_SCALE, None)}
+  }
+  #[inline]
+  pub fn zero_point(&self) -> Option<::flatbuffers::Vector<'a, i64>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i64>>>(QuantizationParameters::VT_ZERO_POINT, None)}
+  }
+  #[inline]
+  pub fn details_type(&self) -> u8 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u8>(QuantizationParameters::VT_DETAILS_TYPE, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn quantized_dimension(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(QuantizationParameters::VT_QUANTIZED_DIMENSION, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for QuantizationParameters<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("scale", Self::VT_SCALE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i64>>>("zero_point", Self::VT_ZERO_POINT, false)?
+     .visit_field::<u8>("details_type", Self::VT_DETAILS_TYPE, false)?
+     .visit_field::<i32>("quantized_dimension", Self::VT_QUANTIZED_DIMENSION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct QuantizationParametersArgs<'a> {
+    pub scale: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+    pub zero_point: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i64>>>,
+    pub details_type: u8,
+    pub quantized_dimension: i32,
+}
+impl<'a> Default for QuantizationParametersArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    QuantizationParametersArgs {
+      scale: None,
+      zero_point: None,
+      details_type: 0,
+      quantized_dimension: 0,
+    }
+  }
+}
+
+pub struct QuantizationParametersBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> QuantizationParametersBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_scale(&mut self, scale: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(QuantizationParameters::VT_SCALE, scale);
+  }
+  #[inline]
+  pub fn add_zero_point(&mut self, zero_point: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i64>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(QuantizationParameters::VT_ZERO_POINT, zero_point);
+  }
+  #[inline]
+  pub fn add_details_type(&mut self, details_type: u8) {
+    self.fbb_.push_slot::<u8>(QuantizationParameters::VT_DETAILS_TYPE, details_type, 0);
+  }
+  #[inline]
+  pub fn add_quantized_dimension(&mut self, quantized_dimension: i32) {
+    self.fbb_.push_slot::<i32>(QuantizationParameters::VT_QUANTIZED_DIMENSION, quantized_dimension, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> QuantizationParametersBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    QuantizationParametersBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<QuantizationParameters<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for QuantizationParameters<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("QuantizationParameters");
+      ds.field("scale", &self.scale());
+      ds.field("zero_point", &self.zero_point());
+      ds.field("details_type", &self.details_type());
+      ds.field("quantized_dimension", &self.quantized_dimension());
+      ds.finish()
+  }
+}
+pub enum SparsityParametersOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SparsityParameters<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SparsityParameters<'a> {
+  type Inner = SparsityParameters<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SparsityParameters<'a> {
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SparsityParameters { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    _args: &'args SparsityParametersArgs
+  ) -> ::flatbuffers::WIPOffset<SparsityParameters<'bldr>> {
+    let mut builder = SparsityParametersBuilder::new(_fbb);
     builder.finish()
   }
 
 }
 
-impl ::flatbuffers::Verifiable for Opaque<'_> {
+impl ::flatbuffers::Verifiable for SparsityParameters<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -4324,186 +7058,39 @@ impl ::flatbuffers::Verifiable for Opaque<'_> {
     Ok(())
   }
 }
-pub struct OpaqueArgs {
+pub struct SparsityParametersArgs {
 }
-impl<'a> Default for OpaqueArgs {
+impl<'a> Default for SparsityParametersArgs {
   #[inline]
   fn default() -> Self {
-    OpaqueArgs {
+    SparsityParametersArgs {
     }
   }
 }
 
-pub struct OpaqueBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct SparsityParametersBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OpaqueBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SparsityParametersBuilder<'a, 'b, A> {
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OpaqueBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SparsityParametersBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    OpaqueBuilder {
+    SparsityParametersBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Opaque<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SparsityParameters<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Opaque<'_> {
+impl ::core::fmt::Debug for SparsityParameters<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Opaque");
-      ds.finish()
-  }
-}
-pub enum QuantizationOffset {}
-#[derive(Copy, Clone, PartialEq)]
-
-pub struct Quantization<'a> {
-  pub _tab: ::flatbuffers::Table<'a>,
-}
-
-impl<'a> ::flatbuffers::Follow<'a> for Quantization<'a> {
-  type Inner = Quantization<'a>;
-  #[inline]
-  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
-    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
-  }
-}
-
-impl<'a> Quantization<'a> {
-  pub const VT_SCALES: ::flatbuffers::VOffsetT = 8;
-  pub const VT_ZERO_POINTS: ::flatbuffers::VOffsetT = 10;
-  pub const VT_SCHEME: ::flatbuffers::VOffsetT = 12;
-  pub const VT_AXIS: ::flatbuffers::VOffsetT = 16;
-
-  #[inline]
-  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Quantization { _tab: table }
-  }
-  #[allow(unused_mut)]
-  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
-    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args QuantizationArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Quantization<'bldr>> {
-    let mut builder = QuantizationBuilder::new(_fbb);
-    builder.add_axis(args.axis);
-    if let Some(x) = args.zero_points { builder.add_zero_points(x); }
-    if let Some(x) = args.scales { builder.add_scales(x); }
-    builder.add_scheme(args.scheme);
-    builder.finish()
-  }
-
-
-  #[inline]
-  pub fn scales(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(Quantization::VT_SCALES, None)}
-  }
-  #[inline]
-  pub fn zero_points(&self) -> Option<::flatbuffers::Vector<'a, i64>> {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i64>>>(Quantization::VT_ZERO_POINTS, None)}
-  }
-  #[inline]
-  pub fn scheme(&self) -> u8 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<u8>(Quantization::VT_SCHEME, Some(0)).unwrap()}
-  }
-  #[inline]
-  pub fn axis(&self) -> i32 {
-    // Safety:
-    // Created from valid Table for this object
-    // which contains a valid value in this slot
-    unsafe { self._tab.get::<i32>(Quantization::VT_AXIS, Some(0)).unwrap()}
-  }
-}
-
-impl ::flatbuffers::Verifiable for Quantization<'_> {
-  #[inline]
-  fn run_verifier(
-    v: &mut ::flatbuffers::Verifier, pos: usize
-  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
-    v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>("scales", Self::VT_SCALES, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i64>>>("zero_points", Self::VT_ZERO_POINTS, false)?
-     .visit_field::<u8>("scheme", Self::VT_SCHEME, false)?
-     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
-     .finish();
-    Ok(())
-  }
-}
-pub struct QuantizationArgs<'a> {
-    pub scales: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
-    pub zero_points: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i64>>>,
-    pub scheme: u8,
-    pub axis: i32,
-}
-impl<'a> Default for QuantizationArgs<'a> {
-  #[inline]
-  fn default() -> Self {
-    QuantizationArgs {
-      scales: None,
-      zero_points: None,
-      scheme: 0,
-      axis: 0,
-    }
-  }
-}
-
-pub struct QuantizationBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
-  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
-  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
-}
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> QuantizationBuilder<'a, 'b, A> {
-  #[inline]
-  pub fn add_scales(&mut self, scales: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , f32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Quantization::VT_SCALES, scales);
-  }
-  #[inline]
-  pub fn add_zero_points(&mut self, zero_points: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i64>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Quantization::VT_ZERO_POINTS, zero_points);
-  }
-  #[inline]
-  pub fn add_scheme(&mut self, scheme: u8) {
-    self.fbb_.push_slot::<u8>(Quantization::VT_SCHEME, scheme, 0);
-  }
-  #[inline]
-  pub fn add_axis(&mut self, axis: i32) {
-    self.fbb_.push_slot::<i32>(Quantization::VT_AXIS, axis, 0);
-  }
-  #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> QuantizationBuilder<'a, 'b, A> {
-    let start = _fbb.start_table();
-    QuantizationBuilder {
-      fbb_: _fbb,
-      start_: start,
-    }
-  }
-  #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Quantization<'a>> {
-    let o = self.fbb_.end_table(self.start_);
-    ::flatbuffers::WIPOffset::new(o.value())
-  }
-}
-
-impl ::core::fmt::Debug for Quantization<'_> {
-  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Quantization");
-      ds.field("scales", &self.scales());
-      ds.field("zero_points", &self.zero_points());
-      ds.field("scheme", &self.scheme());
-      ds.field("axis", &self.axis());
+    let mut ds = f.debug_struct("SparsityParameters");
       ds.finish()
   }
 }
@@ -4524,13 +7111,13 @@ impl<'a> ::flatbuffers::Follow<'a> for Tensor<'a> {
 
 impl<'a> Tensor<'a> {
   pub const VT_SHAPE: ::flatbuffers::VOffsetT = 4;
-  pub const VT_ELEMENT: ::flatbuffers::VOffsetT = 6;
+  pub const VT_TYPE_: ::flatbuffers::VOffsetT = 6;
   pub const VT_BUFFER: ::flatbuffers::VOffsetT = 8;
   pub const VT_NAME: ::flatbuffers::VOffsetT = 10;
   pub const VT_QUANTIZATION: ::flatbuffers::VOffsetT = 12;
-  pub const VT_IS_STATE: ::flatbuffers::VOffsetT = 14;
+  pub const VT_IS_VARIABLE: ::flatbuffers::VOffsetT = 14;
   pub const VT_SPARSITY: ::flatbuffers::VOffsetT = 16;
-  pub const VT_OPEN_SHAPE: ::flatbuffers::VOffsetT = 18;
+  pub const VT_SHAPE_SIGNATURE: ::flatbuffers::VOffsetT = 18;
   pub const VT_HAS_RANK: ::flatbuffers::VOffsetT = 20;
   pub const VT_EXTERNAL_BUFFER: ::flatbuffers::VOffsetT = 24;
 
@@ -4545,15 +7132,15 @@ impl<'a> Tensor<'a> {
   ) -> ::flatbuffers::WIPOffset<Tensor<'bldr>> {
     let mut builder = TensorBuilder::new(_fbb);
     builder.add_external_buffer(args.external_buffer);
-    if let Some(x) = args.open_shape { builder.add_open_shape(x); }
+    if let Some(x) = args.shape_signature { builder.add_shape_signature(x); }
     if let Some(x) = args.sparsity { builder.add_sparsity(x); }
     if let Some(x) = args.quantization { builder.add_quantization(x); }
     if let Some(x) = args.name { builder.add_name(x); }
     builder.add_buffer(args.buffer);
     if let Some(x) = args.shape { builder.add_shape(x); }
     builder.add_has_rank(args.has_rank);
-    builder.add_is_state(args.is_state);
-    builder.add_element(args.element);
+    builder.add_is_variable(args.is_variable);
+    builder.add_type_(args.type_);
     builder.finish()
   }
 
@@ -4566,11 +7153,11 @@ impl<'a> Tensor<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Tensor::VT_SHAPE, None)}
   }
   #[inline]
-  pub fn element(&self) -> ElementType {
+  pub fn type_(&self) -> TensorType {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<ElementType>(Tensor::VT_ELEMENT, Some(ElementType::FLOAT32)).unwrap()}
+    unsafe { self._tab.get::<TensorType>(Tensor::VT_TYPE_, Some(TensorType::FLOAT32)).unwrap()}
   }
   #[inline]
   pub fn buffer(&self) -> u32 {
@@ -4587,32 +7174,32 @@ impl<'a> Tensor<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Tensor::VT_NAME, None)}
   }
   #[inline]
-  pub fn quantization(&self) -> Option<Quantization<'a>> {
+  pub fn quantization(&self) -> Option<QuantizationParameters<'a>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Quantization>>(Tensor::VT_QUANTIZATION, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<QuantizationParameters>>(Tensor::VT_QUANTIZATION, None)}
   }
   #[inline]
-  pub fn is_state(&self) -> bool {
+  pub fn is_variable(&self) -> bool {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<bool>(Tensor::VT_IS_STATE, Some(false)).unwrap()}
+    unsafe { self._tab.get::<bool>(Tensor::VT_IS_VARIABLE, Some(false)).unwrap()}
   }
   #[inline]
-  pub fn sparsity(&self) -> Option<Opaque<'a>> {
+  pub fn sparsity(&self) -> Option<SparsityParameters<'a>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Opaque>>(Tensor::VT_SPARSITY, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<SparsityParameters>>(Tensor::VT_SPARSITY, None)}
   }
   #[inline]
-  pub fn open_shape(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+  pub fn shape_signature(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Tensor::VT_OPEN_SHAPE, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Tensor::VT_SHAPE_SIGNATURE, None)}
   }
   #[inline]
   pub fn has_rank(&self) -> bool {
@@ -4637,13 +7224,13 @@ impl ::flatbuffers::Verifiable for Tensor<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("shape", Self::VT_SHAPE, false)?
-     .visit_field::<ElementType>("element", Self::VT_ELEMENT, false)?
+     .visit_field::<TensorType>("type_", Self::VT_TYPE_, false)?
      .visit_field::<u32>("buffer", Self::VT_BUFFER, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<Quantization>>("quantization", Self::VT_QUANTIZATION, false)?
-     .visit_field::<bool>("is_state", Self::VT_IS_STATE, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<Opaque>>("sparsity", Self::VT_SPARSITY, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("open_shape", Self::VT_OPEN_SHAPE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<QuantizationParameters>>("quantization", Self::VT_QUANTIZATION, false)?
+     .visit_field::<bool>("is_variable", Self::VT_IS_VARIABLE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<SparsityParameters>>("sparsity", Self::VT_SPARSITY, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("shape_signature", Self::VT_SHAPE_SIGNATURE, false)?
      .visit_field::<bool>("has_rank", Self::VT_HAS_RANK, false)?
      .visit_field::<u32>("external_buffer", Self::VT_EXTERNAL_BUFFER, false)?
      .finish();
@@ -4652,13 +7239,13 @@ impl ::flatbuffers::Verifiable for Tensor<'_> {
 }
 pub struct TensorArgs<'a> {
     pub shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
-    pub element: ElementType,
+    pub type_: TensorType,
     pub buffer: u32,
     pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
-    pub quantization: Option<::flatbuffers::WIPOffset<Quantization<'a>>>,
-    pub is_state: bool,
-    pub sparsity: Option<::flatbuffers::WIPOffset<Opaque<'a>>>,
-    pub open_shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub quantization: Option<::flatbuffers::WIPOffset<QuantizationParameters<'a>>>,
+    pub is_variable: bool,
+    pub sparsity: Option<::flatbuffers::WIPOffset<SparsityParameters<'a>>>,
+    pub shape_signature: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub has_rank: bool,
     pub external_buffer: u32,
 }
@@ -4667,13 +7254,13 @@ impl<'a> Default for TensorArgs<'a> {
   fn default() -> Self {
     TensorArgs {
       shape: None,
-      element: ElementType::FLOAT32,
+      type_: TensorType::FLOAT32,
       buffer: 0,
       name: None,
       quantization: None,
-      is_state: false,
+      is_variable: false,
       sparsity: None,
-      open_shape: None,
+      shape_signature: None,
       has_rank: false,
       external_buffer: 0,
     }
@@ -4690,8 +7277,8 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TensorBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_SHAPE, shape);
   }
   #[inline]
-  pub fn add_element(&mut self, element: ElementType) {
-    self.fbb_.push_slot::<ElementType>(Tensor::VT_ELEMENT, element, ElementType::FLOAT32);
+  pub fn add_type_(&mut self, type_: TensorType) {
+    self.fbb_.push_slot::<TensorType>(Tensor::VT_TYPE_, type_, TensorType::FLOAT32);
   }
   #[inline]
   pub fn add_buffer(&mut self, buffer: u32) {
@@ -4702,20 +7289,20 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TensorBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_NAME, name);
   }
   #[inline]
-  pub fn add_quantization(&mut self, quantization: ::flatbuffers::WIPOffset<Quantization<'b >>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Quantization>>(Tensor::VT_QUANTIZATION, quantization);
+  pub fn add_quantization(&mut self, quantization: ::flatbuffers::WIPOffset<QuantizationParameters<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<QuantizationParameters>>(Tensor::VT_QUANTIZATION, quantization);
   }
   #[inline]
-  pub fn add_is_state(&mut self, is_state: bool) {
-    self.fbb_.push_slot::<bool>(Tensor::VT_IS_STATE, is_state, false);
+  pub fn add_is_variable(&mut self, is_variable: bool) {
+    self.fbb_.push_slot::<bool>(Tensor::VT_IS_VARIABLE, is_variable, false);
   }
   #[inline]
-  pub fn add_sparsity(&mut self, sparsity: ::flatbuffers::WIPOffset<Opaque<'b >>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Opaque>>(Tensor::VT_SPARSITY, sparsity);
+  pub fn add_sparsity(&mut self, sparsity: ::flatbuffers::WIPOffset<SparsityParameters<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<SparsityParameters>>(Tensor::VT_SPARSITY, sparsity);
   }
   #[inline]
-  pub fn add_open_shape(&mut self, open_shape: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_OPEN_SHAPE, open_shape);
+  pub fn add_shape_signature(&mut self, shape_signature: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Tensor::VT_SHAPE_SIGNATURE, shape_signature);
   }
   #[inline]
   pub fn add_has_rank(&mut self, has_rank: bool) {
@@ -4744,13 +7331,13 @@ impl ::core::fmt::Debug for Tensor<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("Tensor");
       ds.field("shape", &self.shape());
-      ds.field("element", &self.element());
+      ds.field("type_", &self.type_());
       ds.field("buffer", &self.buffer());
       ds.field("name", &self.name());
       ds.field("quantization", &self.quantization());
-      ds.field("is_state", &self.is_state());
+      ds.field("is_variable", &self.is_variable());
       ds.field("sparsity", &self.sparsity());
-      ds.field("open_shape", &self.open_shape());
+      ds.field("shape_signature", &self.shape_signature());
       ds.field("has_rank", &self.has_rank());
       ds.field("external_buffer", &self.external_buffer());
       ds.finish()
@@ -4772,10 +7359,10 @@ impl<'a> ::flatbuffers::Follow<'a> for OperatorCode<'a> {
 }
 
 impl<'a> OperatorCode<'a> {
-  pub const VT_SHORT_CODE: ::flatbuffers::VOffsetT = 4;
-  pub const VT_CUSTOM_NAME: ::flatbuffers::VOffsetT = 6;
+  pub const VT_DEPRECATED_BUILTIN_CODE: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CUSTOM_CODE: ::flatbuffers::VOffsetT = 6;
   pub const VT_VERSION: ::flatbuffers::VOffsetT = 8;
-  pub const VT_CODE: ::flatbuffers::VOffsetT = 10;
+  pub const VT_BUILTIN_CODE: ::flatbuffers::VOffsetT = 10;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4787,27 +7374,27 @@ impl<'a> OperatorCode<'a> {
     args: &'args OperatorCodeArgs<'args>
   ) -> ::flatbuffers::WIPOffset<OperatorCode<'bldr>> {
     let mut builder = OperatorCodeBuilder::new(_fbb);
-    builder.add_code(args.code);
+    builder.add_builtin_code(args.builtin_code);
     builder.add_version(args.version);
-    if let Some(x) = args.custom_name { builder.add_custom_name(x); }
-    builder.add_short_code(args.short_code);
+    if let Some(x) = args.custom_code { builder.add_custom_code(x); }
+    builder.add_deprecated_builtin_code(args.deprecated_builtin_code);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn short_code(&self) -> i8 {
+  pub fn deprecated_builtin_code(&self) -> i8 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<i8>(OperatorCode::VT_SHORT_CODE, Some(0)).unwrap()}
+    unsafe { self._tab.get::<i8>(OperatorCode::VT_DEPRECATED_BUILTIN_CODE, Some(0)).unwrap()}
   }
   #[inline]
-  pub fn custom_name(&self) -> Option<&'a str> {
+  pub fn custom_code(&self) -> Option<&'a str> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(OperatorCode::VT_CUSTOM_NAME, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(OperatorCode::VT_CUSTOM_CODE, None)}
   }
   #[inline]
   pub fn version(&self) -> i32 {
@@ -4817,11 +7404,11 @@ impl<'a> OperatorCode<'a> {
     unsafe { self._tab.get::<i32>(OperatorCode::VT_VERSION, Some(1)).unwrap()}
   }
   #[inline]
-  pub fn code(&self) -> Builtin {
+  pub fn builtin_code(&self) -> BuiltinOperator {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<Builtin>(OperatorCode::VT_CODE, Some(Builtin::ADD)).unwrap()}
+    unsafe { self._tab.get::<BuiltinOperator>(OperatorCode::VT_BUILTIN_CODE, Some(BuiltinOperator::ADD)).unwrap()}
   }
 }
 
@@ -4831,28 +7418,28 @@ impl ::flatbuffers::Verifiable for OperatorCode<'_> {
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<i8>("short_code", Self::VT_SHORT_CODE, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("custom_name", Self::VT_CUSTOM_NAME, false)?
+     .visit_field::<i8>("deprecated_builtin_code", Self::VT_DEPRECATED_BUILTIN_CODE, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("custom_code", Self::VT_CUSTOM_CODE, false)?
      .visit_field::<i32>("version", Self::VT_VERSION, false)?
-     .visit_field::<Builtin>("code", Self::VT_CODE, false)?
+     .visit_field::<BuiltinOperator>("builtin_code", Self::VT_BUILTIN_CODE, false)?
      .finish();
     Ok(())
   }
 }
 pub struct OperatorCodeArgs<'a> {
-    pub short_code: i8,
-    pub custom_name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub deprecated_builtin_code: i8,
+    pub custom_code: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub version: i32,
-    pub code: Builtin,
+    pub builtin_code: BuiltinOperator,
 }
 impl<'a> Default for OperatorCodeArgs<'a> {
   #[inline]
   fn default() -> Self {
     OperatorCodeArgs {
-      short_code: 0,
-      custom_name: None,
+      deprecated_builtin_code: 0,
+      custom_code: None,
       version: 1,
-      code: Builtin::ADD,
+      builtin_code: BuiltinOperator::ADD,
     }
   }
 }
@@ -4863,20 +7450,20 @@ pub struct OperatorCodeBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
 }
 impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorCodeBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_short_code(&mut self, short_code: i8) {
-    self.fbb_.push_slot::<i8>(OperatorCode::VT_SHORT_CODE, short_code, 0);
+  pub fn add_deprecated_builtin_code(&mut self, deprecated_builtin_code: i8) {
+    self.fbb_.push_slot::<i8>(OperatorCode::VT_DEPRECATED_BUILTIN_CODE, deprecated_builtin_code, 0);
   }
   #[inline]
-  pub fn add_custom_name(&mut self, custom_name: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(OperatorCode::VT_CUSTOM_NAME, custom_name);
+  pub fn add_custom_code(&mut self, custom_code: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(OperatorCode::VT_CUSTOM_CODE, custom_code);
   }
   #[inline]
   pub fn add_version(&mut self, version: i32) {
     self.fbb_.push_slot::<i32>(OperatorCode::VT_VERSION, version, 1);
   }
   #[inline]
-  pub fn add_code(&mut self, code: Builtin) {
-    self.fbb_.push_slot::<Builtin>(OperatorCode::VT_CODE, code, Builtin::ADD);
+  pub fn add_builtin_code(&mut self, builtin_code: BuiltinOperator) {
+    self.fbb_.push_slot::<BuiltinOperator>(OperatorCode::VT_BUILTIN_CODE, builtin_code, BuiltinOperator::ADD);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorCodeBuilder<'a, 'b, A> {
@@ -4896,10 +7483,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorCodeBuilder<'a, 'b, A
 impl ::core::fmt::Debug for OperatorCode<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("OperatorCode");
-      ds.field("short_code", &self.short_code());
-      ds.field("custom_name", &self.custom_name());
+      ds.field("deprecated_builtin_code", &self.deprecated_builtin_code());
+      ds.field("custom_code", &self.custom_code());
       ds.field("version", &self.version());
-      ds.field("code", &self.code());
+      ds.field("builtin_code", &self.builtin_code());
       ds.finish()
   }
 }
@@ -4919,11 +7506,11 @@ impl<'a> ::flatbuffers::Follow<'a> for Operator<'a> {
 }
 
 impl<'a> Operator<'a> {
-  pub const VT_CODE_INDEX: ::flatbuffers::VOffsetT = 4;
+  pub const VT_OPCODE_INDEX: ::flatbuffers::VOffsetT = 4;
   pub const VT_INPUTS: ::flatbuffers::VOffsetT = 6;
   pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 8;
-  pub const VT_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 10;
-  pub const VT_OPTIONS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_BUILTIN_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 10;
+  pub const VT_BUILTIN_OPTIONS: ::flatbuffers::VOffsetT = 12;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4935,21 +7522,21 @@ impl<'a> Operator<'a> {
     args: &'args OperatorArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Operator<'bldr>> {
     let mut builder = OperatorBuilder::new(_fbb);
-    if let Some(x) = args.options { builder.add_options(x); }
+    if let Some(x) = args.builtin_options { builder.add_builtin_options(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.inputs { builder.add_inputs(x); }
-    builder.add_code_index(args.code_index);
-    builder.add_options_type(args.options_type);
+    builder.add_opcode_index(args.opcode_index);
+    builder.add_builtin_options_type(args.builtin_options_type);
     builder.finish()
   }
 
 
   #[inline]
-  pub fn code_index(&self) -> u32 {
+  pub fn opcode_index(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Operator::VT_CODE_INDEX, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Operator::VT_OPCODE_INDEX, Some(0)).unwrap()}
   }
   #[inline]
   pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
@@ -4966,28 +7553,28 @@ impl<'a> Operator<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Operator::VT_OUTPUTS, None)}
   }
   #[inline]
-  pub fn options_type(&self) -> Options {
+  pub fn builtin_options_type(&self) -> BuiltinOptions {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<Options>(Operator::VT_OPTIONS_TYPE, Some(Options::NONE)).unwrap()}
+    unsafe { self._tab.get::<BuiltinOptions>(Operator::VT_BUILTIN_OPTIONS_TYPE, Some(BuiltinOptions::NONE)).unwrap()}
   }
   #[inline]
-  pub fn options(&self) -> Option<::flatbuffers::Table<'a>> {
+  pub fn builtin_options(&self) -> Option<::flatbuffers::Table<'a>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_OPTIONS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_BUILTIN_OPTIONS, None)}
   }
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_conv_2_d(&self) -> Option<Conv2D<'a>> {
-    if self.options_type() == Options::Conv2D {
-      self.options().map(|t| {
+  pub fn builtin_options_as_conv_2_doptions(&self) -> Option<Conv2DOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::Conv2DOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Conv2D::init_from_table(t) }
+       unsafe { Conv2DOptions::init_from_table(t) }
      })
     } else {
       None
@@ -4996,13 +7583,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_depthwise(&self) -> Option<Depthwise<'a>> {
-    if self.options_type() == Options::Depthwise {
-      self.options().map(|t| {
+  pub fn builtin_options_as_depthwise_conv_2_doptions(&self) -> Option<DepthwiseConv2DOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::DepthwiseConv2DOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Depthwise::init_from_table(t) }
+       unsafe { DepthwiseConv2DOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5011,13 +7598,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_pool(&self) -> Option<Pool<'a>> {
-    if self.options_type() == Options::Pool {
-      self.options().map(|t| {
+  pub fn builtin_options_as_pool_2_doptions(&self) -> Option<Pool2DOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::Pool2DOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Pool::init_from_table(t) }
+       unsafe { Pool2DOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5026,13 +7613,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_dense(&self) -> Option<Dense<'a>> {
-    if self.options_type() == Options::Dense {
-      self.options().map(|t| {
+  pub fn builtin_options_as_fully_connected_options(&self) -> Option<FullyConnectedOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::FullyConnectedOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Dense::init_from_table(t) }
+       unsafe { FullyConnectedOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5041,13 +7628,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_softmax(&self) -> Option<Floats<'a>> {
-    if self.options_type() == Options::Softmax {
-      self.options().map(|t| {
+  pub fn builtin_options_as_softmax_options(&self) -> Option<SoftmaxOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SoftmaxOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Floats::init_from_table(t) }
+       unsafe { SoftmaxOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5056,13 +7643,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_concat(&self) -> Option<Concat<'a>> {
-    if self.options_type() == Options::Concat {
-      self.options().map(|t| {
+  pub fn builtin_options_as_concatenation_options(&self) -> Option<ConcatenationOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ConcatenationOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Concat::init_from_table(t) }
+       unsafe { ConcatenationOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5071,13 +7658,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_add(&self) -> Option<Arithmetic<'a>> {
-    if self.options_type() == Options::Add {
-      self.options().map(|t| {
+  pub fn builtin_options_as_add_options(&self) -> Option<AddOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::AddOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Arithmetic::init_from_table(t) }
+       unsafe { AddOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5086,13 +7673,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_l2_norm(&self) -> Option<Arithmetic<'a>> {
-    if self.options_type() == Options::L2Norm {
-      self.options().map(|t| {
+  pub fn builtin_options_as_l2_norm_options(&self) -> Option<L2NormOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::L2NormOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Arithmetic::init_from_table(t) }
+       unsafe { L2NormOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5101,13 +7688,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_response_norm(&self) -> Option<ResponseNorm<'a>> {
-    if self.options_type() == Options::ResponseNorm {
-      self.options().map(|t| {
+  pub fn builtin_options_as_local_response_normalization_options(&self) -> Option<LocalResponseNormalizationOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::LocalResponseNormalizationOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { ResponseNorm::init_from_table(t) }
+       unsafe { LocalResponseNormalizationOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5116,13 +7703,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_bilinear(&self) -> Option<Bilinear<'a>> {
-    if self.options_type() == Options::Bilinear {
-      self.options().map(|t| {
+  pub fn builtin_options_as_resize_bilinear_options(&self) -> Option<ResizeBilinearOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ResizeBilinearOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Bilinear::init_from_table(t) }
+       unsafe { ResizeBilinearOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5131,13 +7718,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_reshape(&self) -> Option<IntList<'a>> {
-    if self.options_type() == Options::Reshape {
-      self.options().map(|t| {
+  pub fn builtin_options_as_reshape_options(&self) -> Option<ReshapeOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ReshapeOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { IntList::init_from_table(t) }
+       unsafe { ReshapeOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5146,13 +7733,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_space_to_depth(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::SpaceToDepth {
-      self.options().map(|t| {
+  pub fn builtin_options_as_space_to_depth_options(&self) -> Option<SpaceToDepthOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SpaceToDepthOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { SpaceToDepthOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5161,13 +7748,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_mul(&self) -> Option<Arithmetic<'a>> {
-    if self.options_type() == Options::Mul {
-      self.options().map(|t| {
+  pub fn builtin_options_as_mul_options(&self) -> Option<MulOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::MulOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Arithmetic::init_from_table(t) }
+       unsafe { MulOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5176,13 +7763,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_gather(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Gather {
-      self.options().map(|t| {
+  pub fn builtin_options_as_gather_options(&self) -> Option<GatherOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::GatherOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { GatherOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5191,13 +7778,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_reduce(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::Reduce {
-      self.options().map(|t| {
+  pub fn builtin_options_as_reducer_options(&self) -> Option<ReducerOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ReducerOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { ReducerOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5206,13 +7793,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_sub(&self) -> Option<Arithmetic<'a>> {
-    if self.options_type() == Options::Sub {
-      self.options().map(|t| {
+  pub fn builtin_options_as_sub_options(&self) -> Option<SubOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SubOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Arithmetic::init_from_table(t) }
+       unsafe { SubOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5221,13 +7808,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_div(&self) -> Option<Arithmetic<'a>> {
-    if self.options_type() == Options::Div {
-      self.options().map(|t| {
+  pub fn builtin_options_as_div_options(&self) -> Option<DivOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::DivOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Arithmetic::init_from_table(t) }
+       unsafe { DivOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5236,13 +7823,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_squeeze(&self) -> Option<IntList<'a>> {
-    if self.options_type() == Options::Squeeze {
-      self.options().map(|t| {
+  pub fn builtin_options_as_squeeze_options(&self) -> Option<SqueezeOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SqueezeOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { IntList::init_from_table(t) }
+       unsafe { SqueezeOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5251,13 +7838,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_slice_masks(&self) -> Option<SliceMasks<'a>> {
-    if self.options_type() == Options::SliceMasks {
-      self.options().map(|t| {
+  pub fn builtin_options_as_strided_slice_options(&self) -> Option<StridedSliceOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::StridedSliceOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { SliceMasks::init_from_table(t) }
+       unsafe { StridedSliceOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5266,13 +7853,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_split(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Split {
-      self.options().map(|t| {
+  pub fn builtin_options_as_split_options(&self) -> Option<SplitOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SplitOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { SplitOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5281,13 +7868,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_arg_max(&self) -> Option<ResultType<'a>> {
-    if self.options_type() == Options::ArgMax {
-      self.options().map(|t| {
+  pub fn builtin_options_as_arg_max_options(&self) -> Option<ArgMaxOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ArgMaxOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { ResultType::init_from_table(t) }
+       unsafe { ArgMaxOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5296,13 +7883,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_transpose_conv(&self) -> Option<TransposeConv<'a>> {
-    if self.options_type() == Options::TransposeConv {
-      self.options().map(|t| {
+  pub fn builtin_options_as_transpose_conv_options(&self) -> Option<TransposeConvOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::TransposeConvOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { TransposeConv::init_from_table(t) }
+       unsafe { TransposeConvOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5311,13 +7898,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_shape(&self) -> Option<ResultType<'a>> {
-    if self.options_type() == Options::Shape {
-      self.options().map(|t| {
+  pub fn builtin_options_as_shape_options(&self) -> Option<ShapeOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ShapeOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { ResultType::init_from_table(t) }
+       unsafe { ShapeOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5326,13 +7913,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_arg_min(&self) -> Option<ResultType<'a>> {
-    if self.options_type() == Options::ArgMin {
-      self.options().map(|t| {
+  pub fn builtin_options_as_arg_min_options(&self) -> Option<ArgMinOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ArgMinOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { ResultType::init_from_table(t) }
+       unsafe { ArgMinOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5341,13 +7928,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_pack(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Pack {
-      self.options().map(|t| {
+  pub fn builtin_options_as_pack_options(&self) -> Option<PackOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::PackOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { PackOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5356,13 +7943,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_one_hot(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::OneHot {
-      self.options().map(|t| {
+  pub fn builtin_options_as_one_hot_options(&self) -> Option<OneHotOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::OneHotOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { OneHotOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5371,13 +7958,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_unpack(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Unpack {
-      self.options().map(|t| {
+  pub fn builtin_options_as_unpack_options(&self) -> Option<UnpackOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::UnpackOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { UnpackOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5386,13 +7973,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_sequence_lstm(&self) -> Option<SequenceLstm<'a>> {
-    if self.options_type() == Options::SequenceLstm {
-      self.options().map(|t| {
+  pub fn builtin_options_as_unidirectional_sequence_lstmoptions(&self) -> Option<UnidirectionalSequenceLSTMOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::UnidirectionalSequenceLSTMOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { SequenceLstm::init_from_table(t) }
+       unsafe { UnidirectionalSequenceLSTMOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5401,13 +7988,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_nearest(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::Nearest {
-      self.options().map(|t| {
+  pub fn builtin_options_as_resize_nearest_neighbor_options(&self) -> Option<ResizeNearestNeighborOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ResizeNearestNeighborOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { ResizeNearestNeighborOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5416,13 +8003,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_leaky_relu(&self) -> Option<Floats<'a>> {
-    if self.options_type() == Options::LeakyRelu {
-      self.options().map(|t| {
+  pub fn builtin_options_as_leaky_relu_options(&self) -> Option<LeakyReluOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::LeakyReluOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Floats::init_from_table(t) }
+       unsafe { LeakyReluOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5431,13 +8018,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_mirror_pad(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::MirrorPad {
-      self.options().map(|t| {
+  pub fn builtin_options_as_mirror_pad_options(&self) -> Option<MirrorPadOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::MirrorPadOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { MirrorPadOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5446,13 +8033,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_split_sizes(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::SplitSizes {
-      self.options().map(|t| {
+  pub fn builtin_options_as_split_voptions(&self) -> Option<SplitVOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::SplitVOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { SplitVOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5461,9 +8048,9 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_unique(&self) -> Option<UniqueOptions<'a>> {
-    if self.options_type() == Options::Unique {
-      self.options().map(|t| {
+  pub fn builtin_options_as_unique_options(&self) -> Option<UniqueOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::UniqueOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
@@ -5476,13 +8063,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_reverse_sequence(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::ReverseSequence {
-      self.options().map(|t| {
+  pub fn builtin_options_as_reverse_sequence_options(&self) -> Option<ReverseSequenceOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::ReverseSequenceOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { ReverseSequenceOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5491,13 +8078,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_branch(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Branch {
-      self.options().map(|t| {
+  pub fn builtin_options_as_if_options(&self) -> Option<IfOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::IfOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { IfOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5506,13 +8093,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_repeat(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::Repeat {
-      self.options().map(|t| {
+  pub fn builtin_options_as_while_options(&self) -> Option<WhileOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::WhileOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { WhileOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5521,13 +8108,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_depth_to_space(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::DepthToSpace {
-      self.options().map(|t| {
+  pub fn builtin_options_as_depth_to_space_options(&self) -> Option<DepthToSpaceOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::DepthToSpaceOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { DepthToSpaceOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5536,13 +8123,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_mat_mul(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::MatMul {
-      self.options().map(|t| {
+  pub fn builtin_options_as_batch_mat_mul_options(&self) -> Option<BatchMatMulOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::BatchMatMulOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { BatchMatMulOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5551,13 +8138,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_cumsum(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::Cumsum {
-      self.options().map(|t| {
+  pub fn builtin_options_as_cumsum_options(&self) -> Option<CumsumOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::CumsumOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { CumsumOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5566,13 +8153,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_call_once(&self) -> Option<Ints<'a>> {
-    if self.options_type() == Options::CallOnce {
-      self.options().map(|t| {
+  pub fn builtin_options_as_call_once_options(&self) -> Option<CallOnceOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::CallOnceOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Ints::init_from_table(t) }
+       unsafe { CallOnceOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5581,13 +8168,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_conv_3_d(&self) -> Option<Conv3D<'a>> {
-    if self.options_type() == Options::Conv3D {
-      self.options().map(|t| {
+  pub fn builtin_options_as_conv_3_doptions(&self) -> Option<Conv3DOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::Conv3DOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Conv3D::init_from_table(t) }
+       unsafe { Conv3DOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5596,13 +8183,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_var_handle(&self) -> Option<VarHandle<'a>> {
-    if self.options_type() == Options::VarHandle {
-      self.options().map(|t| {
+  pub fn builtin_options_as_var_handle_options(&self) -> Option<VarHandleOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::VarHandleOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { VarHandle::init_from_table(t) }
+       unsafe { VarHandleOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5611,13 +8198,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_bucketize(&self) -> Option<FloatList<'a>> {
-    if self.options_type() == Options::Bucketize {
-      self.options().map(|t| {
+  pub fn builtin_options_as_bucketize_options(&self) -> Option<BucketizeOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::BucketizeOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { FloatList::init_from_table(t) }
+       unsafe { BucketizeOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5626,13 +8213,13 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
-  pub fn options_as_gelu(&self) -> Option<Flags<'a>> {
-    if self.options_type() == Options::Gelu {
-      self.options().map(|t| {
+  pub fn builtin_options_as_gelu_options(&self) -> Option<GeluOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::GeluOptions {
+      self.builtin_options().map(|t| {
        // Safety:
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
-       unsafe { Flags::init_from_table(t) }
+       unsafe { GeluOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5647,55 +8234,55 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<u32>("code_index", Self::VT_CODE_INDEX, false)?
+     .visit_field::<u32>("opcode_index", Self::VT_OPCODE_INDEX, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("inputs", Self::VT_INPUTS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("outputs", Self::VT_OUTPUTS, false)?
-     .visit_union::<Options, _>("options_type", Self::VT_OPTIONS_TYPE, "options", Self::VT_OPTIONS, false, |key, v, pos| {
+     .visit_union::<BuiltinOptions, _>("builtin_options_type", Self::VT_BUILTIN_OPTIONS_TYPE, "builtin_options", Self::VT_BUILTIN_OPTIONS, false, |key, v, pos| {
         match key {
-          Options::Conv2D => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv2D>>("Options::Conv2D", pos),
-          Options::Depthwise => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Depthwise>>("Options::Depthwise", pos),
-          Options::Pool => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Pool>>("Options::Pool", pos),
-          Options::Dense => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Dense>>("Options::Dense", pos),
-          Options::Softmax => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Floats>>("Options::Softmax", pos),
-          Options::Concat => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Concat>>("Options::Concat", pos),
-          Options::Add => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Add", pos),
-          Options::L2Norm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::L2Norm", pos),
-          Options::ResponseNorm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResponseNorm>>("Options::ResponseNorm", pos),
-          Options::Bilinear => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Bilinear>>("Options::Bilinear", pos),
-          Options::Reshape => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("Options::Reshape", pos),
-          Options::SpaceToDepth => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::SpaceToDepth", pos),
-          Options::Mul => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Mul", pos),
-          Options::Gather => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Gather", pos),
-          Options::Reduce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Reduce", pos),
-          Options::Sub => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Sub", pos),
-          Options::Div => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Arithmetic>>("Options::Div", pos),
-          Options::Squeeze => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("Options::Squeeze", pos),
-          Options::SliceMasks => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SliceMasks>>("Options::SliceMasks", pos),
-          Options::Split => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Split", pos),
-          Options::ArgMax => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::ArgMax", pos),
-          Options::TransposeConv => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<TransposeConv>>("Options::TransposeConv", pos),
-          Options::Shape => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::Shape", pos),
-          Options::ArgMin => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResultType>>("Options::ArgMin", pos),
-          Options::Pack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Pack", pos),
-          Options::OneHot => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::OneHot", pos),
-          Options::Unpack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Unpack", pos),
-          Options::SequenceLstm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SequenceLstm>>("Options::SequenceLstm", pos),
-          Options::Nearest => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Nearest", pos),
-          Options::LeakyRelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Floats>>("Options::LeakyRelu", pos),
-          Options::MirrorPad => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::MirrorPad", pos),
-          Options::SplitSizes => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::SplitSizes", pos),
-          Options::Unique => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<UniqueOptions>>("Options::Unique", pos),
-          Options::ReverseSequence => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::ReverseSequence", pos),
-          Options::Branch => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Branch", pos),
-          Options::Repeat => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::Repeat", pos),
-          Options::DepthToSpace => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::DepthToSpace", pos),
-          Options::MatMul => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::MatMul", pos),
-          Options::Cumsum => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Cumsum", pos),
-          Options::CallOnce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ints>>("Options::CallOnce", pos),
-          Options::Conv3D => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv3D>>("Options::Conv3D", pos),
-          Options::VarHandle => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<VarHandle>>("Options::VarHandle", pos),
-          Options::Bucketize => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<FloatList>>("Options::Bucketize", pos),
-          Options::Gelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Flags>>("Options::Gelu", pos),
+          BuiltinOptions::Conv2DOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv2DOptions>>("BuiltinOptions::Conv2DOptions", pos),
+          BuiltinOptions::DepthwiseConv2DOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<DepthwiseConv2DOptions>>("BuiltinOptions::DepthwiseConv2DOptions", pos),
+          BuiltinOptions::Pool2DOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Pool2DOptions>>("BuiltinOptions::Pool2DOptions", pos),
+          BuiltinOptions::FullyConnectedOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<FullyConnectedOptions>>("BuiltinOptions::FullyConnectedOptions", pos),
+          BuiltinOptions::SoftmaxOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SoftmaxOptions>>("BuiltinOptions::SoftmaxOptions", pos),
+          BuiltinOptions::ConcatenationOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ConcatenationOptions>>("BuiltinOptions::ConcatenationOptions", pos),
+          BuiltinOptions::AddOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<AddOptions>>("BuiltinOptions::AddOptions", pos),
+          BuiltinOptions::L2NormOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<L2NormOptions>>("BuiltinOptions::L2NormOptions", pos),
+          BuiltinOptions::LocalResponseNormalizationOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<LocalResponseNormalizationOptions>>("BuiltinOptions::LocalResponseNormalizationOptions", pos),
+          BuiltinOptions::ResizeBilinearOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResizeBilinearOptions>>("BuiltinOptions::ResizeBilinearOptions", pos),
+          BuiltinOptions::ReshapeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ReshapeOptions>>("BuiltinOptions::ReshapeOptions", pos),
+          BuiltinOptions::SpaceToDepthOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SpaceToDepthOptions>>("BuiltinOptions::SpaceToDepthOptions", pos),
+          BuiltinOptions::MulOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<MulOptions>>("BuiltinOptions::MulOptions", pos),
+          BuiltinOptions::GatherOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<GatherOptions>>("BuiltinOptions::GatherOptions", pos),
+          BuiltinOptions::ReducerOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ReducerOptions>>("BuiltinOptions::ReducerOptions", pos),
+          BuiltinOptions::SubOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SubOptions>>("BuiltinOptions::SubOptions", pos),
+          BuiltinOptions::DivOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<DivOptions>>("BuiltinOptions::DivOptions", pos),
+          BuiltinOptions::SqueezeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SqueezeOptions>>("BuiltinOptions::SqueezeOptions", pos),
+          BuiltinOptions::StridedSliceOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<StridedSliceOptions>>("BuiltinOptions::StridedSliceOptions", pos),
+          BuiltinOptions::SplitOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SplitOptions>>("BuiltinOptions::SplitOptions", pos),
+          BuiltinOptions::ArgMaxOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ArgMaxOptions>>("BuiltinOptions::ArgMaxOptions", pos),
+          BuiltinOptions::TransposeConvOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<TransposeConvOptions>>("BuiltinOptions::TransposeConvOptions", pos),
+          BuiltinOptions::ShapeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ShapeOptions>>("BuiltinOptions::ShapeOptions", pos),
+          BuiltinOptions::ArgMinOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ArgMinOptions>>("BuiltinOptions::ArgMinOptions", pos),
+          BuiltinOptions::PackOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<PackOptions>>("BuiltinOptions::PackOptions", pos),
+          BuiltinOptions::OneHotOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<OneHotOptions>>("BuiltinOptions::OneHotOptions", pos),
+          BuiltinOptions::UnpackOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<UnpackOptions>>("BuiltinOptions::UnpackOptions", pos),
+          BuiltinOptions::UnidirectionalSequenceLSTMOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<UnidirectionalSequenceLSTMOptions>>("BuiltinOptions::UnidirectionalSequenceLSTMOptions", pos),
+          BuiltinOptions::ResizeNearestNeighborOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResizeNearestNeighborOptions>>("BuiltinOptions::ResizeNearestNeighborOptions", pos),
+          BuiltinOptions::LeakyReluOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<LeakyReluOptions>>("BuiltinOptions::LeakyReluOptions", pos),
+          BuiltinOptions::MirrorPadOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<MirrorPadOptions>>("BuiltinOptions::MirrorPadOptions", pos),
+          BuiltinOptions::SplitVOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SplitVOptions>>("BuiltinOptions::SplitVOptions", pos),
+          BuiltinOptions::UniqueOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<UniqueOptions>>("BuiltinOptions::UniqueOptions", pos),
+          BuiltinOptions::ReverseSequenceOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ReverseSequenceOptions>>("BuiltinOptions::ReverseSequenceOptions", pos),
+          BuiltinOptions::IfOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IfOptions>>("BuiltinOptions::IfOptions", pos),
+          BuiltinOptions::WhileOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<WhileOptions>>("BuiltinOptions::WhileOptions", pos),
+          BuiltinOptions::DepthToSpaceOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<DepthToSpaceOptions>>("BuiltinOptions::DepthToSpaceOptions", pos),
+          BuiltinOptions::BatchMatMulOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BatchMatMulOptions>>("BuiltinOptions::BatchMatMulOptions", pos),
+          BuiltinOptions::CumsumOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<CumsumOptions>>("BuiltinOptions::CumsumOptions", pos),
+          BuiltinOptions::CallOnceOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<CallOnceOptions>>("BuiltinOptions::CallOnceOptions", pos),
+          BuiltinOptions::Conv3DOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv3DOptions>>("BuiltinOptions::Conv3DOptions", pos),
+          BuiltinOptions::VarHandleOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<VarHandleOptions>>("BuiltinOptions::VarHandleOptions", pos),
+          BuiltinOptions::BucketizeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BucketizeOptions>>("BuiltinOptions::BucketizeOptions", pos),
+          BuiltinOptions::GeluOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<GeluOptions>>("BuiltinOptions::GeluOptions", pos),
           _ => Ok(()),
         }
      })?
@@ -5704,21 +8291,21 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
   }
 }
 pub struct OperatorArgs<'a> {
-    pub code_index: u32,
+    pub opcode_index: u32,
     pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
-    pub options_type: Options,
-    pub options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+    pub builtin_options_type: BuiltinOptions,
+    pub builtin_options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
 }
 impl<'a> Default for OperatorArgs<'a> {
   #[inline]
   fn default() -> Self {
     OperatorArgs {
-      code_index: 0,
+      opcode_index: 0,
       inputs: None,
       outputs: None,
-      options_type: Options::NONE,
-      options: None,
+      builtin_options_type: BuiltinOptions::NONE,
+      builtin_options: None,
     }
   }
 }
@@ -5729,8 +8316,8 @@ pub struct OperatorBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
 }
 impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_code_index(&mut self, code_index: u32) {
-    self.fbb_.push_slot::<u32>(Operator::VT_CODE_INDEX, code_index, 0);
+  pub fn add_opcode_index(&mut self, opcode_index: u32) {
+    self.fbb_.push_slot::<u32>(Operator::VT_OPCODE_INDEX, opcode_index, 0);
   }
   #[inline]
   pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
@@ -5741,12 +8328,12 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_OUTPUTS, outputs);
   }
   #[inline]
-  pub fn add_options_type(&mut self, options_type: Options) {
-    self.fbb_.push_slot::<Options>(Operator::VT_OPTIONS_TYPE, options_type, Options::NONE);
+  pub fn add_builtin_options_type(&mut self, builtin_options_type: BuiltinOptions) {
+    self.fbb_.push_slot::<BuiltinOptions>(Operator::VT_BUILTIN_OPTIONS_TYPE, builtin_options_type, BuiltinOptions::NONE);
   }
   #[inline]
-  pub fn add_options(&mut self, options: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_OPTIONS, options);
+  pub fn add_builtin_options(&mut self, builtin_options: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_BUILTIN_OPTIONS, builtin_options);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorBuilder<'a, 'b, A> {
@@ -5766,343 +8353,343 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
 impl ::core::fmt::Debug for Operator<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("Operator");
-      ds.field("code_index", &self.code_index());
+      ds.field("opcode_index", &self.opcode_index());
       ds.field("inputs", &self.inputs());
       ds.field("outputs", &self.outputs());
-      ds.field("options_type", &self.options_type());
-      match self.options_type() {
-        Options::Conv2D => {
-          if let Some(x) = self.options_as_conv_2_d() {
-            ds.field("options", &x)
+      ds.field("builtin_options_type", &self.builtin_options_type());
+      match self.builtin_options_type() {
+        BuiltinOptions::Conv2DOptions => {
+          if let Some(x) = self.builtin_options_as_conv_2_doptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Depthwise => {
-          if let Some(x) = self.options_as_depthwise() {
-            ds.field("options", &x)
+        BuiltinOptions::DepthwiseConv2DOptions => {
+          if let Some(x) = self.builtin_options_as_depthwise_conv_2_doptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Pool => {
-          if let Some(x) = self.options_as_pool() {
-            ds.field("options", &x)
+        BuiltinOptions::Pool2DOptions => {
+          if let Some(x) = self.builtin_options_as_pool_2_doptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Dense => {
-          if let Some(x) = self.options_as_dense() {
-            ds.field("options", &x)
+        BuiltinOptions::FullyConnectedOptions => {
+          if let Some(x) = self.builtin_options_as_fully_connected_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Softmax => {
-          if let Some(x) = self.options_as_softmax() {
-            ds.field("options", &x)
+        BuiltinOptions::SoftmaxOptions => {
+          if let Some(x) = self.builtin_options_as_softmax_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Concat => {
-          if let Some(x) = self.options_as_concat() {
-            ds.field("options", &x)
+        BuiltinOptions::ConcatenationOptions => {
+          if let Some(x) = self.builtin_options_as_concatenation_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Add => {
-          if let Some(x) = self.options_as_add() {
-            ds.field("options", &x)
+        BuiltinOptions::AddOptions => {
+          if let Some(x) = self.builtin_options_as_add_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::L2Norm => {
-          if let Some(x) = self.options_as_l2_norm() {
-            ds.field("options", &x)
+        BuiltinOptions::L2NormOptions => {
+          if let Some(x) = self.builtin_options_as_l2_norm_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::ResponseNorm => {
-          if let Some(x) = self.options_as_response_norm() {
-            ds.field("options", &x)
+        BuiltinOptions::LocalResponseNormalizationOptions => {
+          if let Some(x) = self.builtin_options_as_local_response_normalization_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Bilinear => {
-          if let Some(x) = self.options_as_bilinear() {
-            ds.field("options", &x)
+        BuiltinOptions::ResizeBilinearOptions => {
+          if let Some(x) = self.builtin_options_as_resize_bilinear_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Reshape => {
-          if let Some(x) = self.options_as_reshape() {
-            ds.field("options", &x)
+        BuiltinOptions::ReshapeOptions => {
+          if let Some(x) = self.builtin_options_as_reshape_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::SpaceToDepth => {
-          if let Some(x) = self.options_as_space_to_depth() {
-            ds.field("options", &x)
+        BuiltinOptions::SpaceToDepthOptions => {
+          if let Some(x) = self.builtin_options_as_space_to_depth_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Mul => {
-          if let Some(x) = self.options_as_mul() {
-            ds.field("options", &x)
+        BuiltinOptions::MulOptions => {
+          if let Some(x) = self.builtin_options_as_mul_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Gather => {
-          if let Some(x) = self.options_as_gather() {
-            ds.field("options", &x)
+        BuiltinOptions::GatherOptions => {
+          if let Some(x) = self.builtin_options_as_gather_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Reduce => {
-          if let Some(x) = self.options_as_reduce() {
-            ds.field("options", &x)
+        BuiltinOptions::ReducerOptions => {
+          if let Some(x) = self.builtin_options_as_reducer_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Sub => {
-          if let Some(x) = self.options_as_sub() {
-            ds.field("options", &x)
+        BuiltinOptions::SubOptions => {
+          if let Some(x) = self.builtin_options_as_sub_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Div => {
-          if let Some(x) = self.options_as_div() {
-            ds.field("options", &x)
+        BuiltinOptions::DivOptions => {
+          if let Some(x) = self.builtin_options_as_div_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Squeeze => {
-          if let Some(x) = self.options_as_squeeze() {
-            ds.field("options", &x)
+        BuiltinOptions::SqueezeOptions => {
+          if let Some(x) = self.builtin_options_as_squeeze_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::SliceMasks => {
-          if let Some(x) = self.options_as_slice_masks() {
-            ds.field("options", &x)
+        BuiltinOptions::StridedSliceOptions => {
+          if let Some(x) = self.builtin_options_as_strided_slice_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Split => {
-          if let Some(x) = self.options_as_split() {
-            ds.field("options", &x)
+        BuiltinOptions::SplitOptions => {
+          if let Some(x) = self.builtin_options_as_split_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::ArgMax => {
-          if let Some(x) = self.options_as_arg_max() {
-            ds.field("options", &x)
+        BuiltinOptions::ArgMaxOptions => {
+          if let Some(x) = self.builtin_options_as_arg_max_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::TransposeConv => {
-          if let Some(x) = self.options_as_transpose_conv() {
-            ds.field("options", &x)
+        BuiltinOptions::TransposeConvOptions => {
+          if let Some(x) = self.builtin_options_as_transpose_conv_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Shape => {
-          if let Some(x) = self.options_as_shape() {
-            ds.field("options", &x)
+        BuiltinOptions::ShapeOptions => {
+          if let Some(x) = self.builtin_options_as_shape_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::ArgMin => {
-          if let Some(x) = self.options_as_arg_min() {
-            ds.field("options", &x)
+        BuiltinOptions::ArgMinOptions => {
+          if let Some(x) = self.builtin_options_as_arg_min_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Pack => {
-          if let Some(x) = self.options_as_pack() {
-            ds.field("options", &x)
+        BuiltinOptions::PackOptions => {
+          if let Some(x) = self.builtin_options_as_pack_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::OneHot => {
-          if let Some(x) = self.options_as_one_hot() {
-            ds.field("options", &x)
+        BuiltinOptions::OneHotOptions => {
+          if let Some(x) = self.builtin_options_as_one_hot_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Unpack => {
-          if let Some(x) = self.options_as_unpack() {
-            ds.field("options", &x)
+        BuiltinOptions::UnpackOptions => {
+          if let Some(x) = self.builtin_options_as_unpack_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::SequenceLstm => {
-          if let Some(x) = self.options_as_sequence_lstm() {
-            ds.field("options", &x)
+        BuiltinOptions::UnidirectionalSequenceLSTMOptions => {
+          if let Some(x) = self.builtin_options_as_unidirectional_sequence_lstmoptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Nearest => {
-          if let Some(x) = self.options_as_nearest() {
-            ds.field("options", &x)
+        BuiltinOptions::ResizeNearestNeighborOptions => {
+          if let Some(x) = self.builtin_options_as_resize_nearest_neighbor_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::LeakyRelu => {
-          if let Some(x) = self.options_as_leaky_relu() {
-            ds.field("options", &x)
+        BuiltinOptions::LeakyReluOptions => {
+          if let Some(x) = self.builtin_options_as_leaky_relu_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::MirrorPad => {
-          if let Some(x) = self.options_as_mirror_pad() {
-            ds.field("options", &x)
+        BuiltinOptions::MirrorPadOptions => {
+          if let Some(x) = self.builtin_options_as_mirror_pad_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::SplitSizes => {
-          if let Some(x) = self.options_as_split_sizes() {
-            ds.field("options", &x)
+        BuiltinOptions::SplitVOptions => {
+          if let Some(x) = self.builtin_options_as_split_voptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Unique => {
-          if let Some(x) = self.options_as_unique() {
-            ds.field("options", &x)
+        BuiltinOptions::UniqueOptions => {
+          if let Some(x) = self.builtin_options_as_unique_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::ReverseSequence => {
-          if let Some(x) = self.options_as_reverse_sequence() {
-            ds.field("options", &x)
+        BuiltinOptions::ReverseSequenceOptions => {
+          if let Some(x) = self.builtin_options_as_reverse_sequence_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Branch => {
-          if let Some(x) = self.options_as_branch() {
-            ds.field("options", &x)
+        BuiltinOptions::IfOptions => {
+          if let Some(x) = self.builtin_options_as_if_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Repeat => {
-          if let Some(x) = self.options_as_repeat() {
-            ds.field("options", &x)
+        BuiltinOptions::WhileOptions => {
+          if let Some(x) = self.builtin_options_as_while_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::DepthToSpace => {
-          if let Some(x) = self.options_as_depth_to_space() {
-            ds.field("options", &x)
+        BuiltinOptions::DepthToSpaceOptions => {
+          if let Some(x) = self.builtin_options_as_depth_to_space_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::MatMul => {
-          if let Some(x) = self.options_as_mat_mul() {
-            ds.field("options", &x)
+        BuiltinOptions::BatchMatMulOptions => {
+          if let Some(x) = self.builtin_options_as_batch_mat_mul_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Cumsum => {
-          if let Some(x) = self.options_as_cumsum() {
-            ds.field("options", &x)
+        BuiltinOptions::CumsumOptions => {
+          if let Some(x) = self.builtin_options_as_cumsum_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::CallOnce => {
-          if let Some(x) = self.options_as_call_once() {
-            ds.field("options", &x)
+        BuiltinOptions::CallOnceOptions => {
+          if let Some(x) = self.builtin_options_as_call_once_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Conv3D => {
-          if let Some(x) = self.options_as_conv_3_d() {
-            ds.field("options", &x)
+        BuiltinOptions::Conv3DOptions => {
+          if let Some(x) = self.builtin_options_as_conv_3_doptions() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::VarHandle => {
-          if let Some(x) = self.options_as_var_handle() {
-            ds.field("options", &x)
+        BuiltinOptions::VarHandleOptions => {
+          if let Some(x) = self.builtin_options_as_var_handle_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Bucketize => {
-          if let Some(x) = self.options_as_bucketize() {
-            ds.field("options", &x)
+        BuiltinOptions::BucketizeOptions => {
+          if let Some(x) = self.builtin_options_as_bucketize_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
-        Options::Gelu => {
-          if let Some(x) = self.options_as_gelu() {
-            ds.field("options", &x)
+        BuiltinOptions::GeluOptions => {
+          if let Some(x) = self.builtin_options_as_gelu_options() {
+            ds.field("builtin_options", &x)
           } else {
-            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
         _ => {
           let x: Option<()> = None;
-          ds.field("options", &x)
+          ds.field("builtin_options", &x)
         },
       };
       ds.finish()
   }
 }
-pub enum SubgraphOffset {}
+pub enum SubGraphOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Subgraph<'a> {
+pub struct SubGraph<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Subgraph<'a> {
-  type Inner = Subgraph<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for SubGraph<'a> {
+  type Inner = SubGraph<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Subgraph<'a> {
+impl<'a> SubGraph<'a> {
   pub const VT_TENSORS: ::flatbuffers::VOffsetT = 4;
   pub const VT_INPUTS: ::flatbuffers::VOffsetT = 6;
   pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 8;
@@ -6111,14 +8698,14 @@ impl<'a> Subgraph<'a> {
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Subgraph { _tab: table }
+    SubGraph { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args SubgraphArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Subgraph<'bldr>> {
-    let mut builder = SubgraphBuilder::new(_fbb);
+    args: &'args SubGraphArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<SubGraph<'bldr>> {
+    let mut builder = SubGraphBuilder::new(_fbb);
     if let Some(x) = args.name { builder.add_name(x); }
     if let Some(x) = args.operators { builder.add_operators(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
@@ -6133,39 +8720,39 @@ impl<'a> Subgraph<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor>>>>(Subgraph::VT_TENSORS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor>>>>(SubGraph::VT_TENSORS, None)}
   }
   #[inline]
   pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Subgraph::VT_INPUTS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(SubGraph::VT_INPUTS, None)}
   }
   #[inline]
   pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Subgraph::VT_OUTPUTS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(SubGraph::VT_OUTPUTS, None)}
   }
   #[inline]
   pub fn operators(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator>>>>(Subgraph::VT_OPERATORS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator>>>>(SubGraph::VT_OPERATORS, None)}
   }
   #[inline]
   pub fn name(&self) -> Option<&'a str> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Subgraph::VT_NAME, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(SubGraph::VT_NAME, None)}
   }
 }
 
-impl ::flatbuffers::Verifiable for Subgraph<'_> {
+impl ::flatbuffers::Verifiable for SubGraph<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -6180,17 +8767,17 @@ impl ::flatbuffers::Verifiable for Subgraph<'_> {
     Ok(())
   }
 }
-pub struct SubgraphArgs<'a> {
+pub struct SubGraphArgs<'a> {
     pub tensors: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Tensor<'a>>>>>,
     pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub operators: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Operator<'a>>>>>,
     pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
 }
-impl<'a> Default for SubgraphArgs<'a> {
+impl<'a> Default for SubGraphArgs<'a> {
   #[inline]
   fn default() -> Self {
-    SubgraphArgs {
+    SubGraphArgs {
       tensors: None,
       inputs: None,
       outputs: None,
@@ -6200,49 +8787,49 @@ impl<'a> Default for SubgraphArgs<'a> {
   }
 }
 
-pub struct SubgraphBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct SubGraphBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SubgraphBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SubGraphBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_tensors(&mut self, tensors: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Tensor<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_TENSORS, tensors);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SubGraph::VT_TENSORS, tensors);
   }
   #[inline]
   pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_INPUTS, inputs);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SubGraph::VT_INPUTS, inputs);
   }
   #[inline]
   pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_OUTPUTS, outputs);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SubGraph::VT_OUTPUTS, outputs);
   }
   #[inline]
   pub fn add_operators(&mut self, operators: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Operator<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_OPERATORS, operators);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SubGraph::VT_OPERATORS, operators);
   }
   #[inline]
   pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Subgraph::VT_NAME, name);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SubGraph::VT_NAME, name);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SubgraphBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SubGraphBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    SubgraphBuilder {
+    SubGraphBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Subgraph<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SubGraph<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Subgraph<'_> {
+impl ::core::fmt::Debug for SubGraph<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Subgraph");
+    let mut ds = f.debug_struct("SubGraph");
       ds.field("tensors", &self.tensors());
       ds.field("inputs", &self.inputs());
       ds.field("outputs", &self.outputs());
@@ -6494,36 +9081,36 @@ impl ::core::fmt::Debug for Metadata<'_> {
       ds.finish()
   }
 }
-pub enum PortOffset {}
+pub enum TensorMapOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Port<'a> {
+pub struct TensorMap<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Port<'a> {
-  type Inner = Port<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for TensorMap<'a> {
+  type Inner = TensorMap<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Port<'a> {
+impl<'a> TensorMap<'a> {
   pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
-  pub const VT_TENSOR: ::flatbuffers::VOffsetT = 6;
+  pub const VT_TENSOR_INDEX: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Port { _tab: table }
+    TensorMap { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args PortArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Port<'bldr>> {
-    let mut builder = PortBuilder::new(_fbb);
-    builder.add_tensor(args.tensor);
+    args: &'args TensorMapArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<TensorMap<'bldr>> {
+    let mut builder = TensorMapBuilder::new(_fbb);
+    builder.add_tensor_index(args.tensor_index);
     if let Some(x) = args.name { builder.add_name(x); }
     builder.finish()
   }
@@ -6534,112 +9121,112 @@ impl<'a> Port<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Port::VT_NAME, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(TensorMap::VT_NAME, None)}
   }
   #[inline]
-  pub fn tensor(&self) -> u32 {
+  pub fn tensor_index(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Port::VT_TENSOR, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(TensorMap::VT_TENSOR_INDEX, Some(0)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Port<'_> {
+impl ::flatbuffers::Verifiable for TensorMap<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
-     .visit_field::<u32>("tensor", Self::VT_TENSOR, false)?
+     .visit_field::<u32>("tensor_index", Self::VT_TENSOR_INDEX, false)?
      .finish();
     Ok(())
   }
 }
-pub struct PortArgs<'a> {
+pub struct TensorMapArgs<'a> {
     pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
-    pub tensor: u32,
+    pub tensor_index: u32,
 }
-impl<'a> Default for PortArgs<'a> {
+impl<'a> Default for TensorMapArgs<'a> {
   #[inline]
   fn default() -> Self {
-    PortArgs {
+    TensorMapArgs {
       name: None,
-      tensor: 0,
+      tensor_index: 0,
     }
   }
 }
 
-pub struct PortBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct TensorMapBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PortBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TensorMapBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Port::VT_NAME, name);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(TensorMap::VT_NAME, name);
   }
   #[inline]
-  pub fn add_tensor(&mut self, tensor: u32) {
-    self.fbb_.push_slot::<u32>(Port::VT_TENSOR, tensor, 0);
+  pub fn add_tensor_index(&mut self, tensor_index: u32) {
+    self.fbb_.push_slot::<u32>(TensorMap::VT_TENSOR_INDEX, tensor_index, 0);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PortBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> TensorMapBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    PortBuilder {
+    TensorMapBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Port<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<TensorMap<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Port<'_> {
+impl ::core::fmt::Debug for TensorMap<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Port");
+    let mut ds = f.debug_struct("TensorMap");
       ds.field("name", &self.name());
-      ds.field("tensor", &self.tensor());
+      ds.field("tensor_index", &self.tensor_index());
       ds.finish()
   }
 }
-pub enum SignatureOffset {}
+pub enum SignatureDefOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Signature<'a> {
+pub struct SignatureDef<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Signature<'a> {
-  type Inner = Signature<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for SignatureDef<'a> {
+  type Inner = SignatureDef<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Signature<'a> {
+impl<'a> SignatureDef<'a> {
   pub const VT_INPUTS: ::flatbuffers::VOffsetT = 4;
   pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 6;
-  pub const VT_KEY: ::flatbuffers::VOffsetT = 8;
-  pub const VT_SUBGRAPH: ::flatbuffers::VOffsetT = 12;
+  pub const VT_SIGNATURE_KEY: ::flatbuffers::VOffsetT = 8;
+  pub const VT_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 12;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Signature { _tab: table }
+    SignatureDef { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args SignatureArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Signature<'bldr>> {
-    let mut builder = SignatureBuilder::new(_fbb);
-    builder.add_subgraph(args.subgraph);
-    if let Some(x) = args.key { builder.add_key(x); }
+    args: &'args SignatureDefArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<SignatureDef<'bldr>> {
+    let mut builder = SignatureDefBuilder::new(_fbb);
+    builder.add_subgraph_index(args.subgraph_index);
+    if let Some(x) = args.signature_key { builder.add_signature_key(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.inputs { builder.add_inputs(x); }
     builder.finish()
@@ -6647,110 +9234,110 @@ impl<'a> Signature<'a> {
 
 
   #[inline]
-  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_INPUTS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap>>>>(SignatureDef::VT_INPUTS, None)}
   }
   #[inline]
-  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_OUTPUTS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap>>>>(SignatureDef::VT_OUTPUTS, None)}
   }
   #[inline]
-  pub fn key(&self) -> Option<&'a str> {
+  pub fn signature_key(&self) -> Option<&'a str> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Signature::VT_KEY, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(SignatureDef::VT_SIGNATURE_KEY, None)}
   }
   #[inline]
-  pub fn subgraph(&self) -> u32 {
+  pub fn subgraph_index(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Signature::VT_SUBGRAPH, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(SignatureDef::VT_SUBGRAPH_INDEX, Some(0)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Signature<'_> {
+impl ::flatbuffers::Verifiable for SignatureDef<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("inputs", Self::VT_INPUTS, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("outputs", Self::VT_OUTPUTS, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("key", Self::VT_KEY, false)?
-     .visit_field::<u32>("subgraph", Self::VT_SUBGRAPH, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<TensorMap>>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<TensorMap>>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("signature_key", Self::VT_SIGNATURE_KEY, false)?
+     .visit_field::<u32>("subgraph_index", Self::VT_SUBGRAPH_INDEX, false)?
      .finish();
     Ok(())
   }
 }
-pub struct SignatureArgs<'a> {
-    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
-    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
-    pub key: Option<::flatbuffers::WIPOffset<&'a str>>,
-    pub subgraph: u32,
+pub struct SignatureDefArgs<'a> {
+    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap<'a>>>>>,
+    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<TensorMap<'a>>>>>,
+    pub signature_key: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub subgraph_index: u32,
 }
-impl<'a> Default for SignatureArgs<'a> {
+impl<'a> Default for SignatureDefArgs<'a> {
   #[inline]
   fn default() -> Self {
-    SignatureArgs {
+    SignatureDefArgs {
       inputs: None,
       outputs: None,
-      key: None,
-      subgraph: 0,
+      signature_key: None,
+      subgraph_index: 0,
     }
   }
 }
 
-pub struct SignatureBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct SignatureDefBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SignatureBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SignatureDefBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_INPUTS, inputs);
+  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<TensorMap<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SignatureDef::VT_INPUTS, inputs);
   }
   #[inline]
-  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_OUTPUTS, outputs);
+  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<TensorMap<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SignatureDef::VT_OUTPUTS, outputs);
   }
   #[inline]
-  pub fn add_key(&mut self, key: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_KEY, key);
+  pub fn add_signature_key(&mut self, signature_key: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SignatureDef::VT_SIGNATURE_KEY, signature_key);
   }
   #[inline]
-  pub fn add_subgraph(&mut self, subgraph: u32) {
-    self.fbb_.push_slot::<u32>(Signature::VT_SUBGRAPH, subgraph, 0);
+  pub fn add_subgraph_index(&mut self, subgraph_index: u32) {
+    self.fbb_.push_slot::<u32>(SignatureDef::VT_SUBGRAPH_INDEX, subgraph_index, 0);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SignatureBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SignatureDefBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    SignatureBuilder {
+    SignatureDefBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Signature<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SignatureDef<'a>> {
     let o = self.fbb_.end_table(self.start_);
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Signature<'_> {
+impl ::core::fmt::Debug for SignatureDef<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Signature");
+    let mut ds = f.debug_struct("SignatureDef");
       ds.field("inputs", &self.inputs());
       ds.field("outputs", &self.outputs());
-      ds.field("key", &self.key());
-      ds.field("subgraph", &self.subgraph());
+      ds.field("signature_key", &self.signature_key());
+      ds.field("subgraph_index", &self.subgraph_index());
       ds.finish()
   }
 }
@@ -6771,12 +9358,12 @@ impl<'a> ::flatbuffers::Follow<'a> for Model<'a> {
 
 impl<'a> Model<'a> {
   pub const VT_VERSION: ::flatbuffers::VOffsetT = 4;
-  pub const VT_CODES: ::flatbuffers::VOffsetT = 6;
+  pub const VT_OPERATOR_CODES: ::flatbuffers::VOffsetT = 6;
   pub const VT_SUBGRAPHS: ::flatbuffers::VOffsetT = 8;
   pub const VT_DESCRIPTION: ::flatbuffers::VOffsetT = 10;
   pub const VT_BUFFERS: ::flatbuffers::VOffsetT = 12;
   pub const VT_METADATA: ::flatbuffers::VOffsetT = 16;
-  pub const VT_SIGNATURES: ::flatbuffers::VOffsetT = 18;
+  pub const VT_SIGNATURE_DEFS: ::flatbuffers::VOffsetT = 18;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -6788,12 +9375,12 @@ impl<'a> Model<'a> {
     args: &'args ModelArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Model<'bldr>> {
     let mut builder = ModelBuilder::new(_fbb);
-    if let Some(x) = args.signatures { builder.add_signatures(x); }
+    if let Some(x) = args.signature_defs { builder.add_signature_defs(x); }
     if let Some(x) = args.metadata { builder.add_metadata(x); }
     if let Some(x) = args.buffers { builder.add_buffers(x); }
     if let Some(x) = args.description { builder.add_description(x); }
     if let Some(x) = args.subgraphs { builder.add_subgraphs(x); }
-    if let Some(x) = args.codes { builder.add_codes(x); }
+    if let Some(x) = args.operator_codes { builder.add_operator_codes(x); }
     builder.add_version(args.version);
     builder.finish()
   }
@@ -6807,18 +9394,18 @@ impl<'a> Model<'a> {
     unsafe { self._tab.get::<u32>(Model::VT_VERSION, Some(0)).unwrap()}
   }
   #[inline]
-  pub fn codes(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>> {
+  pub fn operator_codes(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>(Model::VT_CODES, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>(Model::VT_OPERATOR_CODES, None)}
   }
   #[inline]
-  pub fn subgraphs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph<'a>>>> {
+  pub fn subgraphs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SubGraph<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph>>>>(Model::VT_SUBGRAPHS, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SubGraph>>>>(Model::VT_SUBGRAPHS, None)}
   }
   #[inline]
   pub fn description(&self) -> Option<&'a str> {
@@ -6842,11 +9429,11 @@ impl<'a> Model<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Metadata>>>>(Model::VT_METADATA, None)}
   }
   #[inline]
-  pub fn signatures(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>> {
+  pub fn signature_defs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SignatureDef<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature>>>>(Model::VT_SIGNATURES, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SignatureDef>>>>(Model::VT_SIGNATURE_DEFS, None)}
   }
 }
 
@@ -6857,36 +9444,36 @@ impl ::flatbuffers::Verifiable for Model<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<u32>("version", Self::VT_VERSION, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>("codes", Self::VT_CODES, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Subgraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<OperatorCode>>>>("operator_codes", Self::VT_OPERATOR_CODES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<SubGraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("description", Self::VT_DESCRIPTION, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Buffer>>>>("buffers", Self::VT_BUFFERS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Metadata>>>>("metadata", Self::VT_METADATA, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Signature>>>>("signatures", Self::VT_SIGNATURES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<SignatureDef>>>>("signature_defs", Self::VT_SIGNATURE_DEFS, false)?
      .finish();
     Ok(())
   }
 }
 pub struct ModelArgs<'a> {
     pub version: u32,
-    pub codes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>>>,
-    pub subgraphs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph<'a>>>>>,
+    pub operator_codes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<OperatorCode<'a>>>>>,
+    pub subgraphs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SubGraph<'a>>>>>,
     pub description: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub buffers: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer<'a>>>>>,
     pub metadata: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Metadata<'a>>>>>,
-    pub signatures: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>>>,
+    pub signature_defs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SignatureDef<'a>>>>>,
 }
 impl<'a> Default for ModelArgs<'a> {
   #[inline]
   fn default() -> Self {
     ModelArgs {
       version: 0,
-      codes: None,
+      operator_codes: None,
       subgraphs: None,
       description: None,
       buffers: None,
       metadata: None,
-      signatures: None,
+      signature_defs: None,
     }
   }
 }
@@ -6901,11 +9488,11 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
     self.fbb_.push_slot::<u32>(Model::VT_VERSION, version, 0);
   }
   #[inline]
-  pub fn add_codes(&mut self, codes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<OperatorCode<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_CODES, codes);
+  pub fn add_operator_codes(&mut self, operator_codes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<OperatorCode<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_OPERATOR_CODES, operator_codes);
   }
   #[inline]
-  pub fn add_subgraphs(&mut self, subgraphs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Subgraph<'b >>>>) {
+  pub fn add_subgraphs(&mut self, subgraphs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<SubGraph<'b >>>>) {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SUBGRAPHS, subgraphs);
   }
   #[inline]
@@ -6921,8 +9508,8 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_METADATA, metadata);
   }
   #[inline]
-  pub fn add_signatures(&mut self, signatures: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Signature<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SIGNATURES, signatures);
+  pub fn add_signature_defs(&mut self, signature_defs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<SignatureDef<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SIGNATURE_DEFS, signature_defs);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ModelBuilder<'a, 'b, A> {
@@ -6943,12 +9530,12 @@ impl ::core::fmt::Debug for Model<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("Model");
       ds.field("version", &self.version());
-      ds.field("codes", &self.codes());
+      ds.field("operator_codes", &self.operator_codes());
       ds.field("subgraphs", &self.subgraphs());
       ds.field("description", &self.description());
       ds.field("buffers", &self.buffers());
       ds.field("metadata", &self.metadata());
-      ds.field("signatures", &self.signatures());
+      ds.field("signature_defs", &self.signature_defs());
       ds.finish()
   }
 }

@@ -1,9 +1,9 @@
 //! Operators that run other subgraphs, and those on variables.
 
 use super::ints;
-use super::operator::{options, pair};
+use super::options::{field, required};
 use super::subgraph::{Operator, Slot, SubgraphReader};
-use crate::tflite::schema::ElementType;
+use crate::tflite::schema::TensorType;
 use crate::{Dim, Graph, MAX_NESTING, Op, Result, Type, ValueId, invalid, require, unsupported};
 
 /// What a region is given for one input. Handles on variables are resolved here, and are not values of the graph.
@@ -12,41 +12,46 @@ enum Argument {
     Variable(String),
 }
 
-/// A region, and the variable that each of its results is a handle on, if any.
-type Region = (Graph, Vec<Option<String>>);
+struct Region {
+    graph: Graph,
+    /// For each result, the variable that it is a handle on, if any.
+    handles: Vec<Option<String>>,
+}
 
 impl SubgraphReader<'_, '_> {
     pub(super) fn branch(&mut self, operator: &Operator<'_>) -> Result<()> {
         let condition = self.operand(operator, 0)?;
         let (values, arguments) = self.arguments(&operator.inputs[1..])?;
-        let [then, otherwise] = pair(operator.table.options_as_branch());
-        let (then, otherwise) = (self.region(then, &arguments, false)?, self.region(otherwise, &arguments, false)?);
-        require!(then.1 == otherwise.1, "the branches give different results");
-        let results = self.node(Op::If, &[&[condition], &values[..]].concat(), vec![then.0, otherwise.0])?;
-        self.bind_region(operator, &results, then.1)
+        let table = operator.table.builtin_options_as_if_options();
+        let then = self.region(field(table, |table| table.then_subgraph_index()), &arguments, false)?;
+        let otherwise = self.region(field(table, |table| table.else_subgraph_index()), &arguments, false)?;
+        require!(then.handles == otherwise.handles, "the branches give different results");
+        let results = self.node(Op::If, &[&[condition], &values[..]].concat(), vec![then.graph, otherwise.graph])?;
+        self.bind_region(operator, &results, then.handles)
     }
 
     pub(super) fn repeat(&mut self, operator: &Operator<'_>) -> Result<()> {
         let (values, arguments) = self.arguments(&operator.inputs)?;
-        let [condition, body] = pair(operator.table.options_as_repeat());
-        let (condition, body) = (self.region(condition, &arguments, true)?, self.region(body, &arguments, true)?);
+        let table = operator.table.builtin_options_as_while_options();
+        let condition = self.region(field(table, |table| table.cond_subgraph_index()), &arguments, true)?;
+        let body = self.region(field(table, |table| table.body_subgraph_index()), &arguments, true)?;
         let handles = arguments.iter().map(|argument| match argument {
             Argument::Value(_) => None,
             Argument::Variable(name) => Some(name),
         });
-        require!(handles.eq(body.1.iter().map(Option::as_ref)), "the body's results differ from its inputs");
-        let results = self.node(Op::While, &values, vec![condition.0, body.0])?;
-        self.bind_region(operator, &results, body.1)
+        require!(handles.eq(body.handles.iter().map(Option::as_ref)), "the body's results differ from its inputs");
+        let results = self.node(Op::While, &values, vec![condition.graph, body.graph])?;
+        self.bind_region(operator, &results, body.handles)
     }
 
     /// Takes the variables' first values from the subgraph that assigns them.
     pub(super) fn call_once(&mut self, operator: &Operator<'_>) -> Result<()> {
-        let [index, _] = pair(operator.table.options_as_call_once());
+        let index = field(operator.table.builtin_options_as_call_once_options(), |table| table.init_subgraph_index());
         // Every signature calls the same one.
         if self.file.uses.contains_key(&index.into()) {
             return Ok(());
         }
-        let (graph, _) = self.region(index, &[], false)?;
+        let graph = self.region(index, &[], false)?.graph;
         for node in &graph.nodes {
             let constant = node.inputs.first().and_then(|&id| graph[id].constant.clone());
             let (Op::AssignVariable { name }, Some(initial)) = (&node.op, constant) else {
@@ -58,8 +63,9 @@ impl SubgraphReader<'_, '_> {
     }
 
     pub(super) fn variable_handle(&mut self, operator: &Operator<'_>) -> Result<()> {
-        let table = options(operator.table.options_as_var_handle())?;
-        let (container, name) = (table.container().unwrap_or_default(), table.name().unwrap_or_default());
+        let table = required(operator.table.builtin_options_as_var_handle_options())?;
+        let container = table.container().unwrap_or_default();
+        let name = table.shared_name().unwrap_or_default();
         let name = if container.is_empty() { name.into() } else { format!("{container}/{name}") };
         self.slots.insert(operator.output(0)?, Slot::Variable(name));
         Ok(())
@@ -127,7 +133,7 @@ impl SubgraphReader<'_, '_> {
                 }
             }
         }
-        Ok((reader.finish(&outputs)?, handles))
+        Ok(Region { graph: reader.finish(&outputs)?, handles })
     }
 
     fn bind_region(
@@ -139,7 +145,7 @@ impl SubgraphReader<'_, '_> {
         let mut values = Vec::new();
         for (position, handle) in handles.into_iter().enumerate() {
             let index = operator.output(position)?;
-            match (handle, self.tensor(index)?.element() == ElementType::RESOURCE) {
+            match (handle, self.tensor(index)?.type_() == TensorType::RESOURCE) {
                 (Some(name), true) => drop(self.slots.insert(index, Slot::Variable(name))),
                 (None, false) => values.push(index),
                 _ => return Err(invalid!("result {position} mixes a value with a variable's handle")),

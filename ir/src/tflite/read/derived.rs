@@ -1,7 +1,7 @@
 //! Builtins that the core graph spells with other operators.
 
 use super::ints;
-use super::operator::{options, pooling};
+use super::options::{pooling, required};
 use super::subgraph::{Operator, SubgraphReader, axis_of, single};
 use crate::op::{Activation, Binary, Comparison, PoolKind, Reduction, Unary};
 use crate::tflite::Builtin;
@@ -60,7 +60,7 @@ fn reshape(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Resu
     let shape = match operand.filter(|&id| reader.graph[id].ty.rank() == 1 && reader.graph[id].ty.dtype == DType::I32) {
         Some(shape) => shape,
         // Old files hold the shape in the options, and write a scalar's as [0].
-        None => match ints(operator.table.options_as_reshape().and_then(|table| table.values())) {
+        None => match ints(operator.table.builtin_options_as_reshape_options().and_then(|table| table.new_shape())) {
             sizes if sizes == [0] => reader.int32s([]),
             sizes => reader.int32s(sizes),
         },
@@ -77,7 +77,7 @@ fn expand_dims(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> 
 fn squeeze(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
     let x = reader.operand(operator, 0)?;
     let shape = reader.graph[x].ty.shape.clone();
-    let stated = ints(operator.table.options_as_squeeze().and_then(|table| table.values()));
+    let stated = ints(operator.table.builtin_options_as_squeeze_options().and_then(|table| table.squeeze_dims()));
     let mut axes = stated.into_iter().map(|axis| axis_of(axis, shape.len())).collect::<Result<Vec<_>>>()?;
     if axes.is_empty() {
         if shape.iter().any(|dim| dim.is_open()) {
@@ -134,7 +134,7 @@ fn embedding_lookup(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>
 
 fn l2_pool(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
     let x = reader.operand(operator, 0)?;
-    let pooling = pooling(PoolKind::Average, options(operator.table.options_as_pool())?)?;
+    let pooling = pooling(PoolKind::Average, operator)?;
     if pooling.activation != Activation::None {
         return Err(unsupported!("a fused activation is not supported"));
     }
@@ -146,7 +146,8 @@ fn l2_pool(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Resu
 /// Counts the boundaries that a value has reached.
 fn bucketize(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
     let x = reader.operand(operator, 0)?;
-    let boundaries = options(operator.table.options_as_bucketize())?.values().iter().flatten().collect();
+    let boundaries =
+        required(operator.table.builtin_options_as_bucketize_options())?.boundaries().iter().flatten().collect();
     let boundaries = reader.graph.add_constant(Tensor::vector::<f32>(boundaries));
     let (axis, dtype) = (reader.graph[x].ty.rank(), reader.graph[x].ty.dtype);
     if dtype == DType::F64 {

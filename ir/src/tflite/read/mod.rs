@@ -1,9 +1,12 @@
 //! Reading a file from any converter into a verified model.
 
+mod axes;
 mod control;
 mod derived;
 mod lstm;
+mod operands;
 mod operator;
+mod options;
 mod slice;
 mod subgraph;
 mod tensor;
@@ -13,8 +16,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use flatbuffers::{Follow, Vector, VerifierOptions};
 
 use self::subgraph::SubgraphReader;
-use super::schema::{self, Builtin};
-use super::{FORMAT_VERSION, OperatorUse};
+use super::{Builtin, FORMAT_VERSION, OperatorUse, schema};
 use crate::{Bytes, DType, Model, Result, Signature, Tensor, Variable, invalid, require, unsupported, verify_model};
 
 /// Each use of a subgraph becomes a copy, so nested sharing could otherwise fill the memory.
@@ -35,7 +37,7 @@ pub fn read(bytes: Bytes) -> Result<Model> {
         return Err(unsupported!("the file uses operators that xconv does not read: {names}"));
     }
     let mut file = File { root, bytes: &bytes, uses: HashMap::new(), data: HashMap::new(), variables: BTreeMap::new() };
-    let stated = root.signatures().unwrap_or_default();
+    let stated = root.signature_defs().unwrap_or_default();
     let signatures = match stated.len() {
         0 => vec![file.signature(None)?],
         _ => stated.iter().map(|signature| file.signature(Some(signature))).collect::<Result<_>>()?,
@@ -68,21 +70,21 @@ fn root(bytes: &[u8]) -> Result<schema::Model<'_>> {
 }
 
 fn builtin(code: schema::OperatorCode<'_>) -> Builtin {
-    code.code().max(Builtin(code.short_code().into()))
+    code.builtin_code().max(Builtin(code.deprecated_builtin_code().into()))
 }
 
 fn count_operators(root: schema::Model<'_>) -> Result<Vec<OperatorUse>> {
     let unused = |code: schema::OperatorCode<'_>| {
         let builtin = builtin(code);
-        let name = match (builtin, code.custom_name()) {
+        let name = match (builtin, code.custom_code()) {
             (Builtin::CUSTOM, Some(name)) => name.into(),
             _ => builtin.variant_name().map_or_else(|| format!("builtin {}", builtin.0), String::from),
         };
         OperatorUse { builtin, name, version: code.version(), count: 0 }
     };
-    let mut uses: Vec<OperatorUse> = root.codes().iter().flatten().map(unused).collect();
+    let mut uses: Vec<OperatorUse> = root.operator_codes().iter().flatten().map(unused).collect();
     for operator in root.subgraphs().iter().flatten().flat_map(|graph| graph.operators()).flatten() {
-        let index = operator.code_index();
+        let index = operator.opcode_index();
         uses.get_mut(index as usize).ok_or_else(|| invalid!("the file has no operator code {index}"))?.count += 1;
     }
     Ok(OperatorUse::merged(uses))
@@ -119,7 +121,7 @@ struct File<'a> {
 }
 
 impl<'a> File<'a> {
-    fn subgraph(&mut self, index: i64) -> Result<schema::Subgraph<'a>> {
+    fn subgraph(&mut self, index: i64) -> Result<schema::SubGraph<'a>> {
         let uses = self.uses.entry(index).or_default();
         *uses += 1;
         if *uses > MAX_SUBGRAPH_USES {
@@ -128,8 +130,8 @@ impl<'a> File<'a> {
         entry(self.root.subgraphs(), index, "subgraph")
     }
 
-    fn signature(&mut self, stated: Option<schema::Signature<'a>>) -> Result<Signature> {
-        let table = self.subgraph(stated.map_or(0, |signature| signature.subgraph().into()))?;
+    fn signature(&mut self, stated: Option<schema::SignatureDef<'a>>) -> Result<Signature> {
+        let table = self.subgraph(stated.map_or(0, |signature| signature.subgraph_index().into()))?;
         let ports = |tensors, ports| named_ports(table, &ints(tensors), ports);
         let (inputs, input_names) = ports(table.inputs(), stated.and_then(|signature| signature.inputs()))?;
         let (outputs, output_names) = ports(table.outputs(), stated.and_then(|signature| signature.outputs()))?;
@@ -139,22 +141,24 @@ impl<'a> File<'a> {
             reader.add_input(index, ty);
         }
         reader.read_operators()?;
-        let key = stated.and_then(|signature| signature.key()).unwrap_or("serving_default").into();
+        let key = stated.and_then(|signature| signature.signature_key()).unwrap_or("serving_default").into();
         Ok(Signature { key, input_names, output_names, graph: reader.finish(&outputs)? })
     }
 }
 
-type Ports<'a> = Vector<'a, flatbuffers::ForwardsUOffset<schema::Port<'a>>>;
+type Ports<'a> = Vector<'a, flatbuffers::ForwardsUOffset<schema::TensorMap<'a>>>;
 
 /// The tensors and keys of a signature's inputs or outputs, in the subgraph's order.
 fn named_ports(
-    table: schema::Subgraph<'_>,
+    table: schema::SubGraph<'_>,
     tensors: &[i32],
     ports: Option<Ports<'_>>,
 ) -> Result<(Vec<i32>, Vec<String>)> {
     if let Some(ports) = ports {
         let positions: HashMap<i32, usize> = tensors.iter().copied().zip(0..).collect();
-        let port = |port: schema::Port<'_>| (port.tensor().cast_signed(), port.name().unwrap_or_default().to_owned());
+        let port = |port: schema::TensorMap<'_>| {
+            (port.tensor_index().cast_signed(), port.name().unwrap_or_default().to_owned())
+        };
         let mut ports: Vec<_> = ports.iter().map(port).collect();
         ports.sort_by_key(|(tensor, _)| positions.get(tensor));
         return Ok(ports.into_iter().unzip());

@@ -1,6 +1,6 @@
 //! `STRIDED_SLICE` in its plain form, with one entry for each axis of its input.
 
-use super::operator::options;
+use super::options::required;
 use super::subgraph::{Operator, SubgraphReader};
 use crate::op::Binary;
 use crate::shape::MAX_RANK;
@@ -8,11 +8,12 @@ use crate::{DType, Op, Result, Tensor, ValueId, require, unsupported};
 
 impl SubgraphReader<'_, '_> {
     pub(super) fn strided_slice(&mut self, operator: &Operator<'_>) -> Result<ValueId> {
-        let masks = options(operator.table.options_as_slice_masks())?;
+        let masks = required(operator.table.builtin_options_as_strided_slice_options())?;
         let mut x = self.operand(operator, 0)?;
-        let (begin, mut end, strides) =
-            (self.operand(operator, 1)?, self.operand(operator, 2)?, self.operand(operator, 3)?);
-        if masks.end_is_offset() {
+        let begin = self.operand(operator, 1)?;
+        let mut end = self.operand(operator, 2)?;
+        let strides = self.operand(operator, 3)?;
+        if masks.offset() {
             end = self.step(Binary::Add, &[begin, end])?;
         }
         let count = self.graph[begin].ty.element_count().filter(|&count| count <= MAX_RANK);
@@ -22,10 +23,10 @@ impl SubgraphReader<'_, '_> {
         // For each axis, the entry that slices it. New axes are added to the input first, and taken whole.
         let mut entries: Vec<Option<usize>> = Vec::new();
         for entry in 0..count {
-            if is_set(masks.ellipsis(), entry) {
-                let later = (entry + 1..count).filter(|&later| !is_set(masks.new_axis(), later)).count();
+            if is_set(masks.ellipsis_mask(), entry) {
+                let later = (entry + 1..count).filter(|&later| !is_set(masks.new_axis_mask(), later)).count();
                 entries.resize(self.graph[x].ty.rank().saturating_sub(later).max(entries.len()), None);
-            } else if is_set(masks.new_axis(), entry) {
+            } else if is_set(masks.new_axis_mask(), entry) {
                 x = self.expand(x, entries.len())?;
                 entries.push(None);
             } else {
@@ -41,9 +42,9 @@ impl SubgraphReader<'_, '_> {
             bits.enumerate().fold(0, |spread, (axis, bit)| spread | u32::from(bit) << axis)
         };
         let op = Op::StridedSlice {
-            begin_mask: spread(masks.begin(), true),
-            end_mask: spread(masks.end(), true),
-            shrink_mask: spread(masks.shrink(), false),
+            begin_mask: spread(masks.begin_mask(), true),
+            end_mask: spread(masks.end_mask(), true),
+            shrink_mask: spread(masks.shrink_axis_mask(), false),
         };
         let mut inputs = vec![x];
         for (bounds, filler) in [(begin, 0), (end, 0), (strides, 1)] {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::tensor::declared_type;
 use super::{File, builtin, entry, ints};
 use crate::shape::infer;
-use crate::tflite::schema::{self, Builtin};
-use crate::{Graph, Location, Op, Result, Tensor, Type, ValueId, invalid, require, unsupported};
+use crate::tflite::{Builtin, schema};
+use crate::{DType, Graph, Location, Op, Result, Tensor, Type, ValueId, invalid, require, unsupported};
 
 /// What a tensor stands for.
 #[derive(Debug, Clone)]
@@ -36,7 +36,7 @@ impl Operator<'_> {
 
 pub(super) struct SubgraphReader<'a, 'f> {
     pub file: &'f mut File<'a>,
-    pub table: schema::Subgraph<'a>,
+    pub table: schema::SubGraph<'a>,
     pub graph: Graph,
     pub slots: HashMap<i32, Slot>,
     /// How many regions enclose this one.
@@ -45,7 +45,7 @@ pub(super) struct SubgraphReader<'a, 'f> {
 }
 
 impl<'a, 'f> SubgraphReader<'a, 'f> {
-    pub fn new(file: &'f mut File<'a>, table: schema::Subgraph<'a>, depth: usize) -> Self {
+    pub fn new(file: &'f mut File<'a>, table: schema::SubGraph<'a>, depth: usize) -> Self {
         Self { file, table, graph: Graph::default(), slots: HashMap::new(), depth, location: Location::default() }
     }
 
@@ -55,7 +55,7 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
 
     pub fn read_operators(&mut self) -> Result<()> {
         for (position, table) in self.table.operators().iter().flatten().enumerate() {
-            let builtin = builtin(entry(self.file.root.codes(), table.code_index(), "operator code")?);
+            let builtin = builtin(entry(self.file.root.operator_codes(), table.opcode_index(), "operator code")?);
             let operator = Operator { builtin, table, inputs: ints(table.inputs()), outputs: ints(table.outputs()) };
             let name = operator.outputs.first().and_then(|&index| self.tensor(index).ok()?.name());
             self.location = match name {
@@ -80,6 +80,10 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
     pub fn declared(&self, index: i32) -> Result<Type> {
         let tensor = self.tensor(index)?;
         declared_type(tensor).map_err(|error| error.at(describe(tensor)))
+    }
+
+    pub fn result_dtype(&self, operator: &Operator<'_>, position: usize) -> Result<DType> {
+        Ok(self.declared(operator.output(position)?)?.dtype)
     }
 
     pub fn slot(&mut self, index: i32) -> Result<Slot> {
@@ -143,7 +147,7 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
         for (&index, &id) in indices.iter().zip(results) {
             // Files from before `has_rank` state a size of 1 where they mean an open one.
             let (declared, is_exact) = (self.declared(index)?, self.tensor(index)?.has_rank());
-            require!(self.tensor(index)?.element() != schema::ElementType::INT4, "only weights may be int4");
+            require!(self.tensor(index)?.type_() != schema::TensorType::INT4, "only weights may be int4");
             let ty = &mut self.graph[id].ty;
             if ty.dtype != declared.dtype {
                 return Err(unsupported!("the result is {}, where xconv expects {}", declared.dtype, ty.dtype));

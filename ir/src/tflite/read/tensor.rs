@@ -7,38 +7,40 @@ use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, requ
 
 pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
     let unread = [
-        (tensor.is_state(), "a state tensor outside an LSTM"),
+        (tensor.is_variable(), "a state tensor outside an LSTM"),
         (tensor.sparsity().is_some(), "sparse tensors"),
         (tensor.external_buffer() != 0, "weights in other files"),
-        (tensor.quantization().is_some_and(|table| table.scheme() != 0), "block-wise and custom quantization"),
+        (tensor.quantization().is_some_and(|table| table.details_type() != 0), "block-wise and custom quantization"),
     ];
     if let Some((_, what)) = unread.iter().find(|(is_used, _)| *is_used) {
         return Err(unsupported!("xconv does not read {what}"));
     }
-    let (sizes, open_sizes) = (ints(tensor.shape()), ints(tensor.open_shape()));
+    let sizes = ints(tensor.shape());
+    let open_sizes = ints(tensor.shape_signature());
     let dim = |(axis, &size): (usize, &i32)| match usize::try_from(size) {
         Ok(size) if open_sizes.len() != sizes.len() || open_sizes[axis] >= 0 => Dim::Fixed(size),
         _ => Dim::open(),
     };
-    let dtype = if tensor.element() == schema::ElementType::INT4 { DType::I8 } else { tensor.element().try_into()? };
+    let dtype = if tensor.type_() == schema::TensorType::INT4 { DType::I8 } else { tensor.type_().try_into()? };
     let mut ty = Type::new(dtype, sizes.iter().enumerate().map(dim).collect());
     check_size(&ty)?;
     ty.quantization = tensor.quantization().and_then(|table| quantization(table, &ty));
     Ok(ty)
 }
 
-fn quantization(table: schema::Quantization<'_>, ty: &Type) -> Option<Quantization> {
-    let scales: Vec<f32> = table.scales()?.iter().collect();
+fn quantization(table: schema::QuantizationParameters<'_>, ty: &Type) -> Option<Quantization> {
+    let scales: Vec<f32> = table.scale()?.iter().collect();
     // Some converters leave a table on every tensor, with no scale or a zero one where it means nothing.
     if !ty.dtype.is_integer() || scales.is_empty() || scales == [0.0] {
         return None;
     }
-    let mut zero_points: Vec<i64> = table.zero_points().iter().flatten().collect();
+    let mut zero_points: Vec<i64> = table.zero_point().iter().flatten().collect();
     if let [shared] = zero_points[..] {
         zero_points.resize(scales.len(), shared);
     }
     // Early converters gave a bias the axis of its filter.
-    let axis = if scales.len() == 1 || ty.rank() == 1 { 0 } else { table.axis().cast_unsigned() as usize };
+    let axis =
+        if scales.len() == 1 || ty.rank() == 1 { 0 } else { table.quantized_dimension().cast_unsigned() as usize };
     Some(Quantization { scales, zero_points, axis })
 }
 
@@ -55,7 +57,7 @@ impl File<'_> {
     pub(super) fn constant(&mut self, tensor: schema::Tensor<'_>, dtype: DType) -> Result<Tensor> {
         let shape: Result<Vec<usize>, _> = ints(tensor.shape()).into_iter().map(usize::try_from).collect();
         let shape = shape.map_err(|_| invalid!("a constant has a negative size"))?;
-        if tensor.element() == schema::ElementType::INT4 {
+        if tensor.type_() == schema::TensorType::INT4 {
             return widened_halves(&self.buffer(tensor.buffer())?, &shape);
         }
         let key = (tensor.buffer(), dtype);

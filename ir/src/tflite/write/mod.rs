@@ -2,6 +2,7 @@
 
 mod buffers;
 mod operator;
+mod options;
 mod subgraph;
 
 pub use subgraph::name_stem;
@@ -12,8 +13,7 @@ use flatbuffers::{FlatBufferBuilder, WIPOffset};
 
 use self::buffers::{Buffers, Chunk};
 use self::subgraph::SubgraphWriter;
-use super::schema::{self, Builtin};
-use super::{FORMAT_VERSION, OperatorUse, oldest_release};
+use super::{Builtin, FORMAT_VERSION, OperatorUse, oldest_release, schema};
 use crate::{Bytes, Graph, Location, Model, Op, Result, Signature, Variable, require, verify_model};
 
 /// A file that is ready to write. It shares the model's constants.
@@ -48,11 +48,6 @@ impl Encoded {
         self.write_to(&mut bytes).expect("a vector takes every write");
         bytes
     }
-}
-
-/// Streams a model as a file. A model that does not verify gives [`io::ErrorKind::InvalidInput`], and writes nothing.
-pub fn write(model: &Model, out: &mut impl Write) -> io::Result<()> {
-    encode(model).map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?.write_to(out)
 }
 
 /// Verifies a model and lays it out. The same model always gives the same bytes.
@@ -95,7 +90,7 @@ struct Writer {
     buffers: Buffers,
     /// The file's operator codes, in order of first use.
     codes: Vec<OperatorUse>,
-    subgraphs: Vec<Option<WIPOffset<schema::Subgraph<'static>>>>,
+    subgraphs: Vec<Option<WIPOffset<schema::SubGraph<'static>>>>,
 }
 
 impl Writer {
@@ -104,7 +99,7 @@ impl Writer {
         index: usize,
         signature: &Signature,
         initializer: Option<i32>,
-    ) -> Result<WIPOffset<schema::Signature<'static>>> {
+    ) -> Result<WIPOffset<schema::SignatureDef<'static>>> {
         let mut subgraph = SubgraphWriter::new(self, &signature.graph);
         let inputs = subgraph.name_ports(&signature.graph.inputs, &signature.input_names);
         let outputs = subgraph.name_ports(&signature.graph.outputs, &signature.output_names);
@@ -112,9 +107,14 @@ impl Writer {
             subgraph.call_once(initializer);
         }
         self.subgraphs[index] = Some(subgraph.finish(&signature.key)?);
-        let key = Some(self.builder.create_shared_string(&signature.key));
-        let args = schema::SignatureArgs { inputs: Some(inputs), outputs: Some(outputs), key, subgraph: index as u32 };
-        Ok(schema::Signature::create(&mut self.builder, &args))
+        let signature_key = Some(self.builder.create_shared_string(&signature.key));
+        let args = schema::SignatureDefArgs {
+            inputs: Some(inputs),
+            outputs: Some(outputs),
+            signature_key,
+            subgraph_index: index as u32,
+        };
+        Ok(schema::SignatureDef::create(&mut self.builder, &args))
     }
 
     /// Adds a subgraph, and returns its index.
@@ -143,24 +143,25 @@ impl Writer {
         Some(schema::Metadata::create(&mut self.builder, &schema::MetadataArgs { name, buffer }))
     }
 
-    fn finish(mut self, signatures: &[WIPOffset<schema::Signature<'static>>], flatbuffer_limit: u64) -> Encoded {
+    fn finish(mut self, signatures: &[WIPOffset<schema::SignatureDef<'static>>], flatbuffer_limit: u64) -> Encoded {
         let metadata = self.release_metadata();
         let builder = &mut self.builder;
         let code = |&OperatorUse { builtin, version, .. }: &OperatorUse| {
-            let short_code = builtin.min(Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES).0 as i8;
-            let args = schema::OperatorCodeArgs { short_code, custom_name: None, version, code: builtin };
+            let deprecated_builtin_code = builtin.min(Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES).0 as i8;
+            let args =
+                schema::OperatorCodeArgs { deprecated_builtin_code, custom_code: None, version, builtin_code: builtin };
             schema::OperatorCode::create(builder, &args)
         };
         let codes: Vec<_> = self.codes.iter().map(code).collect();
         let subgraphs: Vec<_> = self.subgraphs.into_iter().flatten().collect();
         let mut args = schema::ModelArgs {
             version: FORMAT_VERSION,
-            codes: Some(builder.create_vector(&codes)),
+            operator_codes: Some(builder.create_vector(&codes)),
             subgraphs: Some(builder.create_vector(&subgraphs)),
             description: Some(builder.create_string("xconv")),
             buffers: None,
             metadata: Some(builder.create_vector(metadata.as_slice())),
-            signatures: Some(builder.create_vector(signatures)),
+            signature_defs: Some(builder.create_vector(signatures)),
         };
         let (tables, layout) = self.buffers.describe(builder, flatbuffer_limit);
         args.buffers = Some(builder.create_vector(&tables));

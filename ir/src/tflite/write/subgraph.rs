@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use flatbuffers::{ForwardsUOffset, Vector, WIPOffset};
 
-use super::operator::{Attached, ints};
+use super::options::{self, Attached};
 use super::{Builder, Writer};
-use crate::tflite::schema::{self, Builtin, ElementType, Options};
+use crate::tflite::Builtin;
+use crate::tflite::schema::{self, BuiltinOptions, TensorType};
 use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId};
 
 /// A longer location keeps its end, which tells the most.
@@ -54,52 +55,52 @@ impl<'a> SubgraphWriter<'a> {
         &mut self,
         ids: &[ValueId],
         keys: &[String],
-    ) -> WIPOffset<Vector<'static, ForwardsUOffset<schema::Port<'static>>>> {
+    ) -> WIPOffset<Vector<'static, ForwardsUOffset<schema::TensorMap<'static>>>> {
         let port = |(&id, key): (&ValueId, &String)| {
             self.names.insert(key.clone(), 1);
-            let tensor = self.indices[id.0].unwrap_or_else(|| self.define(id, key)) as u32;
+            let tensor_index = self.indices[id.0].unwrap_or_else(|| self.define(id, key)) as u32;
             let name = Some(self.file.builder.create_shared_string(key));
-            schema::Port::create(&mut self.file.builder, &schema::PortArgs { name, tensor })
+            schema::TensorMap::create(&mut self.file.builder, &schema::TensorMapArgs { name, tensor_index })
         };
         let ports: Vec<_> = ids.iter().zip(keys).map(port).collect();
         self.file.builder.create_vector(&ports)
     }
 
     pub fn call_once(&mut self, subgraph: i32) {
-        let options = ints(&mut self.file.builder, Options::CallOnce, subgraph, 0);
+        let options = options::call_once(&mut self.file.builder, subgraph);
         self.operator(Builtin::CALL_ONCE, 1, &[], &[], options);
     }
 
-    pub fn finish(mut self, name: &str) -> Result<WIPOffset<schema::Subgraph<'static>>> {
+    pub fn finish(mut self, name: &str) -> Result<WIPOffset<schema::SubGraph<'static>>> {
         let graph = self.graph;
         let inputs = self.values(&graph.inputs, "input");
         graph.nodes.iter().try_for_each(|node| self.node(node).map_err(|error| error.at(&node.location)))?;
         let outputs = self.values(&graph.outputs, "output");
         let builder = &mut self.file.builder;
-        let args = schema::SubgraphArgs {
+        let args = schema::SubGraphArgs {
             tensors: Some(builder.create_vector(&self.tensors)),
             inputs: Some(builder.create_vector(&inputs)),
             outputs: Some(builder.create_vector(&outputs)),
             operators: Some(builder.create_vector(&self.operators)),
             name: Some(builder.create_shared_string(name)),
         };
-        Ok(schema::Subgraph::create(builder, &args))
+        Ok(schema::SubGraph::create(builder, &args))
     }
 
     pub fn operator(&mut self, builtin: Builtin, version: i32, inputs: &[i32], outputs: &[i32], options: Attached) {
         let args = schema::OperatorArgs {
-            code_index: self.file.code(builtin, version),
+            opcode_index: self.file.code(builtin, version),
             inputs: Some(self.file.builder.create_vector(inputs)),
             outputs: Some(self.file.builder.create_vector(outputs)),
-            options_type: options.map_or(Options::NONE, |(kind, _)| kind),
-            options: options.map(|(_, table)| table),
+            builtin_options_type: options.map_or(BuiltinOptions::NONE, |(kind, _)| kind),
+            builtin_options: options.map(|(_, table)| table),
         };
         self.operators.push(schema::Operator::create(&mut self.file.builder, &args));
     }
 
     pub fn results(&mut self, node: &Node) -> Vec<i32> {
-        let tail = name_stem(node.location.as_str());
-        self.values(&node.outputs, if tail.is_empty() { node.op.name() } else { tail })
+        let stem = name_stem(node.location.as_str());
+        self.values(&node.outputs, if stem.is_empty() { node.op.name() } else { stem })
     }
 
     /// The tensors of values. Those that have none yet get one, named after `stem`.
@@ -132,11 +133,9 @@ impl<'a> SubgraphWriter<'a> {
             return index;
         }
         let name = self.unique_name(variable);
-        let index = self.tensor(&name, ElementType::RESOURCE, &Type::fixed(DType::I32, &[]), 0);
-        let builder = &mut self.file.builder;
-        let [container, name] = ["", variable].map(|text| Some(builder.create_shared_string(text)));
-        let options = schema::VarHandle::create(builder, &schema::VarHandleArgs { container, name });
-        self.operator(Builtin::VAR_HANDLE, 1, &[], &[index], Some((Options::VarHandle, options.as_union_value())));
+        let index = self.tensor(&name, TensorType::RESOURCE, &Type::fixed(DType::I32, &[]), 0);
+        let options = options::var_handle(&mut self.file.builder, variable);
+        self.operator(Builtin::VAR_HANDLE, 1, &[], &[index], options);
         self.handles.insert(variable.into(), index);
         index
     }
@@ -161,16 +160,16 @@ impl<'a> SubgraphWriter<'a> {
         index
     }
 
-    fn tensor(&mut self, name: &str, element: ElementType, ty: &Type, buffer: u32) -> i32 {
+    fn tensor(&mut self, name: &str, element: TensorType, ty: &Type, buffer: u32) -> i32 {
         let builder = &mut self.file.builder;
         let sizes = |open: i32| ty.shape.iter().map(move |dim| dim.fixed().map_or(open, |size| size as i32));
         let is_open = ty.shape.iter().copied().any(Dim::is_open);
         let args = schema::TensorArgs {
             shape: Some(builder.create_vector_from_iter(sizes(1))),
-            open_shape: is_open.then(|| builder.create_vector_from_iter(sizes(-1))),
+            shape_signature: is_open.then(|| builder.create_vector_from_iter(sizes(-1))),
             name: Some(builder.create_string(name)),
             quantization: ty.quantization.as_ref().map(|parameters| quantization(builder, parameters)),
-            element,
+            type_: element,
             buffer,
             has_rank: true,
             ..Default::default()
@@ -180,12 +179,15 @@ impl<'a> SubgraphWriter<'a> {
     }
 }
 
-fn quantization(builder: &mut Builder, parameters: &Quantization) -> WIPOffset<schema::Quantization<'static>> {
-    let args = schema::QuantizationArgs {
-        scales: Some(builder.create_vector(&parameters.scales)),
-        zero_points: Some(builder.create_vector(&parameters.zero_points)),
-        scheme: 0,
-        axis: if parameters.is_per_axis() { parameters.axis as i32 } else { 0 },
+fn quantization(
+    builder: &mut Builder,
+    parameters: &Quantization,
+) -> WIPOffset<schema::QuantizationParameters<'static>> {
+    let args = schema::QuantizationParametersArgs {
+        scale: Some(builder.create_vector(&parameters.scales)),
+        zero_point: Some(builder.create_vector(&parameters.zero_points)),
+        details_type: 0,
+        quantized_dimension: if parameters.is_per_axis() { parameters.axis as i32 } else { 0 },
     };
-    schema::Quantization::create(builder, &args)
+    schema::QuantizationParameters::create(builder, &args)
 }

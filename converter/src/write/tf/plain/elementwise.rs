@@ -41,7 +41,29 @@ pub(super) fn unary(site: &Site<'_>, kind: Unary) -> Id {
         Unary::Abs if dtype.is_unsigned() => x,
         Unary::Sign if dtype.is_unsigned() => body.with_number("Minimum", x, 1.0),
         Unary::Neg if dtype.is_unsigned() => site.in_type(DType::I64, |site| site.direct("Neg", &[])),
-        _ => site.direct(&format!("{kind:?}"), &[]),
+        // TensorFlow has the same names for these.
+        Unary::Abs
+        | Unary::Ceil
+        | Unary::ComplexAbs
+        | Unary::Cos
+        | Unary::Elu
+        | Unary::Exp
+        | Unary::Floor
+        | Unary::Imag
+        | Unary::Log
+        | Unary::LogicalNot
+        | Unary::Neg
+        | Unary::Real
+        | Unary::Relu
+        | Unary::Relu6
+        | Unary::Round
+        | Unary::Rsqrt
+        | Unary::Sign
+        | Unary::Sin
+        | Unary::Sqrt
+        | Unary::Square
+        | Unary::Tanh
+        | Unary::ZerosLike => site.direct(&format!("{kind:?}"), &[]),
     }
 }
 
@@ -63,7 +85,20 @@ pub(super) fn binary(site: &Site<'_>, kind: Binary) -> Id {
             let is_kept = body.one("GreaterEqual", &[x, body.number(dtype, 0.0)], &[], ty);
             site.give("SelectV2", &[is_kept, x, site.direct("Mul", &[])], &[])
         }
-        _ => site.direct(&format!("{kind:?}"), &[]),
+        // TensorFlow has the same names for these.
+        Binary::Atan2
+        | Binary::BitwiseXor
+        | Binary::FloorDiv
+        | Binary::FloorMod
+        | Binary::LogicalAnd
+        | Binary::LogicalOr
+        | Binary::Maximum
+        | Binary::Minimum
+        | Binary::Mul
+        | Binary::Pow
+        | Binary::RightShift
+        | Binary::SquaredDifference
+        | Binary::Sub => site.direct(&format!("{kind:?}"), &[]),
     }
 }
 

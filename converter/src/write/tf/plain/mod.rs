@@ -30,14 +30,8 @@ pub(super) fn operator(body: &Body, op: &Op, operands: &[Id], types: Vec<Type>) 
             let name = if *soft { "NonMaxSuppressionV5" } else { "NonMaxSuppressionV4" };
             give(name, &site.scalars_from(2)?, &[("pad_to_max_output_size", Bool(true))])
         }
-        _ => {
-            let result = single(&site, op)?;
-            vec![
-                op.clone()
-                    .activation_mut()
-                    .map_or(result, |activation| elementwise::activate(body, result, *activation)),
-            ]
-        }
+        // `single` names every operator.
+        _ => vec![elementwise::activate(body, single(&site, op)?, op.activation())],
     })
 }
 
