@@ -57,11 +57,11 @@ struct Report {
     rounding: &'static str,
     arena_bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    layers: Option<Vec<Layer>>,
+    layers: Option<Vec<LayerTime>>,
 }
 
 #[derive(Serialize)]
-struct Layer {
+struct LayerTime {
     name: String,
     operator: String,
     kernel: &'static str,
@@ -136,7 +136,12 @@ fn measure(program: &Program, index: usize, inputs: &[Tensor], args: &Args) -> x
     })
 }
 
-fn profile(session: &mut Session, index: usize, inputs: &[Tensor], length: Duration) -> xconv_ir::Result<Vec<Layer>> {
+fn profile(
+    session: &mut Session,
+    index: usize,
+    inputs: &[Tensor],
+    length: Duration,
+) -> xconv_ir::Result<Vec<LayerTime>> {
     let layers = session.profile(index, inputs)?;
     let times = || Ok(session.profile(index, inputs)?.iter().map(|layer| layer.time).collect::<Vec<_>>());
     let runs = repeat(length, MAX_PROFILED_RUNS, times)?;
@@ -144,7 +149,7 @@ fn profile(session: &mut Session, index: usize, inputs: &[Tensor], length: Durat
         let mut times: Vec<Duration> = runs.iter().map(|run| run[position]).collect();
         let median = *times.select_nth_unstable(runs.len() / 2).1;
         let counted = layer.multiply_adds > 0 && !median.is_zero();
-        Layer {
+        LayerTime {
             name: layer.location.to_string(),
             operator: layer.operator,
             kernel: layer.kernel,
@@ -181,9 +186,9 @@ impl Report {
     }
 }
 
-fn print_layers(layers: &[Layer], out: &mut dyn Write) -> io::Result<()> {
+fn print_layers(layers: &[LayerTime], out: &mut dyn Write) -> io::Result<()> {
     let total: f64 = layers.iter().map(|layer| layer.median_ms).sum();
-    let row = |layer: &Layer| {
+    let row = |layer: &LayerTime| {
         [
             format!("{:.1}", layer.median_ms * 1e3),
             format!("{:.1}%", 100.0 * layer.median_ms / total.max(f64::MIN_POSITIVE)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-/// Flags that have a twin. The empty one is the model itself.
+/// Flags that xconv has under another name. The empty one is the model itself.
 const RENAMED: &[(&str, &str)] = &[
     ("saved_model_dir", ""),
     ("graph_def_file", ""),
@@ -55,7 +55,7 @@ pub(super) fn restate(arguments: Vec<OsString>) -> Result<Vec<OsString>, String>
     while let Some(argument) = arguments.next() {
         let flag = argument.to_str().and_then(|text| text.strip_prefix("--")).unwrap_or_default();
         let (name, attached) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
-        let twin = RENAMED.iter().find(|(own, _)| *own == name).map(|(_, twin)| *twin);
+        let new_name = RENAMED.iter().find(|(own, _)| *own == name).map(|(_, new_name)| *new_name);
         if let Some((_, advice)) = ADVICE.iter().find(|(names, _)| names.split(' ').any(|own| own == name)) {
             return Err(format!("xconv has no --{name}: {advice}"));
         } else if SWITCHES.contains(&name) {
@@ -64,14 +64,13 @@ pub(super) fn restate(arguments: Vec<OsString>) -> Result<Vec<OsString>, String>
                 "false" | "0" => {}
                 other => return Err(format!("--{name} takes true or false, not {other}")),
             }
-        } else if twin.is_some() || COMBINED.contains(&name) {
+        } else if new_name.is_some() || COMBINED.contains(&name) {
             let value =
                 attached.map(OsString::from).or_else(|| arguments.next()).ok_or(format!("--{name} needs a value"))?;
             given.insert(name.into(), value.to_string_lossy().into());
-            restated.extend(
-                twin.into_iter()
-                    .flat_map(|twin| (!twin.is_empty()).then(|| twin.into()).into_iter().chain([value.clone()])),
-            );
+            restated.extend(new_name.into_iter().flat_map(|new_name| {
+                (!new_name.is_empty()).then(|| new_name.into()).into_iter().chain([value.clone()])
+            }));
         } else {
             restated.push(argument);
         }

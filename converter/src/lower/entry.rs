@@ -1,6 +1,6 @@
 //! Lowers each signature: its inputs' types, its body, and its outputs' types.
 
-use xconv_ir::{DType, Dim, Location, Model, Op, Signature, Type, ValueId, invalid};
+use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid};
 
 use super::control;
 use super::formats::RULES;
@@ -32,11 +32,11 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     faults.into_iter().for_each(|fault| lowering.ledger.insist(fault));
     let obstacles = lowering.ledger.into_obstacles();
     let unranked = unranked_inputs(module, settings);
-    let is_pointwise = |signature: &Signature| {
+    let is_elementwise = |signature: &Signature| {
         let mut ops = signature.graph.nodes.iter().map(|node| &node.op);
-        ops.all(|op| matches!(op, Op::Unary(_) | Op::Binary(..) | Op::Compare(_) | Op::Select | Op::Cast { .. }))
+        ops.all(|op| op.traits().is_elementwise)
     };
-    if let Some(name) = unranked.first().filter(|_| !obstacles.is_empty() || !signatures.iter().all(is_pointwise)) {
+    if let Some(name) = unranked.first().filter(|_| !obstacles.is_empty() || !signatures.iter().all(is_elementwise)) {
         return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
     }
     if !obstacles.is_empty() {

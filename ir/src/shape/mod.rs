@@ -25,7 +25,7 @@ const MAX_PARTS: usize = 1 << 16;
 
 /// The element types and shapes of an operator's outputs, without quantization.
 ///
-/// With every shape fixed and the [`sizing_operands`] constant, whatever it accepts is consistent and its results are
+/// With every shape fixed and the `sizing_operands` of its traits constant, whatever it accepts is consistent and its results are
 /// fixed, except those of `Where`, `Unique`, `If` and `While`.
 pub fn infer(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec<Type>> {
     let checked = || {
@@ -40,11 +40,6 @@ pub fn infer(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec
         let types: Vec<String> = operands.iter().take(8).map(|operand| operand.ty.to_string()).collect();
         error.at(format_args!("{}({})", op.name(), types.join(", ")))
     })
-}
-
-/// The operands whose elements, and not only whose shapes, decide the shapes of the outputs.
-pub fn sizing_operands(op: &Op) -> &'static [usize] {
-    op.traits().sizing_operands
 }
 
 /// Holds when every size fits TFLite's 32 bits, and no product of sizes can overflow.

@@ -55,7 +55,7 @@ impl Builder {
     /// Whether the value is the same in every run.
     pub fn is_input_free(&self, value: ValueId) -> bool {
         let state = self.0.borrow();
-        state.graph[value].constant.is_some() || state.latent.contains(&value)
+        state.graph[value].constant.is_some() || state.unfolded.contains(&value)
     }
 
     /// Whether the value is a constant, perhaps rounded to a trained grid and then rearranged.
@@ -86,7 +86,7 @@ impl Builder {
 
     fn forced(&self, value: ValueId) -> Result<Option<Tensor>> {
         let state = self.0.borrow();
-        if !state.latent.contains(&value) {
+        if !state.unfolded.contains(&value) {
             return Ok(state.graph[value].constant.clone());
         }
         let (mut needed, mut pending, mut bytes) = (BTreeSet::new(), vec![value], 0usize);

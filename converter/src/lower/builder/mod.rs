@@ -1,4 +1,4 @@
-//! Builds a core graph one operator at a time: checks it, infers its type, folds it if it can, and reuses a twin.
+//! Builds a core graph one operator at a time: checks it, infers its type, folds it if it can, and reuses an equal node.
 //!
 //! Methods take `&self`, so that calls nest as the formula does: `b.add(b.mul(x, y)?, 1.0)`.
 
@@ -32,10 +32,11 @@ struct State {
     producers: HashMap<ValueId, usize>,
     partial: HashMap<ValueId, Vec<PartialInt>>,
     /// Values that depend on constants alone, but were too large to fold.
-    latent: HashSet<ValueId>,
+    unfolded: HashSet<ValueId>,
     /// Where each open size can be read at run time.
     size_sources: HashMap<u64, SizeSource>,
-    twins: HashMap<(Discriminant<Op>, Vec<ValueId>), Vec<usize>>,
+    /// The nodes of each kind on each list of operands, for eliminating common subexpressions.
+    nodes_by_operands: HashMap<(Discriminant<Op>, Vec<ValueId>), Vec<usize>>,
     small_constants: HashMap<(DType, Vec<usize>, Vec<u8>), ValueId>,
 }
 
@@ -92,8 +93,7 @@ impl Builder {
             let state = self.0.borrow();
             infer(&op, &state.operands(inputs), &regions)?
         };
-        let is_pure = regions.is_empty() && !matches!(op, Op::ReadVariable { .. } | Op::AssignVariable { .. });
-        if !is_pure {
+        if !op.traits().is_pure {
             return Ok(self.push(op, inputs, types, regions));
         }
         if let Some(folded) = self.fold(&op, inputs, &types)? {
@@ -108,18 +108,18 @@ impl Builder {
     }
 
     fn push_once(&self, op: Op, inputs: &[ValueId], types: Vec<Type>) -> Vec<ValueId> {
-        let is_latent = !matches!(op, Op::FakeQuant(_)) && inputs.iter().all(|&input| self.is_input_free(input));
+        let is_unfolded = !matches!(op, Op::FakeQuant(_)) && inputs.iter().all(|&input| self.is_input_free(input));
         {
-            let State { graph, twins, .. } = &mut *self.0.borrow_mut();
-            let candidates = twins.entry((discriminant(&op), inputs.to_vec())).or_default();
-            if let Some(&twin) = candidates.iter().find(|&&index| graph.nodes[index].op == op) {
-                return graph.nodes[twin].outputs.clone();
+            let State { graph, nodes_by_operands, .. } = &mut *self.0.borrow_mut();
+            let candidates = nodes_by_operands.entry((discriminant(&op), inputs.to_vec())).or_default();
+            if let Some(&equal) = candidates.iter().find(|&&index| graph.nodes[index].op == op) {
+                return graph.nodes[equal].outputs.clone();
             }
             candidates.push(graph.nodes.len());
         }
         let outputs = self.push(op, inputs, types, Vec::new());
-        if is_latent {
-            self.0.borrow_mut().latent.extend(&outputs);
+        if is_unfolded {
+            self.0.borrow_mut().unfolded.extend(&outputs);
         }
         outputs
     }

@@ -1,6 +1,7 @@
 //! Follows partly known integers through shape arithmetic, so that an open batch costs no operators.
 
 use xconv_ir::op::{Binary, Comparison, Reduction};
+use xconv_ir::traits::{Origin, Role};
 use xconv_ir::{DType, Dim, Op, PartialInt, Tensor, Type, ValueId};
 
 use super::Builder;
@@ -61,18 +62,8 @@ impl Builder {
                 let elements = self.elements(inputs[0])?.into_iter();
                 Some(vec![vec![elements.fold(PartialInt::Known(1), |x, y| arithmetic(Binary::Mul, x, y))]])
             }
-            Op::Concat { .. } | Op::Pack { .. } => self.moved(op, inputs, inputs.len(), types),
             Op::Reshape => Some(vec![self.elements(inputs[0])?]),
-            Op::Transpose { .. }
-            | Op::Unpack { .. }
-            | Op::Split { .. }
-            | Op::SplitSizes { .. }
-            | Op::Slice
-            | Op::StridedSlice { .. }
-            | Op::Reverse { .. }
-            | Op::Tile
-            | Op::BroadcastTo
-            | Op::Gather { .. } => self.moved(op, inputs, 1, types),
+            _ if op.traits().origin == Origin::Copied => self.moved(op, inputs, types),
             _ => None,
         }
     }
@@ -83,16 +74,20 @@ impl Builder {
         if let [only] = elements[..] { Some(vec![only; count]) } else { (elements.len() == count).then_some(elements) }
     }
 
-    /// Runs an operator that only moves its first `data_count` operands on the elements' positions.
-    fn moved(&self, op: &Op, inputs: &[ValueId], data_count: usize, types: &[Type]) -> Option<Vec<Elements>> {
-        let (mut pool, mut operands) = (Vec::new(), Vec::new());
-        for &input in &inputs[..data_count] {
-            let start = pool.len() as i32;
-            pool.extend(self.elements(input)?);
-            operands.push(Tensor::new(&self.ty(input).fixed_shape()?, (start..pool.len() as i32).collect()));
-        }
-        for &input in &inputs[data_count..] {
-            operands.push(self.tensor(input)?);
+    /// Runs an operator that only copies its data on the positions of the elements.
+    fn moved(&self, op: &Op, inputs: &[ValueId], types: &[Type]) -> Option<Vec<Elements>> {
+        let traits = op.traits();
+        // The zeros that padding adds are read as position 0.
+        let mut pool = vec![PartialInt::Known(0)];
+        let mut operands = Vec::new();
+        for (position, &input) in inputs.iter().enumerate() {
+            if traits.role(position) == Role::Data {
+                let start = pool.len() as i32;
+                pool.extend(self.elements(input)?);
+                operands.push(Tensor::new(&self.ty(input).fixed_shape()?, (start..pool.len() as i32).collect()));
+            } else {
+                operands.push(self.tensor(input)?);
+            }
         }
         let types: Vec<Type> = types.iter().map(|ty| Type::new(DType::I32, ty.shape.clone())).collect();
         let picked = |positions: &Tensor| positions.to_i64s().into_iter().map(|at| pool[at as usize]).collect();

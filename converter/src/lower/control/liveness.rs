@@ -7,9 +7,7 @@ use xconv_ir::{Graph, Node, Op, Signature, ValueId};
 
 /// Trims the signatures, and returns the variables that their outputs depend on.
 pub(in crate::lower) fn drop_unneeded(signatures: &mut [Signature]) -> BTreeSet<String> {
-    let is_plain = |node: &Node| {
-        node.regions.is_empty() && !matches!(node.op, Op::ReadVariable { .. } | Op::AssignVariable { .. })
-    };
+    let is_plain = |node: &Node| node.op.traits().is_pure;
     let graphs = signatures.iter_mut().map(|signature| &mut signature.graph);
     let mut graphs: Vec<&mut Graph> = graphs.filter(|graph| !graph.nodes.iter().all(is_plain)).collect();
     let mut liveness = Liveness::default();

@@ -51,7 +51,7 @@ impl Rolled {
             Slot { initial: item.clone(), role, leader: 0 }
         };
         let mut rolled = Self { slots: initial.iter().map(slot).collect(), node: None };
-        rolled.split_twins(initial);
+        rolled.split_unequal(initial);
         let mark = c.lowering.mark();
         let (body, next) = loop {
             let body = rolled.trial(c, parts.body)?;
@@ -132,7 +132,7 @@ impl Rolled {
 
     /// Weakens the assumptions that the body does not bear out. If there are none, returns the carried results.
     fn revise(&mut self, c: &Call<'_>, body: &Trial<'_>) -> Option<Vec<ValueId>> {
-        let mut is_revised = self.split_twins(&body.results);
+        let mut is_revised = self.split_unequal(&body.results);
         let (mut next, mut faults) = (Vec::new(), Vec::new());
         for index in 0..self.slots.len() {
             let leader = self.slots[index].leader;
@@ -163,7 +163,7 @@ impl Rolled {
     }
 
     /// Keeps slots together only where `items` has the same tensor for them. Returns whether any parted.
-    fn split_twins(&mut self, items: &[Item]) -> bool {
+    fn split_unequal(&mut self, items: &[Item]) -> bool {
         let (mut leaders, mut has_parted) = (HashMap::new(), false);
         for (index, (slot, item)) in self.slots.iter_mut().zip(items).enumerate() {
             let leader = match item {
@@ -172,7 +172,7 @@ impl Rolled {
             };
             if std::mem::replace(&mut slot.leader, leader) != leader {
                 has_parted = true;
-                // Its open sizes were its twin's, and need no longer be.
+                // Its open sizes were its leader's, and need no longer be.
                 if let Role::Carried { .. } = slot.role {
                     slot.role = Role::Unchanged;
                 }

@@ -133,9 +133,14 @@ fn open_window(c: &Call<'_>) -> Result<Vec<Item>> {
     }
     // The `SAME` padding of a strided pool depends on the size of the image.
     if let (Some(attributes), Some(1.0)) = (named.into_iter().take(4).map(known).collect(), c.splat(gaps)) {
-        let (inputs, starts) = reduced.split_at(reduced.len() / 2);
-        let padded = all_of(inputs.iter().zip(starts), |(&x, &start)| pad_at_run_time(c, x, start, padding))?;
-        return c.stand_in("hlo.reduce_window", attributes, c.node.regions.clone(), &items([&padded, starts].concat()));
+        let (inputs, init_values) = reduced.split_at(reduced.len() / 2);
+        let padded = all_of(inputs.iter().zip(init_values), |(&x, &init)| pad_at_run_time(c, x, init, padding))?;
+        return c.stand_in(
+            "hlo.reduce_window",
+            attributes,
+            c.node.regions.clone(),
+            &items([&padded, init_values].concat()),
+        );
     }
     let are_plain = [strides, gaps, dilations].iter().all(|&steps| c.splat(steps) == Some(1.0));
     require!(are_plain, "its window depends on an open size, and has strides or dilations; pass --input-shape");

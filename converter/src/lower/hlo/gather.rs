@@ -8,7 +8,7 @@ use crate::lower::builder::Builder;
 use crate::lower::walk::Call;
 
 /// The index operand of a `gather` or a `scatter`.
-pub(super) struct Starts {
+pub(super) struct StartIndices {
     /// `[batch…, coordinate]`, as int32 or int64.
     pub vectors: ValueId,
     pub batch: Vec<Dim>,
@@ -19,7 +19,7 @@ pub(super) struct Starts {
     pub partners: Vec<usize>,
 }
 
-impl Starts {
+impl StartIndices {
     /// `names` are the attributes for the coordinates' axes, the operand's batching axes and those of the indices.
     pub fn read(c: &Call<'_>, indices: ValueId, operand: &[Dim], names: [&str; 3]) -> Result<Self> {
         let (vector_axis, rank): (usize, _) = (c.get("index_vector_dim")?, c.rank(indices));
@@ -72,7 +72,7 @@ pub(super) fn gather(c: &Call<'_>) -> Result<ValueId> {
     let (x, shape) = (c.input(0)?, c.shape(c.input(0)?));
     last_starts(c, &shape, &sizes, DType::I32)?;
     let names = ["start_index_map", "operand_batching_dims", "start_indices_batching_dims"];
-    let starts = Starts::read(c, c.input(1)?, &shape, names)?;
+    let starts = StartIndices::read(c, c.input(1)?, &shape, names)?;
     let dropped = [axes_attribute(c, "collapsed_slice_dims", shape.len())?, starts.batching.clone()].concat();
     check_axes(&dropped, shape.len(), "collapsed and batching axes")?;
 
@@ -110,8 +110,8 @@ enum Axis {
 }
 
 /// The slices, in the layout that TFLite's gathers give, and the meaning of each axis.
-fn gathered(b: &Builder, x: ValueId, starts: &Starts, sizes: &[Dim]) -> Result<(ValueId, Vec<Axis>)> {
-    let Starts { batch, batching, partners, .. } = starts;
+fn gathered(b: &Builder, x: ValueId, starts: &StartIndices, sizes: &[Dim]) -> Result<(ValueId, Vec<Axis>)> {
+    let StartIndices { batch, batching, partners, .. } = starts;
     let (shape, rank) = (b.shape(x), b.rank(x));
     // A slice of a whole axis can only start at 0.
     let mut used: Vec<usize> =

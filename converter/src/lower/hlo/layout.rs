@@ -1,4 +1,4 @@
-//! Constants, and the operators that only move elements. Each has a twin whose sizes are an operand.
+//! Constants, and the operators that only move elements. Each has a dynamic form, whose sizes are an operand.
 
 use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require};
 

@@ -16,7 +16,7 @@ use crate::lower::walk::Call;
 /// The operands of a `reduce` or a `reduce_window`, with their reducer.
 pub(super) struct Reduced {
     pub inputs: Vec<ValueId>,
-    pub starts: Vec<ValueId>,
+    pub init_values: Vec<ValueId>,
     pub body: Body,
 }
 
@@ -29,8 +29,8 @@ impl Reduced {
     ) -> Result<Vec<ValueId>> {
         let count = operands.len() / 2;
         require!(count > 0 && operands.len() == 2 * count, "it needs one start value for each input");
-        let (inputs, starts) = operands.split_at(count);
-        for (&input, &start) in inputs.iter().zip(starts) {
+        let (inputs, init_values) = operands.split_at(count);
+        for (&input, &start) in inputs.iter().zip(init_values) {
             let [first, ty, start] = [inputs[0], input, start].map(|value| c.ty(value));
             let alike = xconv_ir::Type::new(first.dtype, ty.shape.clone()).may_equal(&first);
             require!(alike, "its inputs must have one shape, but they are {first} and {ty}");
@@ -41,26 +41,26 @@ impl Reduced {
         let mut results = inputs.to_vec();
         for (lanes, body) in Body::reducer(c, 0, &dtypes)?.independent_parts() {
             let chosen = |values: &[ValueId]| all_of(&lanes, |&lane| c.cast(values[lane], dtypes[lane]));
-            let part = Self { inputs: chosen(inputs)?, starts: chosen(starts)?, body };
+            let part = Self { inputs: chosen(inputs)?, init_values: chosen(init_values)?, body };
             lanes.iter().zip(lower(&part)?).for_each(|(&lane, result)| results[lane] = result);
         }
         Ok(results)
     }
 
     /// Brings the start values into results that were reduced without them.
-    pub fn started(&self, b: &Builder, kind: Option<Reduction>, results: &[ValueId]) -> Result<Vec<ValueId>> {
-        match kind.is_some_and(|kind| self.starts_neutral(b, kind)) {
+    pub fn with_init_values(&self, b: &Builder, kind: Option<Reduction>, results: &[ValueId]) -> Result<Vec<ValueId>> {
+        match kind.is_some_and(|kind| self.has_neutral_init(b, kind)) {
             true => Ok(results.to_vec()),
-            false => self.body.combine(b, &self.starts, results),
+            false => self.body.combine(b, &self.init_values, results),
         }
     }
 
-    pub fn starts_neutral(&self, b: &Builder, kind: Reduction) -> bool {
-        b.tensor(self.starts[0]).is_some_and(|start| is_neutral(kind, &start))
+    pub fn has_neutral_init(&self, b: &Builder, kind: Reduction) -> bool {
+        b.tensor(self.init_values[0]).is_some_and(|init| is_neutral(kind, &init))
     }
 
     pub fn spread_starts(&self, b: &Builder, shape: &[Dim]) -> Result<Vec<ValueId>> {
-        all_of(&self.starts, |&start| b.broadcast_to(start, shape))
+        all_of(&self.init_values, |&init| b.broadcast_to(init, shape))
     }
 }
 
@@ -78,7 +78,7 @@ fn reduce_part(c: &Call<'_>, part: &Reduced, axes: &[usize]) -> Result<Vec<Value
         return part.spread_starts(c, &kept);
     }
     if let Some(kind) = plain_reduction(&part.body) {
-        return part.started(c, Some(kind), &[reduce_axes(c, kind, part.inputs[0], axes)?]);
+        return part.with_init_values(c, Some(kind), &[reduce_axes(c, kind, part.inputs[0], axes)?]);
     }
     let axis = axes.first().copied().unwrap_or(0);
     let rows = all_of(&part.inputs, |&x| merge_axes(c, x, axes, length))?;
@@ -92,7 +92,7 @@ fn reduce_part(c: &Call<'_>, part: &Reduced, axes: &[usize]) -> Result<Vec<Value
     }
     match length {
         Dim::Fixed(length) if length == 1 || seems_associative(&part.body) => {
-            part.started(c, None, &in_pairs(c, &part.body, rows, axis, length)?)
+            part.with_init_values(c, None, &in_pairs(c, &part.body, rows, axis, length)?)
         }
         _ => repeat(c, length, &part.spread_starts(c, &kept)?, &rows, |b, step, results, rows| {
             let next = all_of(rows, |&row| b.op(Op::Gather { axis, batch_dims: 0 }, &[row, step]))?;
@@ -157,11 +157,11 @@ fn raise_search(
     let mut results = vec![best; 2];
     results[indices] = c.cast(index, index_type)?;
     // The worst value at index 0 ties only with a row of such values, whose first index is 0 too.
-    let is_worst = c.tensor(part.starts[values]).is_some_and(|start| is_neutral(kind, &start));
-    if is_worst && c.splat(part.starts[indices]) == Some(0.0) && !finds_last {
+    let is_worst = c.tensor(part.init_values[values]).is_some_and(|init| is_neutral(kind, &init));
+    if is_worst && c.splat(part.init_values[indices]) == Some(0.0) && !finds_last {
         return Ok(results);
     }
-    part.started(c, None, &results)
+    part.with_init_values(c, None, &results)
 }
 
 /// TFLite's searches pass over a NaN, so it becomes the infinity that they look for.

@@ -6,7 +6,7 @@ use xconv_ir::op::{Comparison, Reduction};
 use xconv_ir::{DType, Dim, Op, Result, ValueId, require};
 
 use super::body::Body;
-use super::gather::{Starts, clamped, last_starts};
+use super::gather::{StartIndices, clamped, last_starts};
 use super::meaning::plain_reduction;
 use super::reduce::reduce_axes;
 use super::repeat::repeat;
@@ -19,7 +19,7 @@ use crate::lower::walk::Call;
 
 /// Where the updates go.
 struct Layout {
-    starts: Starts,
+    starts: StartIndices,
     shape: Vec<Dim>,
     /// The size of an update's window along each operand axis.
     window: Vec<Dim>,
@@ -33,7 +33,7 @@ impl Layout {
     fn read(c: &Call<'_>, x: ValueId, indices: ValueId, update: ValueId) -> Result<Self> {
         let (shape, update_shape) = (c.shape(x), c.shape(update));
         let names = ["scatter_dims_to_operand_dims", "input_batching_dims", "scatter_indices_batching_dims"];
-        let starts = Starts::read(c, indices, &shape, names)?;
+        let starts = StartIndices::read(c, indices, &shape, names)?;
         let single = [axes_attribute(c, "inserted_window_dims", shape.len())?, starts.batching.clone()].concat();
         check_axes(&single, shape.len(), "inserted and batching axes")?;
         let window_axes = axes_attribute(c, "update_window_dims", update_shape.len())?;
@@ -55,7 +55,7 @@ impl Layout {
 
     /// The start vectors clamped to fit as int32, and for each whether it did fit.
     fn fitted_starts(&self, b: &Builder) -> Result<(ValueId, ValueId)> {
-        let Starts { vectors, axes, batch, .. } = &self.starts;
+        let StartIndices { vectors, axes, batch, .. } = &self.starts;
         let last = last_starts(b, &pick(&self.shape, axes), &pick(&self.window, axes), b.dtype(*vectors))?;
         let fitted = clamped(b, *vectors, last)?;
         let fits = reduce_axes(b, Reduction::All, b.binary(Comparison::Equal, fitted, *vectors)?, &[batch.len()])?;
@@ -70,7 +70,7 @@ impl Layout {
 
     /// With the operand's `axes` merged into rows, the row that each row of the updates goes to; negative for none.
     fn row_numbers(&self, b: &Builder, axes: &[usize], row_count: Dim) -> Result<ValueId> {
-        let Starts { batch, batching, partners, .. } = &self.starts;
+        let StartIndices { batch, batching, partners, .. } = &self.starts;
         let stride = |axis: usize| b.product(&pick(&self.shape, &axes[axes.partition_point(|&other| other <= axis)..]));
         let (starts, fits) = self.fitted_starts(b)?;
         let strides = b.sizes(&all_of(&self.starts.axes, |&axis| stride(axis))?)?;

@@ -55,7 +55,7 @@ impl Window {
 
     /// The number of windows over an axis of `size`.
     pub fn count(self, size: usize) -> usize {
-        self.margin.padded_size(size).checked_sub(self.span()).map_or(0, |room| room / self.stride + 1)
+        self.margin.padded_size(size).checked_sub(self.span()).map_or(0, |slack| slack / self.stride + 1)
     }
 
     /// Whether each window ends at its own element, as in a running total, and whether that runs backwards.
@@ -126,7 +126,7 @@ pub(super) fn open_running_sum(
     Reduced::each_part(c, operands, |part| {
         let x = part.inputs[0];
         let is_whole = sizes.len() == c.rank(x) && Dim::product(&sizes) == c.shape(x)[axis];
-        let is_sum = plain_reduction(&part.body) == Some(Reduction::Sum) && part.starts_neutral(c, Reduction::Sum);
+        let is_sum = plain_reduction(&part.body) == Some(Reduction::Sum) && part.has_neutral_init(c, Reduction::Sum);
         match padded[..] {
             [side] if is_whole && is_sum && side / 2 == axis && is_one_less(padding[side]) => {
                 Ok(vec![c.op(Op::Cumsum { axis, exclusive: false, reverse: side % 2 == 1 }, &[x])?])
@@ -146,7 +146,7 @@ fn reduce_part(c: &Call<'_>, part: &Reduced, windows: &[Window]) -> Result<Vec<V
     }
     let axes: Vec<usize> = (0..shape.len()).filter(|&axis| !windows[axis].is_trivial()).collect();
     let running = if let [axis] = axes[..] { windows[axis].runs(shape[axis]) } else { None };
-    let is_plain_sum = kind == Some(Reduction::Sum) && part.starts_neutral(c, Reduction::Sum);
+    let is_plain_sum = kind == Some(Reduction::Sum) && part.has_neutral_init(c, Reduction::Sum);
     if let (Some(reverse), true) = (running, is_plain_sum) {
         return Ok(vec![c.op(Op::Cumsum { axis: axes[0], exclusive: false, reverse }, &[x])?]);
     }
@@ -162,14 +162,14 @@ fn reduce_part(c: &Call<'_>, part: &Reduced, windows: &[Window]) -> Result<Vec<V
             } else {
                 let bare: Vec<Window> =
                     windows.iter().map(|&window| Window { margin: Margin::NONE, ..window }).collect();
-                vec![pooled(c, kind, pad(c, x, part.starts[0], &margins(windows))?, &bare, &axes)?]
+                vec![pooled(c, kind, pad(c, x, part.init_values[0], &margins(windows))?, &bare, &axes)?]
             }
         }
         _ => {
             let padded =
-                all_of(part.inputs.iter().zip(&part.starts), |(&x, &start)| pad(c, x, start, &margins(windows)))?;
+                all_of(part.inputs.iter().zip(&part.init_values), |(&x, &init)| pad(c, x, init, &margins(windows)))?;
             if kind.is_none() && !seems_associative(&part.body) {
-                return taps(windows)?.iter().try_fold(part.starts.clone(), |results, spans| {
+                return taps(windows)?.iter().try_fold(part.init_values.clone(), |results, spans| {
                     part.body.combine(c, &results, &all_of(&padded, |&x| c.slice(x, spans))?)
                 });
             }
@@ -177,7 +177,7 @@ fn reduce_part(c: &Call<'_>, part: &Reduced, windows: &[Window]) -> Result<Vec<V
             axes.iter().rev().try_fold(padded, |rows, &axis| by_doubling(c, &part.body, &rows, axis, windows[axis]))?
         }
     };
-    part.started(c, kind, &reduced)
+    part.with_init_values(c, kind, &reduced)
 }
 
 /// Reduces windows along one axis by joining those of half the size.

@@ -19,7 +19,7 @@ use super::side::Side;
 const MOST_UNEXPLAINED: f64 = 0.25;
 
 #[derive(Serialize)]
-pub(super) struct Layer {
+pub(super) struct LayerDistance {
     pub name: String,
     pub operator: &'static str,
     /// With the reference's values as its operands.
@@ -34,7 +34,7 @@ pub(super) struct Layer {
     pub clipped: f64,
 }
 
-impl Layer {
+impl LayerDistance {
     pub fn used_share(&self) -> Option<f32> {
         self.range.map(|[low, high]| (self.used[1] - self.used[0]) / (high - low))
     }
@@ -65,7 +65,7 @@ fn origins(graph: &Graph) -> Vec<ValueId> {
     origins
 }
 
-/// The real values of a signature, by a key that its twin in another model has too.
+/// The real values of a signature, by a key that its counterpart in another model has too.
 fn keyed(
     Signature { graph, input_names, output_names, .. }: &Signature,
 ) -> HashMap<(String, Option<usize>, usize), ValueId> {
@@ -105,10 +105,10 @@ fn record(side: &Side, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
     Ok(values)
 }
 
-/// A value of the second model and its twin in the first, with the sums that fit one to the other.
+/// A value of the second model and its counterpart in the first, with the sums that fit one to the other.
 struct Pair {
-    twin: ValueId,
-    /// For each channel: twin², twin times own, and own².
+    counterpart: ValueId,
+    /// For each channel: counterpart², counterpart times own, and own².
     sums: Vec<[f64; 3]>,
     used: [f32; 2],
     /// The values that its format holds.
@@ -119,9 +119,11 @@ struct Pair {
 }
 
 impl Pair {
-    fn add(&mut self, twin: &[f32], own: &[f32]) {
+    fn add(&mut self, counterpart: &[f32], own: &[f32]) {
         let channels = self.sums.len();
-        for (index, (&a, &b)) in twin.iter().zip(own).enumerate().filter(|(_, (a, b))| a.is_finite() && b.is_finite()) {
+        for (index, (&a, &b)) in
+            counterpart.iter().zip(own).enumerate().filter(|(_, (a, b))| a.is_finite() && b.is_finite())
+        {
             self.used = [self.used[0].min(b), self.used[1].max(b)];
             let is_clipped = b <= self.held[0] && a < b || b >= self.held[1] && a > b;
             self.counts = [self.counts[0] + u64::from(is_clipped), self.counts[1] + 1];
@@ -139,7 +141,7 @@ impl Pair {
         self.sums.iter().zip(gains).map(of_channel).sum::<f64>().max(0.0)
     }
 
-    /// What each channel of the twin has been multiplied by.
+    /// What each channel of the counterpart has been multiplied by.
     fn gains(&self) -> Vec<f32> {
         let fitted: Vec<f32> =
             self.sums.iter().map(|[_, ab, bb]| if *ab > 0.0 { (bb / ab) as f32 } else { 1.0 }).collect();
@@ -147,22 +149,22 @@ impl Pair {
         if self.noise(&fitted) < MOST_UNEXPLAINED * self.noise(&plain) { fitted } else { plain }
     }
 
-    fn scaled(&self, twin: &Tensor) -> Result<Tensor> {
+    fn scaled(&self, counterpart: &Tensor) -> Result<Tensor> {
         let scale = |(x, gain): (&f32, f32)| (x * gain).clamp(self.held[0], self.held[1]);
-        let values = twin.values::<f32>()?.iter().zip(self.gains().into_iter().cycle()).map(scale);
-        Ok(Tensor::new(twin.shape(), values.collect()))
+        let values = counterpart.values::<f32>()?.iter().zip(self.gains().into_iter().cycle()).map(scale);
+        Ok(Tensor::new(counterpart.shape(), values.collect()))
     }
 }
 
 /// `samples` has the inputs of both models.
-pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result<Vec<Layer>> {
+pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result<Vec<LayerDistance>> {
     let [reference, graph] = sides.each_ref().map(|side| &side.signature().graph);
-    let (twins, origins) = (keyed(sides[0].signature()), origins(graph));
+    let (counterparts, origins) = (keyed(sides[0].signature()), origins(graph));
     let pair = |(key, id): ((String, Option<usize>, usize), ValueId)| {
         let sums = vec![[0.0; 3]; key.1.unwrap_or(1).max(1)];
         let held = held_range(&graph[id].ty).unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-        let (twin, used) = (*twins.get(&key)?, [f32::INFINITY, f32::NEG_INFINITY]);
-        Some((id, Pair { twin, sums, used, held, counts: [0; 2], own: Distance::default() }))
+        let (counterpart, used) = (*counterparts.get(&key)?, [f32::INFINITY, f32::NEG_INFINITY]);
+        Some((id, Pair { counterpart, sums, used, held, counts: [0; 2], own: Distance::default() }))
     };
     let mut pairs: HashMap<ValueId, Pair> = keyed(sides[1].signature()).into_iter().filter_map(pair).collect();
     let real = |values: &[Option<Tensor>], graph: &Graph, id: ValueId| {
@@ -172,18 +174,22 @@ pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result
         for inputs in samples {
             let (expected, got) = (record(&sides[0], &inputs[0])?, record(&sides[1], &inputs[1])?);
             if !is_fitted {
-                pairs.retain(|&id, pair| match real(&expected, reference, pair.twin).zip(real(&got, graph, id)) {
-                    Some((twin, own)) if twin.shape() == own.shape() => {
-                        pair.add(twin.values().unwrap_or_default(), own.values().unwrap_or_default());
-                        true
+                pairs.retain(|&id, pair| {
+                    match real(&expected, reference, pair.counterpart).zip(real(&got, graph, id)) {
+                        Some((counterpart, own)) if counterpart.shape() == own.shape() => {
+                            pair.add(counterpart.values().unwrap_or_default(), own.values().unwrap_or_default());
+                            true
+                        }
+                        _ => false,
                     }
-                    _ => false,
                 });
                 continue;
             }
             for node in graph.nodes.iter().filter(|node| node.regions.is_empty() && !converts(node)) {
                 let ideal = |id: ValueId| {
-                    pairs.get(&origins[id.0]).and_then(|pair| pair.scaled(&real(&expected, reference, pair.twin)?).ok())
+                    pairs
+                        .get(&origins[id.0])
+                        .and_then(|pair| pair.scaled(&real(&expected, reference, pair.counterpart)?).ok())
                 };
                 let operand = |&id: &ValueId| {
                     ideal(id).map_or(got[id.0].clone(), |ideal| Distance::stored(&ideal, &graph[id].ty).ok())
@@ -207,8 +213,8 @@ pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result
     let layer = |node: &Node| {
         let (id, pair) = node.outputs.first().and_then(|id| Some((*id, pairs.get(id)?)))?;
         let (signal, noise) = (pair.sums.iter().map(|sums| sums[0]).sum::<f64>(), pair.noise(&pair.gains()));
-        let named = producers[pair.twin.0].map_or(node, |index| &reference.nodes[index]);
-        Some(Layer {
+        let named = producers[pair.counterpart.0].map_or(node, |index| &reference.nodes[index]);
+        Some(LayerDistance {
             name: named.location.to_string(),
             operator: node.op.name(),
             own_sqnr_db: (!pair.own.is_empty()).then(|| pair.own.sqnr()),

@@ -25,7 +25,7 @@ pub(crate) struct Comparison {
     models: [String; 2],
     samples: usize,
     pub outputs: Vec<Output>,
-    layers: Vec<layers::Layer>,
+    layers: Vec<layers::LayerDistance>,
 }
 
 #[derive(Serialize)]

@@ -3,7 +3,7 @@
 use html_escape::encode_safe;
 
 use super::Comparison;
-use super::layers::Layer;
+use super::layers::LayerDistance;
 
 const WIDTH: f64 = 900.0;
 const HEIGHT: f64 = 240.0;
@@ -30,7 +30,7 @@ pub(crate) fn page(comparison: &Comparison) -> String {
     )
 }
 
-fn row((index, layer): (usize, &Layer)) -> String {
+fn row((index, layer): (usize, &LayerDistance)) -> String {
     let ([own, share], [least, most]) = (layer.optional_figures(), layer.used);
     let (range, bar) = match layer.range {
         Some([low, high]) => {
@@ -47,7 +47,7 @@ fn row((index, layer): (usize, &Layer)) -> String {
     )
 }
 
-fn chart(layers: &[Layer]) -> String {
+fn chart(layers: &[LayerDistance]) -> String {
     let x = |index: usize| WIDTH * (index as f64 + 0.5) / layers.len() as f64;
     let y = |decibels: f64| HEIGHT * (1.0 - decibels.clamp(0.0, MOST_DECIBELS) / MOST_DECIBELS);
     let mut svg = format!(

@@ -1,6 +1,6 @@
 //! Quantized operators that no function stands for: dequantize, compute in float, and quantize.
 
-use xconv_ir::op::{Interpolation, PoolKind, Pooling, Reduction};
+use xconv_ir::op::Activation;
 use xconv_ir::{DType, Graph, Node, Op, Type, ValueId};
 
 use super::body::{Body, stored_type};
@@ -15,32 +15,17 @@ use crate::read::source::{ElementType, Id};
 pub(super) fn is_needed(graph: &Graph, node: &Node) -> bool {
     let values = node.inputs.iter().chain(&node.outputs);
     let mut quantizations = values.filter_map(|&id| graph[id].ty.quantization.as_ref());
-    quantizations
-        .next()
-        .is_some_and(|first| !only_moves(&node.op) || first.is_per_axis() || quantizations.any(|other| other != first))
+    let Some(first) = quantizations.next() else { return false };
+    let share_one_scale = !first.is_per_axis() && quantizations.all(|other| other == first);
+    !(share_one_scale && ignores_scale(&node.op))
 }
 
-/// Whether the operator copies elements, or chooses them by order, and makes up none.
-fn only_moves(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Reshape
-            | Op::Transpose { .. }
-            | Op::Concat { .. }
-            | Op::Pack { .. }
-            | Op::Unpack { .. }
-            | Op::Split { .. }
-            | Op::SplitSizes { .. }
-            | Op::Slice
-            | Op::StridedSlice { .. }
-            | Op::Gather { .. }
-            | Op::GatherNd
-            | Op::Shape { .. }
-            | Op::ArgReduce { .. }
-            | Op::Reduce { kind: Reduction::Max | Reduction::Min, .. }
-            | Op::Resize { method: Interpolation::Nearest, .. }
-            | Op::Pool2D(Pooling { kind: PoolKind::Max, activation: xconv_ir::op::Activation::None, .. })
-    )
+/// Whether the operator does to stored values what it does to real ones.
+fn ignores_scale(op: &Op) -> bool {
+    // A stored zero is not a real one.
+    let adds_zeros = matches!(op, Op::Pad | Op::SpaceToBatch);
+    let only_moves = op.traits().moves_data() && op.activation() == Activation::None && !adds_zeros;
+    only_moves || matches!(op, Op::Shape { .. } | Op::ArgReduce { .. })
 }
 
 pub(super) fn in_float(families: &mut Families<'_>, scope: &mut Scope<'_>, node: &Node) -> Result<Vec<Id>> {

@@ -42,8 +42,8 @@ impl<'a> Stream<'a> {
     pub fn varint(&mut self) -> Result<u64> {
         let first = self.byte()?;
         let extra = first.trailing_zeros();
-        let tail = self.take(extra as usize)?.rest().iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-        Ok(if first == 0 { tail } else { (tail << 8 | u64::from(first)) >> (extra + 1) })
+        let high_bytes = self.take(extra as usize)?.rest().iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+        Ok(if first == 0 { high_bytes } else { (high_bytes << 8 | u64::from(first)) >> (extra + 1) })
     }
 
     pub fn signed(&mut self) -> Result<i64> {
