@@ -15,8 +15,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the tools look at a converted graph"))]
 mod convert;
 mod data;
 mod error;
@@ -33,6 +35,7 @@ mod target;
 mod templates;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "cli")]
 mod tools;
 mod write;
 

@@ -2,24 +2,27 @@
 //!
 //! They are read as they are used, so memory does not grow with their number.
 
+#[cfg(feature = "cli")]
 mod answers;
 mod array;
 mod part;
 mod sample;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests;
 mod type_codes;
+#[cfg(feature = "cli")]
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
-use xconv_ir::{Bytes, Signature, Tensor};
+use xconv_ir::{Signature, Tensor};
 
-use self::array::{Array, Entry};
+use self::array::Entry;
 use self::part::Part;
 pub(crate) use self::part::Purpose;
 pub use self::sample::Sample;
+#[cfg(feature = "cli")]
 pub(crate) use self::write::write_npz;
 use crate::read::tensorflow::natural_order;
 use crate::{Error, Result};
@@ -87,6 +90,7 @@ impl Data {
     }
 
     /// Whether the samples lie along an axis of their own, rather than along the batch axis.
+    #[cfg(feature = "cli")]
     fn is_stacked(&self, signature: &Signature) -> Result<bool> {
         self.parts(signature, Purpose::Inference).try_fold(false, |stacked, part| Ok(stacked | part?.is_stacked()))
     }
@@ -107,12 +111,13 @@ impl Data {
 }
 
 /// Every array of an `.npz` file, whole.
+#[cfg(feature = "cli")]
 pub(crate) fn read_npz(path: &Path) -> Result<Vec<(String, Tensor)>> {
     let io = |cause| Error::io(path, cause);
     let read = |entry: Entry| {
-        let mut array = Array::open(&entry).map_err(io)?;
+        let mut array = array::Array::open(&entry).map_err(io)?;
         Tensor::allowed_len(array.dtype, &array.shape)?;
-        let bytes = Bytes::new(array.read(array.rows()).map_err(io)?);
+        let bytes = xconv_ir::Bytes::new(array.read(array.rows()).map_err(io)?);
         Ok((entry.name, Tensor::from_bytes(array.dtype, &array.shape, bytes)?))
     };
     Entry::of_npz(path).map_err(io)?.into_iter().map(read).collect()

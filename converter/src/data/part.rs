@@ -66,6 +66,7 @@ impl<'a> Part<'a> {
     }
 
     /// Whether the samples lie along an axis of their own.
+    #[cfg(feature = "cli")]
     pub fn is_stacked(&self) -> bool {
         self.inputs.iter().any(|input| input.form == Form::Stacked)
     }

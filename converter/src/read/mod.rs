@@ -45,6 +45,7 @@ pub(crate) fn map_model(path: &Path) -> Result<Bytes> {
 }
 
 /// The contents of `path`, if it is a `.tflite` file.
+#[cfg(feature = "cli")]
 pub(crate) fn tflite_file(path: &Path) -> Result<Option<Bytes>> {
     Ok(path.is_file().then(|| map_model(path)).transpose()?.filter(|bytes| tflite::is_tflite(bytes)))
 }
