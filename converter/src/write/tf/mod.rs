@@ -4,7 +4,6 @@
 //! them. Every value in it has a type.
 
 mod body;
-#[path = "../family.rs"]
 mod family;
 mod levels;
 mod plain;
