@@ -21,7 +21,7 @@ CALIBRATION_SAMPLES = 8
 
 Build = Callable[[tf.Tensor], Outputs]
 
-# Dynamic range leaves weights of under 1024 elements in float, so each quantized model has a layer of at least that size.
+# Dynamic range leaves weights of under 1024 elements in float, so each quantized model has a larger layer.
 
 
 def convolutions(x: tf.Tensor) -> Outputs:

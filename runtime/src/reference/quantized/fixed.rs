@@ -45,8 +45,8 @@ impl Multiplier {
         }
         let mut shift = -11;
         while x >= 1 << 29 {
-            x = x / 4;
-            shift = shift - 1;
+            x /= 4;
+            shift -= 1;
         }
         let pairs = (x.leading_zeros() as i32 - 1) / 2 - 1;
         let half = shift_right((x << (2 * pairs)) >> 1, 1);

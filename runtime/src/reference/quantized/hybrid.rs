@@ -28,36 +28,57 @@ fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f3
     scale
 }
 
+/// Which values of the input share a scale.
+struct Groups {
+    /// Broadcasts to `rows`.
+    shape: Vec<usize>,
+    /// The shape of the result, without its channels.
+    rows: Vec<usize>,
+    /// How many values a group has, and how far apart they are.
+    length: usize,
+    stride: usize,
+    asymmetric: bool,
+}
+
+impl Groups {
+    fn new(site: &Site<'_>, depth: usize, weight_scales: &[f32]) -> Self {
+        let x = &site.x().shape;
+        let out = &site.out().shape;
+        let rows = out[..out.len() - 1].to_vec();
+        match *site.op {
+            Op::FullyConnected { asymmetric_inputs: asymmetric, .. } => {
+                let rows = vec![volume(&rows)];
+                Self { shape: rows.clone(), rows, length: depth, stride: 1, asymmetric }
+            }
+            Op::BatchMatMul { transpose_x, asymmetric_inputs: asymmetric, .. } => {
+                let height = out[out.len() - 2];
+                let shape = [&x[..x.len() - 2], &[height]].concat();
+                Self { shape, rows, length: depth, stride: if transpose_x { height } else { 1 }, asymmetric }
+            }
+            // A convolution has one group for each image.
+            _ => {
+                let is_ungrouped = matches!(site.op, Op::Conv2D(_)) && site.inputs[1].depth() == depth;
+                let has_one_scale = weight_scales.iter().all(|&scale| scale == weight_scales[0]);
+                let shape = [&x[..1], &vec![1; x.len() - 2]].concat();
+                Self { shape, rows, length: volume(&x[1..]), stride: 1, asymmetric: !(is_ungrouped && has_one_scale) }
+            }
+        }
+    }
+}
+
 pub(in crate::reference) fn layer(site: &Site<'_>) -> Prepared {
     let product = Product::new(site)?;
     let (scales, zero_point) = weight_scales(site, &product)?;
     if zero_point != 0 {
         return Err(unsupported!("the 8-bit weights of a float layer must have a zero point of 0"));
     }
-    let x = &site.x().shape;
-    let out = &site.out().shape;
-    let mut rows = out[..out.len() - 1].to_vec();
-    // The shape of the input's scales, which broadcasts to `rows`; how many values share one; and their spacing.
-    let (groups, length, stride, asymmetric) = match *site.op {
-        Op::FullyConnected { asymmetric_inputs, .. } => {
-            rows = vec![volume(&rows)];
-            (rows.clone(), product.depth, 1, asymmetric_inputs)
-        }
-        Op::BatchMatMul { transpose_x, asymmetric_inputs, .. } => {
-            let height = out[out.len() - 2];
-            let groups = [&x[..x.len() - 2], &[height]].concat();
-            (groups, product.depth, if transpose_x { height } else { 1 }, asymmetric_inputs)
-        }
-        _ => {
-            let plain = matches!(site.op, Op::Conv2D(_)) && site.inputs[1].depth() == product.depth;
-            let symmetric = plain && scales.iter().all(|&scale| scale == scales[0]);
-            ([&x[..1], &vec![1; x.len() - 2]].concat(), volume(&x[1..]), 1, !symmetric)
-        }
-    };
-    let walk = Walk::broadcast(&rows, [&groups, &rows]);
-    let groups = volume(&groups);
+    let Groups { shape, rows, length, stride, asymmetric } = Groups::new(site, product.depth, &scales);
+    let walk = Walk::broadcast(&rows, [&shape, &rows]);
+    let groups = volume(&shape);
     let channels = product.channels;
-    let [x_len, weights_len, count] = [site.x().len(), site.inputs[1].len(), site.out().len()];
+    let x_len = site.x().len();
+    let weights_len = site.inputs[1].len();
+    let count = site.out().len();
 
     let scratch_bytes = scratch_size::<i16>(x_len)
         + scratch_size::<i16>(weights_len)

@@ -60,8 +60,8 @@ pub(super) fn sigmoid_of_int16(scale: f32, tanh: bool) -> Function {
     let mut factor = f64::from(scale) * 3.0 * 4096.0;
     let mut shift = 0;
     while factor <= 32767.0 / 2.0 && shift <= 30 {
-        factor = factor * 2.0;
-        shift = shift + 1;
+        factor *= 2.0;
+        shift += 1;
     }
     let factor = i64::from(factor as i32);
     // tanh(x) is 2 * logistic(2 * x) - 1, so its steps are half as long.

@@ -35,7 +35,7 @@ impl RowLayout {
         let mut base = line_start(line);
         for start in row_offsets {
             if column == self.columns {
-                line = line + 1;
+                line += 1;
                 column = 0;
                 base = line_start(line);
             }

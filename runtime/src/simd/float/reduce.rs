@@ -113,7 +113,7 @@ fn accumulate(results: &mut [f32], pixels: &[f32], combine: impl Fn(f32, f32) ->
                 at += channels;
             }
             *block = partial;
-            channel = channel + N;
+            channel += N;
         }
         channel
     }

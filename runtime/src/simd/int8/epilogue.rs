@@ -1,4 +1,4 @@
-//! Tables of 256 entries, and the work that follows a layer while its results are still in the cache.
+//! Tables of 256 entries, and the epilogue: the work that follows a layer while its results are still in the cache.
 
 use xconv_ir::Result;
 

@@ -25,10 +25,10 @@ fn zip_bytes(a: Vector, b: Vector, combine: impl Fn(i8, i8) -> i8) -> Vector {
     cast(a)
 }
 
-/// Defines methods of [`Simd`] that share an attribute.
+/// Defines methods of [`Simd`] that may be inlined.
 macro_rules! methods {
-    (#[$attribute:meta] $(fn $name:ident($($argument:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
-        #[$attribute]
+    ($(fn $name:ident($($argument:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline]
         fn $name(self, $($argument: $ty),*) -> $result $body
     )*};
 }
@@ -54,7 +54,6 @@ impl Simd for Portable {
     }
 
     methods! {
-        #[inline]
         fn half() -> Self { Self }
         fn splat(value: i32) -> Vector { [value; 4] }
         fn xor(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] ^ b[lane]) }
@@ -75,12 +74,7 @@ impl Simd for Portable {
         fn min_bytes(a: Vector, b: Vector) -> Vector { zip_bytes(a, b, i8::min) }
         fn unspread(bytes: Vector) -> Vector { bytes }
         fn weights(bytes: Vector) -> Vector { bytes }
-    }
 
-    // Each of these takes dozens of instructions, so a call costs little, and a copy in every unrolled loop of every
-    // kernel takes long to compile.
-    methods! {
-        #[inline(never)]
         fn shift_right_rounding(a: Vector, bits: Vector, half: Vector) -> Vector {
             quad!(|lane| {
                 let magnitude = (a[lane].unsigned_abs() + half[lane] as u32) >> bits[lane];
@@ -108,8 +102,13 @@ impl Simd for Portable {
         fn dot(sums: Vector, activations: Vector, weights: Vector) -> Vector {
             let activations = bytes(activations);
             let weights = bytes(weights);
-            let product = |place: usize| i32::from(activations[place]) * i32::from(weights[place]);
-            quad!(|lane| (4 * lane..4 * lane + 4).map(product).fold(sums[lane], i32::wrapping_add))
+            // Products of 16 bits, which every CPU's vectors can multiply.
+            let mut products = [0; 16];
+            for place in 0..16 {
+                products[place] = i16::from(activations[place]) * i16::from(weights[place]);
+            }
+            let products: [[i16; 4]; 4] = cast(products);
+            quad!(|lane| products[lane].into_iter().map(i32::from).fold(sums[lane], i32::wrapping_add))
         }
     }
 }
