@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::Path;
 
 use rayon::prelude::*;
+use xconv_capabilities::Feature;
 use xconv_ir::{Bytes, Graph, Model, Tensor};
+use xconv_quant::{Expectation, expectations};
 use xconv_templates::Library;
 
 use crate::lower::{Settings, lower};
@@ -15,7 +17,7 @@ use crate::sources::Sources;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
 use crate::write::{c, tflite};
-use crate::{Error, Format, Opset, Options, Report, Result, Sample, files};
+use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files};
 
 /// A converted model, ready to be saved.
 pub struct Converted {
@@ -31,24 +33,34 @@ enum Output {
     SavedModel(Program),
 }
 
-/// Reads a model in any format as a core graph, and returns warnings with it. A source model gets its rewrites; a
-/// `.tflite` file stays as it is.
-pub(crate) fn import(path: &Path, options: &Options) -> Result<(Model, Vec<String>)> {
+pub(crate) struct Imported {
+    pub model: Model,
+    /// What the model's first steps told of its inputs, before they were rewritten.
+    expectations: Vec<Expectation>,
+    pub warnings: Vec<String>,
+}
+
+/// Reads a model in any format as a core graph. A source model gets its rewrites; a `.tflite` file stays as it is.
+pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
     let module = match load(path, &options.selection())? {
         Loaded::Source(module) => module,
-        Loaded::Tflite(model) => return Ok((model, Vec::new())),
+        Loaded::Tflite(model) => {
+            return Ok(Imported { expectations: expectations(&model), model, warnings: Vec::new() });
+        }
     };
+    let capabilities = Target::capabilities(options.target);
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
-        closes_sizes: options.target == Some(crate::Target::MICRO),
-        is_integer: options.quantize.mode.is_some_and(crate::Mode::is_integer),
+        closes_sizes: !capabilities.has(Feature::OpenSizes),
+        is_integer: options.quantize.is_integer(),
     };
     let (mut model, warnings) = lower(&module, &settings)?;
+    let expectations = if options.quantize.mode.is_some() { expectations(&model) } else { Vec::new() };
     if !options.skip_rewrites {
-        rewrite(&mut model)?;
+        rewrite(&mut model, capabilities, &options.quantize.recipe(options.quantize.mode))?;
     }
     model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
-    Ok((model, warnings))
+    Ok(Imported { model, expectations, warnings })
 }
 
 /// Does the folding that was deferred, in parallel.
@@ -110,12 +122,12 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format == Format::Tflite && options.opset != Opset::Tf {
         return Err(Error::Options("--opset needs --to saved-model or --to mlir".into()));
     }
-    let (mut model, import_warnings) = import(path, options)?;
+    let Imported { mut model, expectations, warnings: import_warnings } = import(path, options)?;
     warnings.extend(import_warnings);
     if options.format == Format::Tflite && !is_quantized(&model) {
-        legalize(&mut model, options.target, !options.quantize.mode.is_some_and(crate::Mode::is_integer))?;
+        legalize(&mut model, Target::capabilities(options.target), !options.quantize.is_integer())?;
     }
-    let (mut model, quantization) = quantize(model, options, library, samples)?;
+    let (mut model, quantization) = quantize(model, expectations, options, library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
     let (output, bytes) = match options.format {
         Format::Tflite => {

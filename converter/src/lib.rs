@@ -49,7 +49,7 @@ pub use report::Report;
 pub use target::Target;
 pub use xconv_ir::Error as GraphError;
 pub use xconv_quant::{
-    Error as QuantizationError, IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality,
+    CheckedOn, Error as QuantizationError, InputRange, IoType, Mode, Note, NoteKind, OperatorCounts, OutputQuality,
     Report as QuantizationReport,
 };
 pub use xconv_runtime as runtime;

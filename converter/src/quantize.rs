@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use xconv_ir::{Model, Signature};
-use xconv_quant::{IoType, Mode, Quantizer, Settings, has_trained_ranges};
+use xconv_quant::{Expectation, IoType, Mode, Quantizer, Recipe, Settings, has_trained_ranges};
 use xconv_templates::Library;
 
 use crate::data::{Data, Purpose};
@@ -48,9 +48,23 @@ impl QuantizeOptions {
         Ok((Some(library), warnings))
     }
 
+    /// The recipe of `mode`, as the flags edit it.
+    pub(crate) fn recipe(&self, mode: Option<Mode>) -> Recipe {
+        let mut recipe = Recipe::new(mode);
+        recipe.per_tensor = self.per_tensor;
+        recipe.min_max = self.min_max;
+        self.keep_float.iter().for_each(|pattern| recipe.keep_float(pattern));
+        recipe
+    }
+
+    /// Whether the mode stores activations as integers.
+    pub(crate) fn is_integer(&self) -> bool {
+        self.mode.is_some_and(Mode::is_integer)
+    }
+
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
     fn check(&self, is_trained: bool, has_samples: bool, format: Format) -> Result<()> {
-        let is_integer = self.mode.is_some_and(Mode::is_integer);
+        let is_integer = self.is_integer();
         let has_integer_io = [self.input_type, self.output_type] != [IoType::Float32; 2];
         let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
         let tunes = has_samples || self.per_tensor || self.min_max || !self.keep_float.is_empty();
@@ -73,7 +87,7 @@ impl QuantizeOptions {
                 "--calibration, --per-tensor, --min-max and --keep-float need --quantize",
             ),
             (
-                self.mode == Some(Mode::Float16) && (self.per_tensor || self.min_max),
+                self.mode.is_some_and(|mode| !mode.has_scales()) && (self.per_tensor || self.min_max),
                 "--per-tensor and --min-max choose scales, and float16 has none",
             ),
             (
@@ -93,11 +107,13 @@ impl QuantizeOptions {
 /// Quantizes if the options or the graph ask for it.
 pub(crate) fn quantize<'l>(
     model: Model,
+    expectations: Vec<Expectation>,
     options: &Options,
     library: impl FnOnce() -> &'l Library,
     samples: Option<&mut dyn Iterator<Item = Sample>>,
 ) -> Result<(Model, Option<QuantizationReport>)> {
-    let (own, is_trained) = (&options.quantize, has_trained_ranges(&model));
+    let own = &options.quantize;
+    let is_trained = has_trained_ranges(&model);
     let has_samples = own.calibration.is_some() || samples.is_some();
     own.check(is_trained, has_samples, options.format)?;
     // Samples fill in what training left out, as far as int8 goes.
@@ -105,21 +121,16 @@ pub(crate) fn quantize<'l>(
     if mode.is_none() && (!is_trained || options.format != Format::Tflite) {
         return Ok((model, None));
     }
-    let is_hybrid = mode == Some(Mode::Dynamic);
     let settings = Settings {
-        mode,
+        recipe: own.recipe(mode),
+        capabilities: Target::capabilities(options.target),
         input_type: own.input_type,
         output_type: own.output_type,
         input_ranges: own.input_ranges.clone(),
         default_range: own.default_range,
         strict: own.strict,
-        per_tensor: own.per_tensor,
-        dense_per_tensor: options.target.is_some_and(|target| !target.has_dense_channel_scales(is_hybrid)),
-        is_recent: options.target.is_none(),
-        widens_int8: options.target.is_none_or(Target::widens_int8),
-        min_max: own.min_max,
         min_sqnr: own.min_sqnr,
-        keep_float: own.keep_float.clone(),
+        expectations,
         library: library(),
         opset: (options.format != Format::Tflite).then_some(options.opset),
     };

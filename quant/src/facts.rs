@@ -4,21 +4,26 @@ use std::collections::HashMap;
 
 use xconv_ir::{Graph, Node, ValueId};
 
-use crate::Settings;
 use crate::calibrate::Statistics;
 use crate::family::Families;
 use crate::format::Range;
 use crate::prepare::TrainedWeights;
+use crate::recipe::Scheme;
+use crate::{Recipe, Settings};
 
 pub(crate) struct Facts<'a> {
     pub graph: &'a Graph,
     pub settings: &'a Settings<'a>,
+    /// The recipe of this attempt, which a search may have edited.
+    pub recipe: &'a Recipe,
     pub families: &'a Families<'a>,
     /// For each value, or empty without calibration.
     pub statistics: &'a [Statistics],
     pub trained: &'a TrainedWeights,
     /// The ranges that the user gave to inputs.
     pub given: HashMap<ValueId, Range>,
+    /// Whether the graph is the body or a branch of a node, whose inputs and outputs stay in float.
+    pub is_region: bool,
     /// For each value, the nodes that read it.
     pub readers: Vec<Vec<usize>>,
     pub producers: Vec<Option<usize>>,
@@ -29,8 +34,17 @@ impl<'a> Facts<'a> {
         self.statistics.get(id.0).filter(|statistics| statistics.samples > 0)
     }
 
+    /// The extremes that calibration saw.
+    pub fn observed(&self, id: ValueId) -> Option<Range> {
+        self.statistics(id)?.range()
+    }
+
     pub fn readers(&self, id: ValueId) -> impl Iterator<Item = &'a Node> + Clone {
         self.readers[id.0].iter().map(|&index| &self.graph.nodes[index])
+    }
+
+    pub fn producer(&self, id: ValueId) -> Option<&'a Node> {
+        self.producers[id.0].map(|index| &self.graph.nodes[index])
     }
 
     pub fn is_constant(&self, id: ValueId) -> bool {
@@ -41,9 +55,8 @@ impl<'a> Facts<'a> {
         self.graph.outputs.contains(&id)
     }
 
-    /// Whether every activation is to be quantized, rather than only those that training chose.
-    pub fn quantizes_all(&self) -> bool {
-        self.settings.mode.is_some_and(crate::Mode::is_integer)
+    pub fn scheme(&self, node: &Node) -> Scheme {
+        self.recipe.scheme(&node.location)
     }
 }
 

@@ -76,6 +76,16 @@ impl Range {
         Self::new(-self.magnitude() * 128.0 / 127.0, self.magnitude())
     }
 
+    /// The range, stretched about zero if it spans less than `span`.
+    #[must_use]
+    pub fn at_least(self, span: f32) -> Self {
+        match self.span() {
+            own if own >= span => self,
+            0.0 => Self::new(0.0, span),
+            own => self.times(span / own),
+        }
+    }
+
     pub fn span(self) -> f32 {
         self.with_zero().high - self.with_zero().low
     }
@@ -151,7 +161,8 @@ pub(crate) struct Format {
 impl Format {
     /// The finest format for a finite range. int16 is symmetric.
     pub fn covering(range: Range, dtype: DType) -> Self {
-        let (range, (lowest, highest)) = (range.with_zero(), levels(dtype));
+        let range = range.with_zero();
+        let (lowest, highest) = levels(dtype);
         let finest = match dtype {
             DType::I16 => f64::from(range.magnitude()) / f64::from(highest),
             _ => (f64::from(range.high) - f64::from(range.low)) / f64::from(highest - lowest),
@@ -165,9 +176,10 @@ impl Format {
 
     /// The format that holds a per-tensor grid, and whether it holds every level of it.
     pub fn of_grid(grid: &Grid) -> (Self, bool) {
-        let (scale, zero_point) = (grid.quantization.scales[0], grid.quantization.zero_points[0]);
-        let (below, above) = (zero_point - i64::from(grid.lowest), i64::from(grid.highest) - zero_point);
-        let (below, above) = (below.max(0), above.max(0));
+        let scale = grid.quantization.scales[0];
+        let zero_point = grid.quantization.zero_points[0];
+        let below = (zero_point - i64::from(grid.lowest)).max(0);
+        let above = (i64::from(grid.highest) - zero_point).max(0);
         let exact = if below + above <= 255 {
             // A short grid starts at the lowest level, so that saturation gives one of its two clamps.
             let stays = below + above == 254 && grid.lowest == -127 && grid.highest == 127;
@@ -179,6 +191,18 @@ impl Format {
             Some((dtype, zero_point)) => (Self { dtype, scale, zero_point: zero_point as i32 }, true),
             None => (Self::covering(grid_range(grid, 0), DType::I16), false),
         }
+    }
+
+    /// The format of a quantized activation.
+    pub fn of_type(ty: &Type) -> Option<Self> {
+        let quantization = ty.quantization.as_ref().filter(|own| !own.is_per_axis() && ty.dtype.size() <= 2)?;
+        Some(Self { dtype: ty.dtype, scale: quantization.scales[0], zero_point: quantization.zero_points[0] as i32 })
+    }
+
+    /// The least value that a kernel may round `x` to.
+    pub fn round_down(self, x: f32) -> f32 {
+        let range = self.range();
+        if x.is_nan() { range.low } else { ((x / self.scale).floor() * self.scale).clamp(range.low, range.high) }
     }
 
     /// The same real values in another type: exactly, unless that type is narrower.
@@ -203,7 +227,8 @@ impl Format {
 
     /// Whether `range` passes the format's own by no more than a level.
     pub fn holds(self, range: Range) -> bool {
-        let (own, slack) = (self.range(), 1.01 * self.scale);
+        let own = self.range();
+        let slack = 1.01 * self.scale;
         Range::new(own.low - slack, own.high + slack).covers(range)
     }
 
@@ -250,4 +275,38 @@ pub(crate) fn grid_range(grid: &Grid, channel: usize) -> Range {
     let zero_point = grid.quantization.zero_points[channel];
     let [low, high] = [grid.lowest, grid.highest].map(|level| (i64::from(level) - zero_point) as f32);
     Range::new(low, high).times(grid.quantization.scales[channel])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_format_covers_its_range_and_holds_zero_exactly() {
+        let format = Format::covering(Range::new(-1.0, 4.1), DType::I8);
+        assert_eq!((format.scale, format.zero_point), (0.02, -78));
+        assert_eq!(format.quantize(&[4], &[-9.0, 0.0, 0.031, 9.0]), Tensor::vector(vec![-128i8, -78, -76, 127]));
+        assert_eq!(Format::covering(Range::new(2.0, 3.0), DType::I8).range().low, 0.0);
+        assert_eq!(Format::covering(Range::new(-1.0, 4.0), DType::I16).zero_point, 0);
+    }
+
+    #[test]
+    fn uint8_holds_the_same_values_as_int8() {
+        let format = Format::covering(Range::new(-1.0, 4.1), DType::I8);
+        assert_eq!(format.stored_as(DType::U8).range(), format.range());
+        assert_eq!(format.stored_as(DType::U8).zero_point, 50);
+    }
+
+    #[test]
+    fn a_short_grid_starts_at_the_lowest_level() {
+        let grid = Grid { quantization: Quantization::per_tensor(0.5, 0), lowest: -8, highest: 7 };
+        let (format, is_exact) = Format::of_grid(&grid);
+        assert!(is_exact && format.scale == 0.5 && format.range().low == -4.0);
+    }
+
+    #[test]
+    fn nan_spoils_a_range() {
+        assert_eq!(Range::of(&[1.0, -2.0]), Range::new(-2.0, 1.0));
+        assert!(!Range::of(&[1.0, f32::NAN]).is_finite());
+    }
 }

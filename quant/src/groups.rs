@@ -1,26 +1,35 @@
 //! Gives each value its format. Values that an operator needs in one format share it wherever that costs little, and
 //! are requantized where it does not.
 
-use xconv_ir::{Op, ValueId};
+use xconv_ir::op::Binary;
+use xconv_ir::{Node, Op, ValueId};
 
 use crate::facts::Facts;
 use crate::format::{Format, Precision, Range};
 use crate::ranges::Ranges;
-use crate::role::{Role, real_inputs, real_outputs, role};
+use crate::scaling::{Scaling, real_inputs, real_outputs};
 
 /// Sharing may coarsen a value by this much for the operators that compute with it.
 const MOST_COARSENING: f32 = 1.25;
 
+/// Values that have one format.
 #[derive(Debug, Clone, Copy)]
 struct Group {
     range: Range,
-    /// The format that training or a kernel dictates.
+    /// The format that training, the user or a kernel dictates.
     pinned: Option<Format>,
     /// The narrowest span among the members that some operator computes with.
     finest: f32,
 }
 
 impl Group {
+    fn alone(facts: &Facts<'_>, ranges: &Ranges, id: ValueId, precision: Precision) -> Self {
+        let range = ranges.get(id, precision).unwrap_or(Range::EMPTY);
+        let needs_levels = range.span() > 0.0 && is_computed_with(facts, id);
+        let finest = if needs_levels { range.span() } else { f32::INFINITY };
+        Self { range, pinned: dictated_format(facts, id, precision), finest }
+    }
+
     fn span(&self) -> f32 {
         self.pinned.map_or(self.range, Format::range).span()
     }
@@ -42,9 +51,37 @@ impl Group {
             (None, None) => true,
         }
     }
+
+    /// Whether sharing a format with `operand` is better than requantizing that.
+    fn gladly_takes(&self, operand: &Self) -> bool {
+        let all = self.joined(*operand);
+        let coarsens_little = all.span() <= MOST_COARSENING * all.finest;
+        let coarsens_neither = all.span() <= self.span().min(operand.span());
+        let coarsens_only_what_moves = operand.finest.is_infinite() && all.span() <= self.span();
+        self.is_compatible(operand) && (coarsens_little || coarsens_neither || coarsens_only_what_moves)
+    }
 }
 
-/// A forest over each value in each precision.
+/// Whether the operator's kernel needs its operands in the format of its result.
+fn ties_formats(node: &Node) -> bool {
+    Scaling::of(node).shares_format() || Scaling::of(node) == Scaling::Trained
+}
+
+/// Whether a coarser format of the value would show anywhere but in the results that it is moved to.
+fn is_computed_with(facts: &Facts<'_>, id: ValueId) -> bool {
+    // A coarser quotient lowers the kernel's rescaling factor, which it cannot bear.
+    let is_quotient = facts.producer(id).is_some_and(|node| matches!(node.op, Op::Binary(Binary::Div, _)));
+    facts.is_output(id) || is_quotient || !facts.readers(id).all(ties_formats)
+}
+
+/// The format of a trained constant, or of an input whose range the user gave.
+fn dictated_format(facts: &Facts<'_>, id: ValueId, precision: Precision) -> Option<Format> {
+    let grid = facts.trained.get(&id).filter(|grid| !grid.quantization.is_per_axis());
+    let given = || Some(Format::covering(*facts.given.get(&id)?, precision.storage()?));
+    grid.map(|grid| Format::of_grid(grid).0).or_else(given).filter(|format| format.precision() == precision)
+}
+
+/// A union-find forest over each value in each precision.
 pub(crate) struct Groups {
     parents: Vec<usize>,
     groups: Vec<Group>,
@@ -57,59 +94,39 @@ fn key(id: ValueId, precision: Precision) -> usize {
 impl Groups {
     pub fn new(facts: &Facts<'_>, ranges: &Ranges, precisions: &[Precision]) -> Self {
         let graph = facts.graph;
-        let alone = |(id, precision)| {
-            let range = ranges.get(id, precision).unwrap_or(Range::EMPTY);
-            let only_moved = |node| role(node).shares_format() || role(node) == Role::Trained;
-            let divides = |index: usize| matches!(graph.nodes[index].op, Op::Binary(xconv_ir::op::Binary::Div, _));
-            let is_final = facts.is_output(id) || facts.producers[id.0].is_some_and(divides);
-            let matters = range.span() > 0.0 && (is_final || !facts.readers(id).all(only_moved));
-            let pinned = facts
-                .trained
-                .get(&id)
-                .filter(|grid| !grid.quantization.is_per_axis())
-                .map(|grid| Format::of_grid(grid).0);
-            let pinned = pinned.or_else(|| Some(Format::covering(*facts.given.get(&id)?, precision.storage()?)));
-            let pinned = pinned.filter(|format| format.precision() == precision);
-            Group { range, pinned, finest: if matters { range.span() } else { f32::INFINITY } }
-        };
-        let keys =
-            (0..graph.values.len()).flat_map(|id| [(ValueId(id), Precision::Int8), (ValueId(id), Precision::Int16)]);
-        let mut forest = Self { parents: (0..2 * graph.values.len()).collect(), groups: keys.map(alone).collect() };
-        let integer = || graph.nodes.iter().zip(precisions.iter().copied()).filter(|(_, own)| *own != Precision::Float);
-        for (node, precision) in integer() {
-            let pinned = match &node.op {
-                Op::FakeQuant(grid) => Some(Format::of_grid(grid).0),
-                _ => role(node).fixed_format(precision),
-            };
-            node.outputs.iter().for_each(|&id| forest.groups[key(id, precision)].pinned = pinned);
+        let both = |id| [Precision::Int8, Precision::Int16].map(|precision| Group::alone(facts, ranges, id, precision));
+        let groups: Vec<Group> = (0..graph.values.len()).map(ValueId).flat_map(both).collect();
+        let mut forest = Self { parents: (0..groups.len()).collect(), groups };
+
+        let integer = graph.nodes.iter().zip(precisions.iter().copied()).filter(|&(_, own)| own != Precision::Float);
+        integer.clone().for_each(|(node, precision)| forest.pin_results(node, precision));
+        let has_one_operand =
+            |node: &Node| Scaling::of(node) != Scaling::Trained && real_inputs(graph, node).count() == 1;
+        let (single, several): (Vec<_>, Vec<_>) =
+            integer.filter(|(node, _)| ties_formats(node)).partition(|(node, _)| has_one_operand(node));
+        // These go first, since they never need a requantization.
+        for (node, precision) in single {
+            forest.join_all(real_inputs(graph, node).chain(real_outputs(graph, node)), precision);
         }
-        // Operators with one operand go first, since they never need a requantization.
-        for is_single in [true, false] {
-            for (node, precision) in
-                integer().filter(|(node, _)| role(node).shares_format() || role(node) == Role::Trained)
-            {
-                let (operands, mut results) = (real_inputs(graph, node), real_outputs(graph, node));
-                let Some(result) = results.next().map(|id| key(id, precision)) else { continue };
-                if is_single != (operands.clone().count() == 1 && role(node) != Role::Trained) {
-                    continue;
-                }
-                results.for_each(|id| forest.join(result, key(id, precision)));
-                for id in operands.filter(|&id| is_single || !facts.is_constant(id)) {
-                    let [own, other] = [result, key(id, precision)].map(|key| forest.groups[forest.root(key)]);
-                    let all = own.joined(other);
-                    let is_cheap =
-                        all.span() <= MOST_COARSENING * all.finest || all.span() <= own.span().min(other.span());
-                    if is_single
-                        || ranges.get(id, precision).is_some()
-                            && own.is_compatible(&other)
-                            && (is_cheap || other.finest.is_infinite() && own.span() >= all.span())
-                    {
-                        forest.join(key(id, precision), result);
-                    }
+        for (node, precision) in several {
+            forest.join_all(real_outputs(graph, node), precision);
+            let Some(result) = real_outputs(graph, node).next() else { continue };
+            let operands = real_inputs(graph, node).filter(|&id| !facts.is_constant(id));
+            for operand in operands.filter(|&id| ranges.get(id, precision).is_some()) {
+                if forest.group(result, precision).gladly_takes(forest.group(operand, precision)) {
+                    forest.join_all([operand, result].into_iter(), precision);
                 }
             }
         }
         forest
+    }
+
+    fn pin_results(&mut self, node: &Node, precision: Precision) {
+        let pinned = match &node.op {
+            Op::FakeQuant(grid) => Some(Format::of_grid(grid).0),
+            _ => Scaling::of(node).fixed_format(precision),
+        };
+        node.outputs.iter().for_each(|&id| self.groups[key(id, precision)].pinned = pinned);
     }
 
     fn root(&self, mut key: usize) -> usize {
@@ -119,16 +136,24 @@ impl Groups {
         key
     }
 
-    /// The earlier value is the root, so that chains of operators leave flat trees.
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.root(a), self.root(b));
-        self.groups[a.min(b)] = self.groups[a].joined(self.groups[b]);
-        self.parents[a.max(b)] = a.min(b);
+    fn group(&self, id: ValueId, precision: Precision) -> &Group {
+        &self.groups[self.root(key(id, precision))]
+    }
+
+    fn join_all(&mut self, mut values: impl Iterator<Item = ValueId>, precision: Precision) {
+        let Some(first) = values.next() else { return };
+        for other in values {
+            let [a, b] = [first, other].map(|id| self.root(key(id, precision)));
+            // The earlier value is the root, so that chains of operators leave flat trees.
+            self.groups[a.min(b)] = self.groups[a].joined(self.groups[b]);
+            self.parents[a.max(b)] = a.min(b);
+        }
     }
 
     /// `None` for float, and for a value without a usable range.
     pub fn format(&self, id: ValueId, precision: Precision) -> Option<Format> {
-        let (dtype, group) = (precision.storage()?, self.groups[self.root(key(id, precision))]);
+        let dtype = precision.storage()?;
+        let group = self.group(id, precision);
         let is_usable = group.range.is_finite() && !group.range.is_empty();
         group.pinned.or_else(|| is_usable.then(|| Format::covering(group.range, dtype)))
     }

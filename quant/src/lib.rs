@@ -1,7 +1,8 @@
 //! Calibration and quantization of xconv's core graphs. It knows nothing of TensorFlow.
 //!
-//! Each graph passes through the same steps: [`ranges`] says what each value must hold, [`precision`] which operators
-//! run on integers, [`groups`] which values share a format, and [`emit`] writes the result.
+//! A [`recipe`] says how each layer is to be quantized. Each graph then passes through the same steps: [`ranges`] says
+//! what each value must hold, [`precision`] which operators run on integers, [`groups`] which values share a format, and
+//! [`emit`] writes the result, which [`check`] measures.
 
 mod bounds;
 mod calibrate;
@@ -9,28 +10,33 @@ mod check;
 mod emit;
 mod equalize;
 mod error;
+mod expectation;
 mod facts;
 mod family;
 mod flow;
 mod format;
 mod groups;
-mod outliers;
+mod job;
 mod precision;
 mod prepare;
 mod quantizer;
 mod ranges;
+mod recipe;
 mod report;
-mod role;
+mod scaling;
 mod scope;
+mod search;
 mod settings;
 mod tables;
-mod warnings;
+#[cfg(test)]
+mod tests;
 mod weights;
-mod widen;
 
 pub use check::Distance;
 pub use error::{Error, Result};
+pub use expectation::{Expectation, expectations};
 pub use family::Families;
 pub use quantizer::{Quantizer, has_trained_ranges};
-pub use report::{Note, NoteKind, OperatorCounts, OutputQuality, Report};
-pub use settings::{IoType, Mode, Settings};
+pub use recipe::{Mode, Recipe};
+pub use report::{CheckedOn, InputRange, Note, NoteKind, OperatorCounts, OutputQuality, Report};
+pub use settings::{IoType, Settings};

@@ -1,15 +1,15 @@
 //! Respells a float graph, without changing its results, so that more of it has integer kernels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use xconv_ir::op::{Activation, Binary, Grid, Unary};
 use xconv_ir::{Graph, Node, Op, Quantization, Result, Tensor, ValueId};
 use xconv_runtime::reference::evaluate;
 use xconv_templates::Output;
 
+use crate::Settings;
 use crate::family::{Chain, Families};
-use crate::role::{constant, is_real};
-use crate::{Mode, Settings};
+use crate::scaling::{constant, is_real};
 
 /// The grids that training gave to the constants of one graph.
 pub(crate) type TrainedWeights = HashMap<ValueId, Grid>;
@@ -55,20 +55,21 @@ fn spell_out(graph: &mut Graph, node: &Node, grid: &Grid) {
 }
 
 pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Settings<'_>) {
-    square_differences(graph, settings);
+    let recipe = &settings.recipe;
+    if recipe.quantizes_activations() {
+        square_differences(graph);
+    } else if recipe.mode().is_some() {
+        return;
+    }
+    // A product by a scalar broadcasts, which the kernels do on fewer axes.
+    let most_axes = settings.capabilities.most_axes(&Binary::Mul.into(), true).unwrap_or(usize::MAX);
     for mut node in std::mem::take(&mut graph.nodes) {
-        let is_open = settings.mode.is_none_or(Mode::is_integer)
-            && node.outputs.first().is_some_and(|&y| is_real(graph, y))
-            && !settings.keeps_float(&node.location);
-        let clamp = if is_open {
-            // A product by a scalar broadcasts, which the kernels do on fewer axes.
-            if graph[node.outputs[0]].ty.rank() <= if settings.is_recent { 6 } else { 4 } {
-                as_product(graph, &mut node);
-            }
-            unfuse_activation(graph, &mut node, families)
-        } else {
-            None
-        };
+        let result =
+            node.outputs.first().copied().filter(|&y| is_real(graph, y) && !recipe.keeps_float(&node.location));
+        if result.is_some_and(|y| graph[y].ty.rank() <= most_axes) {
+            as_product(graph, &mut node);
+        }
+        let clamp = result.and_then(|_| unfuse_activation(graph, &mut node, families));
         graph.nodes.push(node);
         graph.nodes.extend(clamp);
     }
@@ -76,21 +77,24 @@ pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Set
 
 /// `SQUARED_DIFFERENCE` has no 16-bit kernel. Where the graph has the difference too, as a layer norm does, squaring that
 /// costs no operator.
-fn square_differences(graph: &mut Graph, settings: &Settings<'_>) {
-    let subtractions =
-        graph.nodes.iter().filter(|node| node.op == Binary::Sub.into() && is_real(graph, node.outputs[0]));
-    let mut differences: HashMap<Vec<ValueId>, (Node, bool)> =
-        subtractions.map(|node| (node.inputs.clone(), (node.clone(), false))).collect();
-    for mut node in std::mem::take(&mut graph.nodes) {
-        let squares = node.op == Binary::SquaredDifference.into() && settings.mode.is_some_and(Mode::is_integer);
-        match differences.get_mut(&node.inputs).filter(|(difference, _)| squares || difference.outputs == node.outputs)
-        {
-            Some((difference, is_written)) => {
-                graph.nodes.extend((!std::mem::replace(is_written, true)).then(|| difference.clone()));
-                (node.op, node.inputs) = (Binary::Mul.into(), difference.outputs.repeat(2));
-                graph.nodes.extend(squares.then_some(node));
-            }
-            None => graph.nodes.push(node),
+fn square_differences(graph: &mut Graph) {
+    let is_difference = |node: &&Node| node.op == Binary::Sub.into() && is_real(graph, node.outputs[0]);
+    let differences: HashMap<Vec<ValueId>, Node> =
+        graph.nodes.iter().filter(is_difference).map(|node| (node.inputs.clone(), node.clone())).collect();
+    let mut written = HashSet::new();
+    for node in std::mem::take(&mut graph.nodes) {
+        let squares = node.op == Binary::SquaredDifference.into();
+        let Some(difference) = differences.get(&node.inputs).filter(|own| squares || own.outputs == node.outputs)
+        else {
+            graph.nodes.push(node);
+            continue;
+        };
+        // The difference moves up to its first user.
+        if written.insert(difference.outputs[0]) {
+            graph.nodes.push(difference.clone());
+        }
+        if squares {
+            graph.nodes.push(Node { op: Binary::Mul.into(), inputs: difference.outputs.repeat(2), ..node });
         }
     }
 }
@@ -101,11 +105,8 @@ fn as_product(graph: &mut Graph, node: &mut Node) {
         Op::Unary(Unary::Square) => (node.inputs[0], Activation::None),
         Op::Unary(Unary::Neg) => (graph.add_constant(Tensor::scalar(-1.0f32)), Activation::None),
         Op::Binary(Binary::Div, activation) => {
-            let (Some(divisors), Some(shape)) =
-                (constant(graph, node.inputs[1]), graph[node.inputs[1]].ty.fixed_shape())
-            else {
-                return;
-            };
+            let Some(divisors) = constant(graph, node.inputs[1]) else { return };
+            let Some(shape) = graph[node.inputs[1]].ty.fixed_shape() else { return };
             let reciprocals: Vec<f32> = divisors.iter().map(|divisor| divisor.recip()).collect();
             if !reciprocals.iter().all(|reciprocal| reciprocal.is_normal()) {
                 return;
@@ -114,18 +115,14 @@ fn as_product(graph: &mut Graph, node: &mut Node) {
         }
         _ => return,
     };
-    (node.op, node.inputs) = (Op::Binary(Binary::Mul, activation), vec![node.inputs[0], factor]);
+    node.op = Op::Binary(Binary::Mul, activation);
+    node.inputs = vec![node.inputs[0], factor];
 }
 
 /// Where a family has the chain only without its activation, that becomes a node of its own, which is returned.
 fn unfuse_activation(graph: &mut Graph, node: &mut Node, families: &Families<'_>) -> Option<Node> {
     let chain = Chain::of(node)?;
-    let clamp = match chain.activation {
-        Activation::None => return None,
-        Activation::Relu => Unary::Relu,
-        Activation::Relu6 => Unary::Relu6,
-        Activation::ReluN1To1 => Unary::ReluN1To1,
-    };
+    let clamp = node.op.activation().unfused()?;
     let has = |chain| families.for_node(graph, node, chain, Output::Int8).is_some();
     if has(chain) || !has(Chain { activation: Activation::None, ..chain }) {
         return None;

@@ -5,11 +5,13 @@ use xconv_ir::{Node, Op, ValueId};
 
 use crate::bounds;
 use crate::facts::Facts;
+use crate::flow;
 use crate::format::{Precision, Range, grid_range};
-use crate::precision::MOST_JOINED_RATIO;
 use crate::report::{NoteKind, Notes};
-use crate::role::{Role, activation, clamp_bounds, constant, is_real, real_inputs, real_outputs, role};
+use crate::scaling::{Scaling, constant, is_real, number, real_inputs, real_outputs};
 
+/// Joining ranges that differ this much would leave the narrower one four bits.
+pub(crate) const MOST_JOINED_RATIO: f32 = 16.0;
 /// A result's step is at least this share of one step of its operands. Runtimes refuse a factor of 256 between them.
 const LEAST_STEP_SHARE: f32 = 1.0 / 32.0;
 /// A softmax cannot tell finer scores apart, and its kernels abort on a step under 2⁻²⁶.
@@ -17,44 +19,63 @@ const LEAST_SCORE_SPAN: f32 = 1e-3;
 /// A range that its readers cut to under this share held a mask.
 const MASKED_SHARE: f32 = 1e-2;
 
-/// For each precision and value.
-pub(crate) struct Ranges([Vec<Option<Range>>; 2]);
+/// For each value, at 8 and at 16 bits.
+pub(crate) struct Ranges {
+    int8: Vec<Option<Range>>,
+    int16: Vec<Option<Range>>,
+}
 
 impl Ranges {
     pub fn new(facts: &Facts<'_>, notes: &mut Notes) -> Self {
-        Self([needed(facts, Precision::Int8, notes), needed(facts, Precision::Int16, &mut Notes::default())])
+        // The two tell the same story, so only one is noted.
+        Self {
+            int8: needed(facts, Precision::Int8, notes),
+            int16: needed(facts, Precision::Int16, &mut Notes::default()),
+        }
     }
 
     pub fn get(&self, id: ValueId, precision: Precision) -> Option<Range> {
-        self.0[usize::from(precision == Precision::Int16)][id.0]
+        if precision == Precision::Int16 { self.int16[id.0] } else { self.int8[id.0] }
+    }
+
+    /// Widens the result of each integer node as far as its kernel's rescaling needs.
+    pub fn fit_kernels(&mut self, facts: &Facts<'_>, precisions: &[Precision]) {
+        for (node, &precision) in facts.graph.nodes.iter().zip(precisions) {
+            let ranges = match precision {
+                Precision::Int8 => &mut self.int8,
+                Precision::Int16 => &mut self.int16,
+                Precision::Float => continue,
+            };
+            let least = least_span(facts, node, precision, ranges).filter(|span| span.is_finite()).unwrap_or(0.0);
+            for id in real_outputs(facts.graph, node) {
+                ranges[id.0] = ranges[id.0].map(|range| range.at_least(least));
+            }
+        }
     }
 }
 
 fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Option<Range>> {
-    let seen = seen(facts, precision);
-    let bounds = bounds::find(facts, &seen, precision);
-    let fallback = facts.settings.default_range.map(|[low, high]| Range::new(low, high));
-    let need = |(id, (seen, &bounds)): (usize, (&Option<Range>, &Range))| match seen {
-        Some(seen) => Some(seen.clamped(bounds)),
+    let possible = possible(facts, precision);
+    let bounds = bounds::find(facts, &possible, precision);
+    let default = facts.settings.default_range.map(|[low, high]| Range::new(low, high));
+    let need = |id: usize| match possible[id] {
+        Some(range) => Some(range.clamped(bounds[id])),
         None if !is_real(facts.graph, ValueId(id)) => None,
-        None => Some(bounds).filter(|bounds| bounds.is_finite() && !bounds.is_empty()).or(fallback),
+        None => Some(bounds[id]).filter(|bounds| bounds.is_finite() && !bounds.is_empty()).or(default),
     };
-    let mut needed: Vec<Option<Range>> = seen.iter().zip(&bounds).enumerate().map(need).collect();
+    let mut needed: Vec<Option<Range>> = (0..possible.len()).map(need).collect();
     for node in &facts.graph.nodes {
-        let least = least_span(facts, node, &needed).unwrap_or(0.0);
         for id in real_outputs(facts.graph, node) {
             let Some(range) = &mut needed[id.0] else { continue };
-            let seen = seen[id.0].unwrap_or(*range);
-            let feeds_softmax =
-                facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. } | Op::LogSoftmax));
-            if feeds_softmax && range.span() < MASKED_SHARE * seen.span() {
+            let whole = possible[id.0].unwrap_or(*range);
+            let is_scores = facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. } | Op::LogSoftmax));
+            if is_scores && range.span() < MASKED_SHARE * whole.span() {
                 notes.add(NoteKind::Mask, "kept an attention mask out of the range", &node.location);
-            } else if seen.span() == 0.0 && facts.statistics(id).is_some() {
+            } else if whole.span() == 0.0 && facts.statistics(id).is_some() {
                 notes.add(NoteKind::ZeroRange, "zero in every sample, so given a safe scale", &node.location);
             }
-            let least = if feeds_softmax { least.max(LEAST_SCORE_SPAN) } else { least };
-            if range.span() < least {
-                *range = if range.span() > 0.0 { range.times(least / range.span()) } else { Range::new(0.0, least) };
+            if is_scores {
+                *range = range.at_least(LEAST_SCORE_SPAN);
             }
         }
     }
@@ -62,66 +83,81 @@ fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Opt
 }
 
 /// The values that a run can give, as far as they are known.
-fn seen(facts: &Facts<'_>, precision: Precision) -> Vec<Option<Range>> {
+fn possible(facts: &Facts<'_>, precision: Precision) -> Vec<Option<Range>> {
     let graph = facts.graph;
-    // With 16 bits, room for values that calibration missed costs next to nothing.
+    // With 16 bits, headroom for values that calibration missed costs next to nothing.
     let measured = |id: ValueId| match facts.statistics(id)? {
-        statistics if facts.settings.min_max || precision == Precision::Int8 => statistics.range(),
+        statistics if facts.recipe.min_max || precision == Precision::Int8 => statistics.range(),
         statistics => statistics.likely_range(),
     };
-    // In that mode a table counts as weights, which are symmetric.
-    let is_dynamic = facts.settings.mode == Some(crate::Mode::Dynamic);
-    let mut seen = vec![None; graph.values.len()];
+    // Beside float activations a table counts as weights, which are symmetric.
+    let is_hybrid = facts.recipe.usual().is_hybrid();
+    let of_constant = |id| constant(graph, id).map(Range::of).map(|own| if is_hybrid { own.symmetric() } else { own });
+
+    let mut possible = vec![None; graph.values.len()];
     for id in graph.nodes.iter().flat_map(|node| real_inputs(graph, node)).chain(graph.outputs.iter().copied()) {
-        seen[id.0] = seen[id.0]
-            .or_else(|| constant(graph, id).map(Range::of).map(|own| if is_dynamic { own.symmetric() } else { own }));
+        possible[id.0] = possible[id.0].or_else(|| of_constant(id));
     }
-    graph.inputs.iter().for_each(|&id| seen[id.0] = facts.given.get(&id).copied().or_else(|| measured(id)));
+    graph.inputs.iter().for_each(|&id| possible[id.0] = facts.given.get(&id).copied().or_else(|| measured(id)));
     for node in &graph.nodes {
-        let operands = real_inputs(graph, node);
-        // Calibration need not have met every row of a table.
-        let picks = role(node) == Role::Selects && !matches!(node.op, Op::Binary(..));
-        let tables = operands.clone().filter(|&id| picks && facts.is_constant(id));
-        let tables = tables.filter_map(|id| seen[id.0]).fold(Range::EMPTY, Range::hull);
-        let varying = operands.clone().filter(|&id| !facts.is_constant(id)).filter_map(|id| seen[id.0]);
-        let finest = varying.map(Range::span).filter(|&span| span > 0.0).fold(f32::INFINITY, f32::min);
-        // Without samples, nothing tells a mask or a far bound from a value that needs its levels.
-        let joined = operands.map(|id| seen[id.0]).try_fold(Range::EMPTY, |all, own| Some(all.hull(own?)));
-        let joined = joined.filter(|all| all.span() <= MOST_JOINED_RATIO * finest);
-        let limits = clamp_bounds(&node.op).unwrap_or(activation(&node.op).bounds().into());
-        let implied = match (&node.op, role(node)) {
-            (_, Role::Selects | Role::Averages) | (Op::Reduce { kind: Reduction::Mean, .. }, _) => joined,
-            (op, _) if clamp_bounds(op).is_some() => joined,
-            (_, role) => role.fixed_format(precision).map(|format| format.range()),
-        };
+        let tables = looked_up_tables(facts, node, &possible);
+        let implied = implied(facts, node, precision, &possible);
+        let limits = Range::from(node.op.clamp_bounds().unwrap_or(node.op.activation().bounds()));
         for id in real_outputs(graph, node) {
             let own = match &node.op {
                 Op::FakeQuant(grid) => Some(grid_range(grid, 0)),
-                _ => measured(id).map(|own| own.hull(tables)).or(implied.filter(|range| !range.is_empty())),
+                _ => measured(id).map(|own| own.hull(tables)).or(implied),
             };
-            seen[id.0] = own.or(Some(limits).filter(|limits| limits.is_finite())).map(|own| own.clamped(limits));
+            possible[id.0] = own.or(Some(limits).filter(|limits| limits.is_finite())).map(|own| own.clamped(limits));
         }
     }
-    seen
+    possible
 }
 
-/// The narrowest range for a node's result that leaves its rescaling factor within what runtimes take.
-fn least_span(facts: &Facts<'_>, node: &Node, needed: &[Option<Range>]) -> Option<f32> {
-    let span = |position: usize| needed[node.inputs[position].0].map(Range::span);
-    let is_scalar = |id: &ValueId| facts.graph[*id].constant.as_ref().is_some_and(|tensor| tensor.splat().is_some());
-    let operands = match (&node.op, role(node)) {
+/// The range of the constants that a node picks its results from. Calibration need not have met every row of a table.
+fn looked_up_tables(facts: &Facts<'_>, node: &Node, possible: &[Option<Range>]) -> Range {
+    // A far bound of a maximum or a minimum is no result.
+    let picks = Scaling::of(node) == Scaling::Selects && !matches!(node.op, Op::Binary(..));
+    let tables = real_inputs(facts.graph, node).filter(|&id| picks && facts.is_constant(id));
+    tables.filter_map(|id| possible[id.0]).fold(Range::EMPTY, Range::hull)
+}
+
+/// What the operator and its operands say of a result that no sample has shown.
+fn implied(facts: &Facts<'_>, node: &Node, precision: Precision, possible: &[Option<Range>]) -> Option<Range> {
+    if !flow::keeps_grid(node) && !flow::averages(node) {
+        return Scaling::of(node).fixed_format(precision).map(|format| format.range());
+    }
+    let operands = real_inputs(facts.graph, node);
+    let joined = operands.clone().try_fold(Range::EMPTY, |all, id| Some(all.hull(possible[id.0]?)))?;
+    let varying = operands.filter(|&id| !facts.is_constant(id)).filter_map(|id| possible[id.0]);
+    let finest = varying.map(Range::span).filter(|&span| span > 0.0).fold(f32::INFINITY, f32::min);
+    // Without samples, nothing tells a mask or a far bound from a value that needs its levels.
+    (!joined.is_empty() && joined.span() <= MOST_JOINED_RATIO * finest).then_some(joined)
+}
+
+/// The narrowest range for an integer node's result that leaves its rescaling factor within what runtimes take.
+fn least_span(facts: &Facts<'_>, node: &Node, precision: Precision, ranges: &[Option<Range>]) -> Option<f32> {
+    let graph = facts.graph;
+    let span = |position: usize| ranges[node.inputs[position].0].map(Range::span);
+    // The span of a result whose step is one step of what the kernel computes before it rescales.
+    let unit_span = match (&node.op, Scaling::of(node)) {
         (Op::Binary(Binary::Div, _), _) => return None,
-        (Op::Binary(Binary::Mul, _), _) if node.inputs.iter().any(is_scalar) => return None,
+        (Op::Binary(Binary::Mul, _), _) if node.inputs.iter().any(|&id| number(graph, id).is_some()) => return None,
         (Op::Binary(Binary::Mul | Binary::SquaredDifference, _) | Op::BatchMatMul { .. }, _) => {
             span(0)? * span(1)? / 255.0
         }
-        (Op::Binary(..), Role::Free) => span(0)?.max(span(1)?),
-        (Op::Reduce { .. }, Role::Free) => span(0)? / 512.0,
+        (Op::Binary(..), Scaling::Free) => span(0)?.max(span(1)?),
+        (Op::Reduce { kind, .. }, Scaling::Free) => {
+            // The kernel shifts the whole sum up in 32 bits, before it rounds.
+            let terms = if *kind == Reduction::Sum { node.accumulated_terms(graph).fixed().unwrap_or(1) } else { 1 };
+            let most_level = if precision == Precision::Int16 { 32768.0 } else { 255.0 };
+            span(0)? * (terms as f32 * most_level / 2f32.powi(30) / LEAST_STEP_SHARE).max(1.0 / 512.0)
+        }
         (Op::Unary(Unary::HardSwish), _) => span(0)? / 2.0,
-        (_, Role::Layer) if needed[node.outputs[0].0]?.span() < 1e-3 * span(0)? => {
-            span(0)? * Range::of(constant(facts.graph, node.inputs[1])?).magnitude() / 127.0
+        (_, Scaling::Layer) if ranges[node.outputs[0].0]?.span() < 1e-3 * span(0)? => {
+            span(0)? * Range::of(constant(graph, node.weights()?)?).magnitude() / 127.0
         }
         _ => return None,
     };
-    Some(operands * LEAST_STEP_SHARE).filter(|span| span.is_finite())
+    Some(unit_span * LEAST_STEP_SHARE)
 }

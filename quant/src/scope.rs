@@ -60,6 +60,12 @@ impl Scopes {
     pub fn place(&self, signature: usize, path: &[(usize, usize)]) -> usize {
         self.places[signature][path]
     }
+
+    /// The places of the `count` regions of one node in the scope at `place`.
+    pub fn regions(&self, place: usize, node: usize, count: usize) -> impl Iterator<Item = usize> {
+        let Scope { signature, path } = &self.list[place];
+        (0..count).map(move |region| self.place(*signature, &[path, &[(node, region)][..]].concat()))
+    }
 }
 
 /// Lets `change` rewrite each graph, before its regions.

@@ -1,44 +1,14 @@
-//! What the quantizer is asked to do.
+//! What the quantizer is asked to do, and whether that fits the model.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::Serialize;
-use xconv_ir::DType;
+use xconv_capabilities::Capabilities;
+use xconv_ir::{DType, Model, Signature};
 use xconv_templates::{Library, Opset};
 
-/// A way to quantize a float model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Mode {
-    /// int8 weights and activations.
-    Int8,
-    /// int8 weights and int16 activations.
-    Int16x8,
-    /// int8 weights. The runtime quantizes each layer's float input as it goes.
-    Dynamic,
-    /// float16 weights, and float32 arithmetic.
-    Float16,
-}
-
-impl Mode {
-    /// Whether activations are stored as integers, and so need ranges.
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::Int8 | Self::Int16x8)
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Int8 => "int8",
-            Self::Int16x8 => "int16x8",
-            Self::Dynamic => "dynamic",
-            Self::Float16 => "float16",
-        })
-    }
-}
+use crate::scaling::is_real;
+use crate::scope::{graphs, nodes};
+use crate::{Error, Expectation, Recipe, Result};
 
 /// The type that a model's float inputs or outputs get.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -67,34 +37,51 @@ impl IoType {
 #[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct Settings<'a> {
-    pub mode: Option<Mode>,
+    pub recipe: Recipe,
+    pub capabilities: Capabilities,
     pub input_type: IoType,
     pub output_type: IoType,
     pub input_ranges: BTreeMap<String, [f32; 2]>,
     pub default_range: Option<[f32; 2]>,
     pub strict: bool,
-    pub per_tensor: bool,
-    /// For runtimes whose dense layers take one scale.
-    pub dense_per_tensor: bool,
-    /// Whether the runtime is a recent LiteRT, which has more integer kernels than operator versions tell.
-    pub is_recent: bool,
-    /// Whether the runtime requantizes from int8 to int16.
-    pub widens_int8: bool,
-    pub min_max: bool,
     pub min_sqnr: Option<f64>,
-    pub keep_float: Vec<String>,
+    /// What the model's first layers tell of its inputs.
+    pub expectations: Vec<Expectation>,
     pub library: &'a Library,
     /// The opset of the SavedModel that the result is for, or `None` for a `.tflite` file.
     pub opset: Option<Opset>,
 }
 
 impl Settings<'_> {
-    pub(crate) fn keeps_float(&self, location: &xconv_ir::Location) -> bool {
-        self.keep_float.iter().any(|pattern| matches_name(pattern, location.as_str()))
+    pub(crate) fn is_for_tflite(&self) -> bool {
+        self.opset.is_none()
     }
-}
 
-/// Whether a part of `name` fits `pattern`, in which `*` and `?` are wildcards.
-pub(crate) fn matches_name(pattern: &str, name: &str) -> bool {
-    wildmatch::WildMatch::new(&format!("*{pattern}*")).matches(name)
+    pub(crate) fn check(&self, model: &Model) -> Result<()> {
+        let fault = self.model_fault(model).or_else(|| self.range_fault(model));
+        fault.map_or(Ok(()), |message| Err(Error::Settings(message)))
+    }
+
+    fn model_fault(&self, model: &Model) -> Option<String> {
+        let mut values = graphs(model).into_iter().flat_map(|graph| &graph.values);
+        if self.recipe.mode().is_some() && values.any(|value| value.ty.quantization.is_some()) {
+            return Some("the model is quantized already; quantize its float source instead".into());
+        }
+        let names: Vec<_> = nodes(model).map(|(_, node)| &node.location).collect();
+        let pattern = self.recipe.unused_pattern(&names)?;
+        Some(format!("--keep-float {pattern} matches no layer; `xconv inspect --graph` lists their names"))
+    }
+
+    fn range_fault(&self, model: &Model) -> Option<String> {
+        let has_float_input = |name: &String, Signature { input_names, graph, .. }: &Signature| {
+            input_names.iter().zip(&graph.inputs).any(|(own, &id)| own == name && is_real(graph, id))
+        };
+        let is_known = |name: &&String| model.signatures.iter().any(|signature| has_float_input(name, signature));
+        if let Some(name) = self.input_ranges.keys().find(|name| !is_known(name)) {
+            return Some(format!("a range is given for `{name}`, but the model has no such float input"));
+        }
+        let mut ranges = self.input_ranges.values().chain(&self.default_range);
+        let [low, high] = ranges.find(|[low, high]| !(low < high && (high - low).is_finite()))?;
+        Some(format!("{low} to {high} is no range: both ends must be finite, and the first lower"))
+    }
 }

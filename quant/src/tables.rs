@@ -7,26 +7,26 @@ use rayon::prelude::*;
 use xconv_ir::op::Binary;
 use xconv_ir::{Graph, Node, Op, Tensor, Type};
 
-use crate::format::Range;
+use crate::Settings;
+use crate::format::{Precision, Range};
 use crate::prepare::TrainedWeights;
-use crate::role::constant;
+use crate::scaling::constant;
 use crate::weights::LEAST_COMPRESSED;
-use crate::{Mode, Settings};
 
 pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: &Settings<'_>) {
-    // The factors lie on the levels that will store them. Two more operators must gain 6 dB where accuracy is asked
-    // for, and 18 dB elsewhere.
-    let (levels, most_used) = match settings.mode {
-        Some(Mode::Int16x8) => (255.0, 0.5),
-        Some(Mode::Int8) if settings.min_sqnr.is_some() => (255.0, 0.5),
-        Some(Mode::Int8) if !settings.min_max => (255.0, 0.125),
-        Some(Mode::Dynamic) if !settings.min_max => (127.0, 0.125),
-        _ => return,
-    };
+    let scheme = settings.recipe.usual();
+    let asks_for_accuracy = scheme.activations == Precision::Int16 || settings.min_sqnr.is_some();
+    if !scheme.weights.is_integer() || settings.recipe.min_max && !asks_for_accuracy {
+        return;
+    }
+    // The factors lie on the levels that will store them.
+    let levels = if scheme.is_hybrid() { 127.0 } else { 255.0 };
+    // Two more operators must gain 6 dB where accuracy is asked for, and 18 dB elsewhere.
+    let most_used = if asks_for_accuracy { 0.5 } else { 0.125 };
     for node in std::mem::take(&mut graph.nodes) {
         let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
             && !trained.contains_key(&node.inputs[0])
-            && !settings.keeps_float(&node.location);
+            && !settings.recipe.keeps_float(&node.location);
         let Some([rows, factors]) = is_open.then(|| factored(graph, &node, levels, most_used)).flatten() else {
             graph.nodes.push(node);
             continue;
@@ -46,9 +46,10 @@ pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: 
 fn factored(graph: &Graph, node: &Node, levels: f32, most_used: f32) -> Option<[Tensor; 2]> {
     let values = constant(graph, node.inputs[0]).filter(|values| values.len() >= LEAST_COMPRESSED)?;
     let [count, width @ (16..)] = graph[node.inputs[0]].ty.fixed_shape()?[..] else { return None };
-    let reaches: Vec<f32> = values.par_chunks(width).map(|row| Range::of(row).magnitude()).collect();
-    let largest = Some(Range::of(&reaches).high).filter(|largest| largest.is_normal())?;
-    let factors: Vec<f32> = reaches.iter().map(|reach| (reach / largest * levels).ceil().max(1.0) / levels).collect();
+    let magnitudes: Vec<f32> = values.par_chunks(width).map(|row| Range::of(row).magnitude()).collect();
+    let largest = Some(Range::of(&magnitudes).high).filter(|largest| largest.is_normal())?;
+    let factors: Vec<f32> =
+        magnitudes.iter().map(|magnitude| (magnitude / largest * levels).ceil().max(1.0) / levels).collect();
     let used = (factors.iter().map(|factor| factor * factor).sum::<f32>() / count as f32).sqrt();
     (used < most_used).then(|| {
         let rows = values.chunks(width).zip(&factors).flat_map(|(row, factor)| row.iter().map(move |x| x / factor));

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::{Data, IoType, Mode, QuantizeOptions};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Quantization")]
 pub(super) struct Quantize {
     /// How to quantize; a graph's own FakeQuant ranges apply without it
-    #[arg(long, value_enum, value_name = "MODE")]
-    quantize: Option<ModeName>,
+    #[arg(long, value_name = "MODE", value_parser = mode())]
+    quantize: Option<Mode>,
     /// Samples of the inputs: an .npz keyed by input name, an .npy, or a folder of them
     #[arg(long, value_name = "DATA")]
     calibration: Option<PathBuf>,
@@ -48,12 +50,9 @@ pub(super) struct Quantize {
     templates: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ModeName {
-    Int8,
-    Int16x8,
-    Dynamic,
-    Float16,
+fn mode() -> impl TypedValueParser<Value = Mode> {
+    let named = |name: String| Mode::ALL.iter().copied().find(|mode| mode.name() == name).ok_or("no such mode");
+    PossibleValuesParser::new(Mode::ALL.iter().map(|mode| mode.name())).try_map(named)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -73,12 +72,7 @@ impl Quantize {
             IoName::Int16 => IoType::Int16,
         };
         Ok(QuantizeOptions {
-            mode: self.quantize.map(|name| match name {
-                ModeName::Int8 => Mode::Int8,
-                ModeName::Int16x8 => Mode::Int16x8,
-                ModeName::Dynamic => Mode::Dynamic,
-                ModeName::Float16 => Mode::Float16,
-            }),
+            mode: self.quantize,
             calibration: self.calibration.map(|path| Data::open(folder.join(path))).transpose()?,
             input_type: io(self.input_type),
             output_type: io(self.output_type),

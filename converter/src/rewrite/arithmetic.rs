@@ -6,7 +6,7 @@ use xconv_ir::{DType, Op, ValueId};
 use super::site::{Root, Site};
 
 /// Regrouping `(x + a) + b` or `(x + a) * b` loses about one rounding of the shift, so a larger one stays where it is.
-pub(super) const LARGEST_MOVABLE_SHIFT: f32 = 64.0;
+const LARGEST_MOVABLE_SHIFT: f32 = 64.0;
 
 pub(super) fn neutral_operand(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (kind, [x, y]) = root.binary()?;
@@ -73,7 +73,7 @@ pub(super) fn power(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     if let Some(base) = site.squared(root.value).filter(|&base| site.is_float(base)) {
         let uses = site.usage(base).count;
         let [x, y] = site.operands(base, Binary::Sub).filter(|_| uses <= root.inputs.len())?;
-        return site.binary(Binary::SquaredDifference, x, y).ok();
+        return site.op(Binary::SquaredDifference, &[x, y]).ok();
     }
     let (Binary::Pow, [x, exponent]) = root.binary()? else { return None };
     match site.splat(exponent)? {

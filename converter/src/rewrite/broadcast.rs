@@ -3,7 +3,7 @@
 use xconv_ir::op::Unary;
 use xconv_ir::{Dim, Op, Tensor, ValueId};
 
-use super::site::{Root, Site, is_elementwise, is_unit};
+use super::site::{Root, Site, is_unit};
 use super::view::View;
 use crate::lower::builder::Span;
 
@@ -24,7 +24,7 @@ fn unbroadcast(site: &Site<'_>, value: ValueId) -> Option<ValueId> {
 
 /// Computes on the smaller operands, and broadcasts the result if the other operands do not.
 pub(super) fn drop_operand_broadcasts(site: &Site<'_>, root: &Root) -> Option<ValueId> {
-    if !is_elementwise(&root.op) || root.op == Unary::ZerosLike.into() {
+    if !root.op.traits().is_elementwise || root.op == Unary::ZerosLike.into() {
         return None;
     }
     let operands: Vec<ValueId> = root.inputs.iter().map(|&x| unbroadcast(site, x).unwrap_or(x)).collect();
@@ -74,7 +74,7 @@ pub(super) fn compacted(site: &Site<'_>, constant: ValueId) -> Option<ValueId> {
 
 /// Undoes the broadcasts that were small enough to fold.
 pub(super) fn compact_constants(site: &Site<'_>, root: &Root) -> Option<ValueId> {
-    if !is_elementwise(&root.op) || root.inputs.len() < 2 {
+    if !root.op.traits().is_elementwise || root.inputs.len() < 2 {
         return None;
     }
     let shape = site.shape(root.value);

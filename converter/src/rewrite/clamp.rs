@@ -1,35 +1,29 @@
 //! The rectifiers, from the maxima, minima and selections that spell them.
 
 use xconv_ir::op::{Binary, Comparison, Unary};
+use xconv_ir::traits::CLAMPS;
 use xconv_ir::{Op, ValueId};
 
 use super::site::{Root, Site};
 
-const CLAMPS: [(Unary, [f64; 2]); 4] = [
-    (Unary::Relu, [0.0, f64::INFINITY]),
-    (Unary::Relu6, [0.0, 6.0]),
-    (Unary::ReluN1To1, [-1.0, 1.0]),
-    (Unary::Relu0To1, [0.0, 1.0]),
-];
-
 /// The operand and the limits of an operator that only clamps.
 fn clamped(site: &Site<'_>, value: ValueId) -> Option<(ValueId, [f64; 2])> {
-    let producer =
-        site.producer_if(value, |op| matches!(op, Op::Unary(_) | Op::Binary(Binary::Maximum | Binary::Minimum, _)))?;
-    match producer.op {
-        Op::Unary(kind) => {
-            CLAMPS.iter().find(|(clamp, _)| *clamp == kind).map(|(_, limits)| (producer.inputs[0], *limits))
-        }
-        Op::Binary(Binary::Maximum, _) => {
-            site.with_number(value, Binary::Maximum).map(|(x, low)| (x, [low, f64::INFINITY]))
-        }
-        _ => site.with_number(value, Binary::Minimum).map(|(x, high)| (x, [f64::NEG_INFINITY, high])),
+    let is_clamp =
+        |op: &Op| op.clamp_bounds().is_some() || matches!(op, Op::Binary(Binary::Maximum | Binary::Minimum, _));
+    let producer = site.producer_if(value, is_clamp)?;
+    if let Some((low, high)) = producer.op.clamp_bounds() {
+        return Some((producer.inputs[0], [low.into(), high.into()]));
     }
+    let from_below = site.with_number(value, Binary::Maximum).map(|(x, low)| (x, [low, f64::INFINITY]));
+    from_below.or_else(|| site.with_number(value, Binary::Minimum).map(|(x, high)| (x, [f64::NEG_INFINITY, high])))
 }
 
 pub(super) fn bounds(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (inner, [low, high]) = clamped(site, root.value).filter(|_| site.is_float(root.value))?;
-    let named = |x, limits| site.op(CLAMPS.iter().find(|(_, own)| *own == limits)?.0, &[x]).ok();
+    let named = |x, limits: [f64; 2]| {
+        let clamp = CLAMPS.iter().find(|clamp| [clamp.bounds.0, clamp.bounds.1].map(f64::from) == limits)?;
+        site.op(clamp.op, &[x]).ok()
+    };
     let joined = || {
         let (x, limits) = clamped(site, inner).filter(|_| low <= high)?;
         named(x, limits.map(|limit| limit.clamp(low, high)))

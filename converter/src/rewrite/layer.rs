@@ -1,15 +1,20 @@
 //! Convolutions and dense layers absorb the scales, shifts and activations around them.
 
-use xconv_ir::op::{Activation, Binary, Convolution, Padding, Reduction, Unary};
+use xconv_ir::op::{Activation, Binary, Convolution, Padding, Reduction};
+use xconv_ir::traits::Role;
 use xconv_ir::{Dim, Location, Op, ValueId};
 
-use super::arithmetic::LARGEST_MOVABLE_SHIFT;
-use super::site::{Root, Site, is_elementwise, is_unit};
+use super::site::{Root, Site, is_unit};
 use super::trained::scaled_weights;
 use crate::lower::builder::{Producer, inverse_permutation};
 
+/// Scales that differ more than this along the input channels would leave some of a row's quantized weights no levels.
+const MOST_SCALE_RATIO: f32 = 8.0;
+/// A larger shift centres its operand. Folded away, it would leave an offset that takes up the quantized input's range.
+const LARGEST_FOLDED_SHIFT: f32 = 4.0;
+
 /// A float layer with weights that are known ahead.
-struct Layer {
+struct WeightedNode {
     op: Op,
     location: Location,
     /// The operands before the bias. The weights are the second.
@@ -19,18 +24,11 @@ struct Layer {
     output_axis: usize,
 }
 
-impl Layer {
+impl WeightedNode {
     fn of(site: &Site<'_>, value: ValueId) -> Option<Self> {
-        let placement = |op: &Op| match op {
-            Op::Conv2D(_) | Op::FullyConnected { .. } => Some((0, 2)),
-            Op::DepthwiseConv2D(_) => Some((3, 2)),
-            Op::Conv3D(_) => Some((4, 2)),
-            Op::TransposeConv2D(_) => Some((0, 3)),
-            Op::TransposeConv3D(_) => Some((3, 3)),
-            _ => None,
-        };
-        let Producer { op, inputs: mut operands, location } = site.producer_if(value, |op| placement(op).is_some())?;
-        let (output_axis, bias_position) = placement(&op)?;
+        let Producer { op, inputs: mut operands, location } = site.producer_if(value, |op| op.traits().is_layer())?;
+        let output_axis = op.traits().channel_axis()?;
+        let bias_position = op.traits().position(Role::Bias)?;
         let bias = operands.split_off(bias_position).pop();
         (site.is_float(value) && site.is_weight(operands[1])).then_some(Self {
             op,
@@ -41,8 +39,8 @@ impl Layer {
         })
     }
 
-    fn is_linear(&mut self) -> bool {
-        self.op.activation_mut().is_none_or(|activation| *activation == Activation::None)
+    fn is_linear(&self) -> bool {
+        self.op.activation() == Activation::None
     }
 
     fn channels(&self, site: &Site<'_>) -> Dim {
@@ -76,14 +74,17 @@ fn per_channel(site: &Site<'_>, value: ValueId) -> Option<ValueId> {
 pub(super) fn fold_following_constant(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (kind @ (Binary::Add | Binary::Mul), _) = root.binary()? else { return None };
     site.either(root.value, kind, |x, constant| {
-        let mut layer = Layer::of(site, site.sole(x)?)?;
+        let mut layer = WeightedNode::of(site, site.sole(x)?)?;
         let vector = per_channel(site, constant).filter(|_| layer.is_linear() && site.fits(x, root.value))?;
+        site.may_absorb(&layer.location, &site.producer(root.value)?.location).then_some(())?;
         if kind == Binary::Add {
             // An attention mask in a bias would take the quantized layer's whole range.
             site.magnitude(vector).is_none_or(|size| size < 1e4).then_some(())?;
             layer.shift(site, vector)?;
             return layer.build(site);
         }
+        // Scaling an embedding table that is also a layer's weights would store it twice.
+        (!site.usage(layer.operands[1]).is_table).then_some(())?;
         if let Some(bias) = layer.bias {
             layer.bias = Some(site.tensor(bias).and(site.tensor(vector)).and(site.mul(bias, vector).ok())?);
         }
@@ -92,8 +93,8 @@ pub(super) fn fold_following_constant(site: &Site<'_>, root: &Root) -> Option<Va
     })
 }
 
-/// `layer(x * scale)` and `layer(x + shift)`. A convolution takes one number alone: a scale for each input channel is
-/// there to even out their ranges, which its quantized weights could not.
+/// `layer(x * scale)` and `layer(x + shift)`, where that costs a later quantization neither accuracy nor size. A
+/// convolution takes one number alone: a scale for each of its input channels is there to even out their ranges.
 pub(super) fn fold_preceding_constant(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let (is_dense, sees_padding) = match &root.op {
         Op::FullyConnected { .. } => (true, false),
@@ -105,15 +106,17 @@ pub(super) fn fold_preceding_constant(site: &Site<'_>, root: &Root) -> Option<Va
     let step = site.sole(root.inputs[0])?;
     let (kind, (x, constant)) =
         [Binary::Mul, Binary::Add].into_iter().find_map(|kind| Some((kind, site.with_constant(step, kind)?)))?;
-    let (mut layer, vector) = (Layer::of(site, root.value)?, per_channel(site, constant)?);
+    let (mut layer, vector) = (WeightedNode::of(site, root.value)?, per_channel(site, constant)?);
     let weights = site.tensor(layer.operands[1]).map(|_| layer.operands[1])?;
     let spans_inputs = is_dense && site.shape(x).last() == site.shape(weights).last();
     (spans_inputs || site.splat(vector).is_some()).then_some(())?;
+    site.may_absorb(&layer.location, &site.producer(step)?.location).then_some(())?;
     let weighted = || site.mul(weights, vector).ok();
     if kind == Binary::Mul {
+        (is_even(site, vector)? && !site.usage(weights).is_table).then_some(())?;
         layer.operands[1] = weighted()?;
     } else {
-        (!sees_padding && site.magnitude(vector)? <= LARGEST_MOVABLE_SHIFT).then_some(())?;
+        (!sees_padding && site.magnitude(vector)? <= LARGEST_FOLDED_SHIFT).then_some(())?;
         let inner: Vec<usize> = (0..site.rank(weights)).filter(|&axis| axis != layer.output_axis).collect();
         layer.shift(site, site.reduce(Reduction::Sum, weighted()?, &inner, false).ok()?)?;
     }
@@ -121,13 +124,16 @@ pub(super) fn fold_preceding_constant(site: &Site<'_>, root: &Root) -> Option<Va
     layer.build(site)
 }
 
+/// Whether the scales of a constant are of about one size. Zeros do not count.
+fn is_even(site: &Site<'_>, scales: ValueId) -> Option<bool> {
+    let tensor = site.tensor(scales)?;
+    let sizes = tensor.values::<f32>().ok()?.iter().map(|scale| scale.abs());
+    let least = sizes.filter(|&size| size > 0.0).fold(f32::INFINITY, f32::min);
+    Some(site.magnitude(scales)? <= MOST_SCALE_RATIO * least)
+}
+
 pub(super) fn fuse_activation(site: &Site<'_>, root: &Root) -> Option<ValueId> {
-    let activation = match root.op {
-        Op::Unary(Unary::Relu) => Activation::Relu,
-        Op::Unary(Unary::Relu6) => Activation::Relu6,
-        Op::Unary(Unary::ReluN1To1) => Activation::ReluN1To1,
-        _ => return None,
-    };
+    let activation = Activation::of(&root.op)?;
     let mut before = site.producer(site.sole(root.inputs[0])?).filter(|_| site.is_float(root.value))?;
     *before.op.activation_mut().filter(|slot| **slot == Activation::None)? = activation;
     site.op_at(before.location, before.op, &before.inputs)
@@ -136,7 +142,7 @@ pub(super) fn fuse_activation(site: &Site<'_>, root: &Root) -> Option<ValueId> {
 /// `tensordot` merges the leading axes before a dense layer and parts them after it, which the layer does not need.
 pub(super) fn dense_over_last_axis(site: &Site<'_>, root: &Root) -> Option<ValueId> {
     let [product, _] = site.operands(root.value, Op::Reshape)?;
-    let mut layer = Layer::of(site, site.sole(product)?)?;
+    let mut layer = WeightedNode::of(site, site.sole(product)?)?;
     let Op::FullyConnected { keep_dims, .. } = &mut layer.op else { return None };
     let [x, _] = site.operands(layer.operands[0], Op::Reshape)?;
     let (before, after, weights) = (site.shape(x), site.shape(root.value), site.shape(layer.operands[1]));
@@ -153,7 +159,7 @@ pub(super) fn dense_after_transpose(site: &Site<'_>, root: &Root) -> Option<Valu
     let Producer { op: Op::Transpose { permutation }, inputs, .. } = site.producer(site.sole(turned)?)? else {
         return None;
     };
-    let (mut layer, sizes) = (Layer::of(site, root.value)?, site.shape(turned));
+    let (mut layer, sizes) = (WeightedNode::of(site, root.value)?, site.shape(turned));
     let matrix = site.tensor(layer.operands[1])?.ty().shape;
     (permutation[0] == 0 && Dim::product(&sizes[1..]) == matrix[1]).then_some(())?;
     let unfolded = site.reshape(layer.operands[1], &[&matrix[..1], &sizes[1..]].concat()).ok()?;
@@ -179,12 +185,13 @@ pub(super) fn product_of_transposed(site: &Site<'_>, root: &Root) -> Option<Valu
 
 /// Moves a bias, a scale or a rectifier before the reshape that parts it from its layer, as after an `Einsum`.
 pub(super) fn step_before_reshape(site: &Site<'_>, root: &Root) -> Option<ValueId> {
-    let position = root.inputs.iter().position(|&x| !site.is_input_free(x)).filter(|_| is_elementwise(&root.op))?;
+    let position =
+        root.inputs.iter().position(|&x| !site.is_input_free(x)).filter(|_| root.op.traits().is_elementwise)?;
     let reshaped = site.sole(root.inputs[position]).filter(|&x| site.shape(x) == site.shape(root.value))?;
     let [product, sizes] = site.operands(reshaped, Op::Reshape)?;
-    let channels = Layer::of(site, site.sole(product)?)?.channels(site);
+    let channels = WeightedNode::of(site, site.sole(product)?)?.channels(site);
     let moved = match (&root.op, &root.inputs[..]) {
-        (Op::Unary(Unary::Relu | Unary::Relu6 | Unary::ReluN1To1), _) => site.op(root.op.clone(), &[product]),
+        (op, _) if Activation::of(op).is_some() => site.op(root.op.clone(), &[product]),
         (Op::Binary(Binary::Add | Binary::Mul, Activation::None), operands) => {
             let constant = site.tensor(operands[1 - position]).map(|_| operands[1 - position])?;
             let shape = site.shape(reshaped);

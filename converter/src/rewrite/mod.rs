@@ -6,6 +6,7 @@
 mod arithmetic;
 mod broadcast;
 mod clamp;
+mod exact;
 mod layer;
 mod layout;
 mod normalization;
@@ -18,10 +19,11 @@ mod upsampling;
 mod view;
 mod window;
 
-use site::{Root, Site};
-use xconv_ir::{Graph, Model, Result, ValueId, verify};
-
-type Rule = fn(&Site<'_>, &Root) -> Option<ValueId>;
+use pass::Rule;
+use site::Goal;
+use xconv_capabilities::Capabilities;
+use xconv_ir::{Graph, Model, Result, verify};
+use xconv_quant::Recipe;
 
 /// The first rule that matches wins, so those that recognise a whole formula come before those that rearrange it.
 const GENERAL: &[Rule] = &[
@@ -73,19 +75,25 @@ const GENERAL: &[Rule] = &[
 /// These hide what the other rules look for, so they wait until those are done.
 const CLOSING: &[Rule] = &[layer::fuse_activation, layout::transpose_of_unit_axes, arithmetic::square_as_product];
 
-pub(crate) fn rewrite(model: &mut Model) -> Result<()> {
-    model.signatures.iter_mut().try_for_each(|signature| rewrite_graph(&mut signature.graph))
+pub(crate) fn rewrite(model: &mut Model, capabilities: Capabilities, recipe: &Recipe) -> Result<()> {
+    let goal = Goal { capabilities, recipe, has_exact_outputs: false };
+    model.signatures.iter_mut().try_for_each(|signature| rewrite_graph(&mut signature.graph, goal))
 }
 
-fn rewrite_graph(graph: &mut Graph) -> Result<()> {
-    graph.nodes.iter_mut().flat_map(|node| &mut node.regions).try_for_each(rewrite_graph)?;
-    pass::settle(graph, GENERAL)?;
+fn rewrite_graph(graph: &mut Graph, goal: Goal<'_>) -> Result<()> {
+    let exact = exact::values(graph, goal.has_exact_outputs);
+    for node in graph.nodes.iter_mut().filter(|node| !node.regions.is_empty()) {
+        // A loop hands its results back to itself, so an exact operand counts as much as an exact result.
+        let has_exact_outputs = node.inputs.iter().chain(&node.outputs).any(|id| exact[id.0]);
+        node.regions.iter_mut().try_for_each(|region| rewrite_graph(region, Goal { has_exact_outputs, ..goal }))?;
+    }
+    pass::settle(graph, goal, GENERAL)?;
     for _ in 0..pass::MOST_ROUNDS {
-        if !view::sink(graph)? {
+        if !view::sink(graph, goal)? {
             break;
         }
-        pass::settle(graph, GENERAL)?;
+        pass::settle(graph, goal, GENERAL)?;
     }
-    pass::settle(graph, CLOSING)?;
+    pass::settle(graph, goal, CLOSING)?;
     verify(graph)
 }

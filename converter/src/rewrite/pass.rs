@@ -2,20 +2,21 @@
 
 use std::cell::RefCell;
 
-use xconv_ir::op::{Binary, PoolKind, Reduction, Unary};
 use xconv_ir::{Graph, Op, Result, ValueId};
 
-use super::site::{Root, Site, Usage, is_elementwise};
-use super::{Rule, view};
+use super::exact;
+use super::site::{Goal, Root, Site, Usage, lets_views_pass};
 use crate::lower::builder::rebuild;
+
+pub(super) type Rule = fn(&Site<'_>, &Root) -> Option<ValueId>;
 
 /// A pass follows a chain of any length, so real graphs settle in three or four. The limit keeps the time linear.
 pub(super) const MOST_ROUNDS: usize = 10;
 
 /// Applies the rules until none matches.
-pub(super) fn settle(graph: &mut Graph, rules: &[Rule]) -> Result<()> {
+pub(super) fn settle(graph: &mut Graph, goal: Goal<'_>, rules: &[Rule]) -> Result<()> {
     for _ in 0..MOST_ROUNDS {
-        let Some(next) = once(graph, |site, root| Some(vec![improved(site, root, rules)?]))? else { break };
+        let Some(next) = once(graph, goal, |site, root| Some(vec![improved(site, root, rules)?]))? else { break };
         *graph = next;
     }
     Ok(())
@@ -39,14 +40,23 @@ fn improved(site: &Site<'_>, root: &Root, rules: &[Rule]) -> Option<ValueId> {
 }
 
 /// The graph with each node that `replace` answers for replaced, or `None` if it answers for none.
-pub(super) fn once(graph: &Graph, replace: impl Fn(&Site<'_>, &Root) -> Option<Vec<ValueId>>) -> Result<Option<Graph>> {
-    let (before, exact) = (usages(graph), exact_values(graph));
-    let (usage, mut changed) = (RefCell::new(Vec::<Usage>::new()), false);
-    let mut unseen_inputs = graph.inputs.iter().any(|input| before[input.0].count > 0);
+pub(super) fn once(
+    graph: &Graph,
+    goal: Goal<'_>,
+    replace: impl Fn(&Site<'_>, &Root) -> Option<Vec<ValueId>>,
+) -> Result<Option<Graph>> {
+    let before = usages(graph);
+    let exact = exact::values(graph, goal.has_exact_outputs);
+    let usage = RefCell::new(Vec::<Usage>::new());
+    let mut changed = false;
+    // No node computes an input or a constant, so its usage is carried over where it is first read.
+    let mut is_uncounted: Vec<bool> = graph.producers().iter().map(Option::is_none).collect();
     let next = rebuild(graph, |builder, node, inputs| {
-        let site = Site { builder, usage: &usage };
-        if std::mem::take(&mut unseen_inputs) {
-            builder.inputs().into_iter().zip(&graph.inputs).for_each(|(new, old)| site.add_usage(new, before[old.0]));
+        let site = Site { builder, usage: &usage, goal };
+        for (&new, old) in inputs.iter().zip(&node.inputs) {
+            if std::mem::take(&mut is_uncounted[old.0]) {
+                site.add_usage(new, before[old.0]);
+            }
         }
         let mut outputs = builder.node(node.op.clone(), inputs, node.regions.clone())?;
         let root = outputs.first().filter(|first| !inputs.contains(first) && node.regions.is_empty());
@@ -66,39 +76,10 @@ pub(super) fn once(graph: &Graph, replace: impl Fn(&Site<'_>, &Root) -> Option<V
 
 fn usages(graph: &Graph) -> Vec<Usage> {
     let mut usages: Vec<Usage> =
-        graph.use_counts().into_iter().map(|count| Usage { count, is_pinned: false }).collect();
-    let pinning = graph.nodes.iter().filter(|node| !view::lets_views_pass(&node.op));
+        graph.use_counts().into_iter().map(|count| Usage { count, ..Usage::default() }).collect();
+    let pinning = graph.nodes.iter().filter(|node| !lets_views_pass(&node.op));
     pinning.flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|value| usages[value.0].is_pinned = true);
+    let lookups = graph.nodes.iter().filter(|node| matches!(node.op, Op::Gather { .. }));
+    lookups.for_each(|node| usages[node.inputs[0].0].is_table = true);
     usages
-}
-
-/// The values whose last bit may show in a result, since plain arithmetic leads from them to a rounding or a comparison.
-fn exact_values(graph: &Graph) -> Vec<bool> {
-    let mut exact = vec![false; graph.values.len()];
-    for node in graph.nodes.iter().rev() {
-        let is_exact = match &node.op {
-            Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Sign) => true,
-            Op::Binary(Binary::FloorDiv | Binary::FloorMod, _) | Op::Compare(_) | Op::Bitcast { .. } | Op::Range => {
-                true
-            }
-            Op::Cast { to } if !to.is_float() => true,
-            op => (is_elementwise(op) || moves_data(op)) && node.outputs.iter().any(|output| exact[output.0]),
-        };
-        node.inputs.iter().for_each(|input| exact[input.0] |= is_exact);
-        for region in &node.regions {
-            let inner = exact_values(region);
-            let operands = node.inputs.iter().rev().zip(region.inputs.iter().rev());
-            operands.for_each(|(operand, argument)| exact[operand.0] |= inner[argument.0]);
-        }
-    }
-    exact
-}
-
-fn moves_data(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Reshape | Transpose { .. } | BroadcastTo | Tile | Slice | StridedSlice { .. } | Gather { .. })
-        || matches!(op, Concat { .. } | Pack { .. } | Unpack { .. } | Split { .. } | SplitSizes { .. })
-        || matches!(op, Pad | MirrorPad { .. } | Reverse { .. } | GatherNd | DynamicUpdateSlice | TopK)
-        || matches!(op, Reduce { kind: Reduction::Max | Reduction::Min, .. })
-        || matches!(op, Pool2D(pooling) if pooling.kind == PoolKind::Max)
 }

@@ -3,10 +3,21 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
+use xconv_capabilities::Capabilities;
 use xconv_ir::op::{Activation, Binary, Unary};
-use xconv_ir::{DType, Dim, Location, Op, Tensor, ValueId};
+use xconv_ir::{DType, Dim, Location, Op, Result, Tensor, ValueId, unsupported};
+use xconv_quant::Recipe;
 
 use crate::lower::builder::{Builder, Producer};
+
+/// What the rewritten graph is for.
+#[derive(Clone, Copy)]
+pub(super) struct Goal<'a> {
+    pub capabilities: Capabilities,
+    pub recipe: &'a Recipe,
+    /// Whether the graph is a region whose results must keep their last bits.
+    pub has_exact_outputs: bool,
+}
 
 /// The node that a rule may replace. For a node with several outputs, `value` is the first.
 pub(super) struct Root {
@@ -23,12 +34,15 @@ pub(super) struct Usage {
     pub count: usize,
     /// Whether some user needs the axes in this very order.
     pub is_pinned: bool,
+    /// Whether rows are looked up in it.
+    pub is_table: bool,
 }
 
 /// It dereferences to the builder of the new graph. A step that the builder refuses means no match.
 pub(super) struct Site<'a> {
     pub builder: &'a Builder,
     pub usage: &'a RefCell<Vec<Usage>>,
+    pub goal: Goal<'a>,
 }
 
 impl Deref for Site<'_> {
@@ -39,11 +53,30 @@ impl Deref for Site<'_> {
     }
 }
 
-pub(super) fn is_elementwise(op: &Op) -> bool {
-    matches!(op, Op::Unary(_) | Op::LeakyRelu { .. } | Op::Binary(..) | Op::Compare(_) | Op::Select | Op::Cast { .. })
+/// Whether the operator can work on the source of a transpose or a reshape, once its axes are renumbered.
+pub(super) fn lets_views_pass(op: &Op) -> bool {
+    op.traits().is_elementwise
+        || matches!(op, Op::FakeQuant(_) | Op::Concat { .. } | Op::Split { .. } | Op::SplitSizes { .. } | Op::Slice)
+        || matches!(op, Op::Pad | Op::MirrorPad { .. } | Op::StridedSlice { .. } | Op::Reduce { .. })
+        || matches!(op, Op::Transpose { .. } | Op::Reshape | Op::Shape { .. })
 }
 
 impl Site<'_> {
+    /// The builder's, but it refuses an operator that the target lacks, so that no rule creates one.
+    pub fn op(&self, op: impl Into<Op>, inputs: &[ValueId]) -> Result<ValueId> {
+        let op = op.into();
+        if !self.goal.capabilities.has_operator(&op) {
+            return Err(unsupported!("the target has no {}", op.name()));
+        }
+        self.builder.op(op, inputs)
+    }
+
+    /// Whether the node at `absorbing` may take over the work of the one at `absorbed`: not if the user keeps only
+    /// that one in float.
+    pub fn may_absorb(&self, absorbing: &Location, absorbed: &Location) -> bool {
+        self.goal.recipe.keeps_float(absorbing) || !self.goal.recipe.keeps_float(absorbed)
+    }
+
     pub fn root(&self, value: ValueId, is_exact: bool) -> Option<Root> {
         self.producer(value).map(|Producer { op, inputs, .. }| Root { value, op, inputs, is_exact })
     }
@@ -53,6 +86,7 @@ impl Site<'_> {
         all.resize(all.len().max(value.0 + 1), Usage::default());
         all[value.0].count += more.count;
         all[value.0].is_pinned |= more.is_pinned;
+        all[value.0].is_table |= more.is_table;
     }
 
     pub fn usage(&self, value: ValueId) -> Usage {

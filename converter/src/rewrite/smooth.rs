@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use xconv_ir::op::{Binary, Unary};
 use xconv_ir::{Op, Tensor, ValueId};
 
-use super::site::{Root, Site, is_elementwise};
+use super::site::{Root, Site};
 use crate::lower::builder::{Builder, Producer};
 
 const ACTIVATIONS: [Unary; 4] = [Unary::Gelu, Unary::GeluTanh, Unary::HardSwish, Unary::Elu];
 /// An error function that was expanded into polynomials takes about 80 nodes.
 const MOST_NODES: usize = 128;
 /// How many nodes may follow the one that joins the formula's branches.
-const LONGEST_TAIL: usize = 2;
+const MOST_NODES_AFTER_JOIN: usize = 2;
 /// The two GELUs differ by 4e-4, and two float32 spellings of one by about 1e-6.
 const TOLERANCE: f32 = 4e-6;
 
@@ -37,7 +37,7 @@ pub(super) fn recognise_activation(site: &Site<'_>, root: &Root) -> Option<Value
     // Walking back from the latest value, a lone pending value is one that the whole formula so far depends on.
     let (mut pending, mut formula, mut has_branched) = (BTreeSet::from([root.value]), BTreeMap::new(), false);
     while let Some(value) = pending.pop_last() {
-        let is_step = |op: &Op| is_elementwise(op) && !ACTIVATIONS.iter().any(|&kind| *op == kind.into());
+        let is_step = |op: &Op| op.traits().is_elementwise && !ACTIVATIONS.iter().any(|&kind| *op == kind.into());
         let step = site.producer_if(value, is_step).filter(|_| formula.len() < MOST_NODES)?;
         for &operand in &step.inputs {
             match site.tensor(operand) {
@@ -50,7 +50,7 @@ pub(super) fn recognise_activation(site: &Site<'_>, root: &Root) -> Option<Value
         has_branched |= pending.len() > 1;
         match pending.first() {
             Some(&x) if pending.len() == 1 && has_branched => return site.op(identify(site, x, &formula)?, &[x]).ok(),
-            _ if !has_branched && formula.len() > LONGEST_TAIL => return None,
+            _ if !has_branched && formula.len() > MOST_NODES_AFTER_JOIN => return None,
             _ => {}
         }
     }

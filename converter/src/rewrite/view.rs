@@ -5,7 +5,7 @@ use xconv_ir::op::Reduction;
 use xconv_ir::{Dim, Graph, Op, Result, ValueId};
 
 use super::pass::once;
-use super::site::{Root, Site, is_elementwise, is_unit};
+use super::site::{Goal, Root, Site, is_unit, lets_views_pass};
 
 /// TFLite's kernels are at their best up to this rank, so no operator is moved to a higher one.
 const USUAL_RANK: usize = 4;
@@ -69,21 +69,14 @@ fn rearranged(site: &Site<'_>, x: ValueId, axes: &[Option<usize>]) -> Option<Val
     site.reshape(ordered, &axes.iter().map(|axis| axis.map_or(1.into(), |axis| shape[axis])).collect::<Vec<_>>()).ok()
 }
 
-pub(super) fn lets_views_pass(op: &Op) -> bool {
-    is_elementwise(op)
-        || matches!(op, Op::FakeQuant(_) | Op::Concat { .. } | Op::Split { .. } | Op::SplitSizes { .. } | Op::Slice)
-        || matches!(op, Op::Pad | Op::MirrorPad { .. } | Op::StridedSlice { .. } | Op::Reduce { .. })
-        || matches!(op, Op::Transpose { .. } | Op::Reshape | Op::Shape { .. })
-}
-
 /// Says whether it changed the graph.
 ///
 /// Passing a view to several users makes several views, which usually join or cancel further down. Whether they do
 /// is seen by trying.
-pub(super) fn sink(graph: &mut Graph) -> Result<bool> {
+pub(super) fn sink(graph: &mut Graph, goal: Goal<'_>) -> Result<bool> {
     for is_bold in [true, false] {
-        let Some(mut next) = once(graph, |site, root| past_view(site, root, is_bold))? else { return Ok(false) };
-        next = once(&next, |_, _| None)?.unwrap_or(next);
+        let Some(mut next) = once(graph, goal, |site, root| past_view(site, root, is_bold))? else { return Ok(false) };
+        next = once(&next, goal, |_, _| None)?.unwrap_or(next);
         if next.nodes.len() <= graph.nodes.len() {
             *graph = next;
             return Ok(true);
@@ -96,7 +89,7 @@ fn past_view(site: &Site<'_>, root: &Root, is_bold: bool) -> Option<Vec<ValueId>
     if !lets_views_pass(&root.op) {
         return None;
     }
-    let joins = is_elementwise(&root.op) || matches!(root.op, Op::Concat { .. });
+    let joins = root.op.traits().is_elementwise || matches!(root.op, Op::Concat { .. });
     let data = if joins { &root.inputs[..] } else { &root.inputs[..1] };
     let rank = data.iter().map(|&x| site.rank(x)).max()?;
     let may_go = |&&x: &&ValueId| {
@@ -143,7 +136,7 @@ fn moved(site: &Site<'_>, root: &Root, view: &View, data: &[ValueId]) -> Option<
         }
         Op::Reduce { kind, axes, keep_dims } => return reduced(site, view, *kind, axes, *keep_dims).map(|x| vec![x]),
         Op::FakeQuant(grid) if !grid.quantization.is_per_axis() => {}
-        op if is_elementwise(op) => {}
+        op if op.traits().is_elementwise => {}
         _ => return None,
     }
     site.node(op, &operands, Vec::new()).ok()?.into_iter().map(|inner| view.apply(site, inner)).collect()

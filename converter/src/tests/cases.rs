@@ -68,7 +68,8 @@ fn elementwise(cases: &mut Cases) {
     }
     cases.one("cube", |s| s.b.binary(Pow, s.x(), 3.0));
     cases.one("leaky", |s| s.b.op(Op::LeakyRelu { alpha: 0.2 }, &[s.x()]));
-    cases.one("steep_leaky", |s| s.b.op(Op::LeakyRelu { alpha: -2.0 }, &[s.x()]));
+    cases.one("mirrored_leaky", |s| s.b.op(Op::LeakyRelu { alpha: -2.0 }, &[s.x()]));
+    cases.one("steep_leaky", |s| s.b.op(Op::LeakyRelu { alpha: 1.7 }, &[s.x()]));
     cases.one("prelu_by_channel", |s| s.b.op(Prelu, &[s.x(), s.weights(&s.sizes[s.last()?..])]));
     cases.one("prelu_by_scalar", |s| s.b.op(Prelu, &[s.x(), s.weights(&[])]));
     cases.one("prelu_by_weights", |s| s.b.op(Prelu, &[s.x(), s.weights(&s.sizes[s.rank.min(1)..])]));
@@ -315,5 +316,10 @@ fn network(cases: &mut Cases) {
             });
         }
     }
+    // A kernel that steps in fixed point picks another pixel at some of these places.
+    cases.one("nearest_by_an_odd_ratio", |s| {
+        let op = Op::Resize { method: Interpolation::Nearest, align_corners: false, half_pixel_centers: false };
+        s.b.op(op, &[s.image(&[2, 480, 1])?, s.b.ints(&[2, 224])?])
+    });
     cases.one("rfft", |s| s.b.op(Op::Rfft2D, &[s.x(), s.b.ints(&[2, 4])?]));
 }

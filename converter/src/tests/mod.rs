@@ -2,6 +2,7 @@
 
 mod cases;
 mod control;
+mod exactness;
 mod random;
 mod sample;
 mod sweep;

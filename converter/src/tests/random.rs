@@ -162,12 +162,14 @@ fn network(seed: u64) -> (Model, Vec<Tensor>) {
 
 /// The networks that run, rewritten and legalized, each held to the results that it had before.
 pub fn converted(seeds: std::ops::Range<u64>, target: Option<Target>) -> Vec<Case> {
+    let capabilities = Target::capabilities(target);
     let convert = |seed| {
         let (source, inputs) = network(seed);
         let expected = run(&source, &inputs).ok().filter(|outputs| !outputs.iter().any(Tensor::is_empty))?;
         let mut model = source.clone();
-        rewrite(&mut model).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
-        legalize(&mut model, target, false).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+        rewrite(&mut model, capabilities, &Default::default())
+            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+        legalize(&mut model, capabilities, false).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
         let found = run_file(&encode(model.clone(), None).unwrap(), &inputs).unwrap();
         assert!(agree(&found, &expected, 1e-3), "seed {seed}:\n{source}\nbecame\n{model}");
         Some(Case { name: format!("random network {seed}"), model, inputs, is_real: true })

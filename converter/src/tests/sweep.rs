@@ -5,7 +5,7 @@ use std::iter::repeat;
 
 use rayon::prelude::*;
 use serde_json::json;
-use xconv_ir::{DType, Model, Tensor, ValueId, tflite};
+use xconv_ir::{DType, Graph, Model, Node, Op, Tensor, ValueId, tflite};
 use xconv_quant::Distance;
 use xconv_runtime::Input;
 use xconv_templates::Library;
@@ -51,7 +51,7 @@ pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
             let (mut model, inputs) = sample.finish(outputs);
             let Ok(outputs) = run(&model, &inputs) else { continue };
             let name = format!("{name} {} {} {:?}", variant.dtype, variant.rank, variant.sizes);
-            if legalize(&mut model, target, false).is_err() {
+            if legalize(&mut model, Target::capabilities(target), false).is_err() {
                 refused += 1;
                 continue;
             }
@@ -81,7 +81,7 @@ impl Case {
         (options.quantize.mode, options.quantize.input_type) = (Some(mode), input_type);
         let inputs = self.inputs.iter().map(|tensor| Input::from_parts(String::new(), tensor.clone()));
         let mut samples = [inputs.collect::<Vec<_>>().into()].into_iter();
-        let quantized = quantize(self.model.clone(), &options, Library::builtin, Some(&mut samples));
+        let quantized = quantize(self.model.clone(), Vec::new(), &options, Library::builtin, Some(&mut samples));
         quantized.unwrap_or_else(|error| panic!("{} {mode}: {error}", self.name)).0
     }
 }
@@ -92,14 +92,29 @@ fn legalizing_keeps_results() {
     assert!(legalized.len() > 7 * refused, "{} cases convert, and {refused} are refused", legalized.len());
 }
 
+/// A kernel that is broken, or formats that do not suit it, would show here.
+#[test]
+fn every_quantized_operator_stays_close_to_float() {
+    let cases: Vec<Case> = legalized(None).0.into_iter().filter(|case| case.is_real).collect();
+    let faults = |case: &Case| {
+        let exact = run(&case.model, &case.inputs).unwrap();
+        let fault = |(mode, least): (Mode, f64)| {
+            let found = run(&case.quantized((mode, IoType::Float32), None), &case.inputs).unwrap();
+            let real = found.iter().zip(&exact).filter(|(_, exact)| exact.dtype() == DType::F32);
+            let worst = real.map(|(found, exact)| Distance::between(found, exact).sqnr()).fold(f64::INFINITY, f64::min);
+            (worst < least).then(|| format!("{} {mode}: {worst:.1} dB", case.name))
+        };
+        [(Mode::Int8, 25.0), (Mode::Int16x8, 35.0)].into_iter().filter_map(fault).collect::<Vec<_>>()
+    };
+    let faults: Vec<String> = cases.par_iter().flat_map(faults).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
 /// Writes what `.ci/kernels.py` reads.
 #[test]
 #[ignore = "its files are for the real runtimes"]
 fn write_sweeps() {
     let folder = std::path::PathBuf::from(std::env::var_os("XCONV_SWEEPS").expect("XCONV_SWEEPS names a folder"));
-    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]));
-    let hex = |bytes: &[u8]| bytes.iter().flat_map(digits).collect::<String>();
-    let array = |tensor: &Tensor| json!([tensor.dtype().name(), tensor.shape(), hex(tensor.bytes())]);
     ["litert", "2.14", "micro"].into_par_iter().for_each(|runtime| {
         let target = runtime.parse().ok();
         let mut out = std::fs::File::create(folder.join(format!("{runtime}.jsonl"))).unwrap();
@@ -108,29 +123,43 @@ fn write_sweeps() {
         let input_types = [IoType::Float32, IoType::Int8, IoType::Uint8, IoType::Int16];
         let networks = random::converted(0..100, target).into_iter().zip(input_types.into_iter().cycle());
         for (case, input_type) in operators.chain(networks) {
-            let graph = &case.model.signatures[0].graph;
-            // A conversion for it closes the open sizes first.
-            if target == Some(Target::MICRO) && graph.inputs.iter().any(|&x| graph[x].ty.fixed_shape().is_none()) {
-                continue;
-            }
-            let exact = run(&case.model, &case.inputs).unwrap();
             let modes = [Mode::Int8, Mode::Int16x8].into_iter().filter(|_| case.is_real);
             let quantized = modes.map(|mode| (Some(mode), case.quantized((mode, input_type), target)));
             for (mode, model) in [(None, case.model.clone())].into_iter().chain(quantized) {
-                let graph = &model.signatures[0].graph;
-                let stored = |(tensor, &id): (_, &ValueId)| Distance::stored(tensor, &graph[id].ty).unwrap();
-                let inputs: Vec<Tensor> = case.inputs.iter().zip(&graph.inputs).map(stored).collect();
-                let Some(file) = encode(model, target) else { continue };
-                let outputs = run_file(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
-                // Where rounding has swamped a result, no two kernels agree on it.
-                if mode.is_some() && outputs.iter().zip(&exact).any(|(a, b)| Distance::between(a, b).sqnr() < 25.0) {
-                    continue;
-                }
-                let [inputs, outputs] = [&inputs, &outputs].map(|own| own.iter().map(array).collect::<Vec<_>>());
-                let line =
-                    json!({"name": case.name, "mode": mode, "file": hex(&file), "inputs": inputs, "outputs": outputs});
-                writeln!(out, "{line}").unwrap();
+                sweep_line(&case, mode, model, target).into_iter().for_each(|line| writeln!(out, "{line}").unwrap());
             }
         }
     });
+}
+
+/// A file with its inputs and our answers, unless the target refuses it.
+fn sweep_line(case: &Case, mode: Option<Mode>, model: Model, target: Option<Target>) -> Option<serde_json::Value> {
+    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]));
+    let hex = |bytes: &[u8]| bytes.iter().flat_map(digits).collect::<String>();
+    let array = |tensor: &Tensor| json!([tensor.dtype().name(), tensor.shape(), hex(tensor.bytes())]);
+    let arrays = |tensors: &[Tensor]| tensors.iter().map(array).collect::<Vec<_>>();
+
+    let graph = &model.signatures[0].graph;
+    let stored = |(tensor, &id): (_, &ValueId)| Distance::stored(tensor, &graph[id].ty).unwrap();
+    let inputs: Vec<Tensor> = case.inputs.iter().zip(&graph.inputs).map(stored).collect();
+    let computes_in_float = |node: &Node| {
+        let has_float_result = node.outputs.iter().any(|&id| graph[id].ty.dtype.is_float());
+        has_float_result && node.op != Op::Dequantize && !node.op.traits().moves_data()
+    };
+    let is_all_integer = mode.is_some() && !graph.nodes.iter().any(computes_in_float);
+    let steps: Vec<f32> = graph.outputs.iter().map(|&id| step_of(graph, id)).collect();
+
+    let file = encode(model, target)?;
+    let outputs = run_file(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
+    let in_float = mode.map(|_| arrays(&run(&case.model, &case.inputs).unwrap()));
+    Some(json!({
+        "name": case.name, "mode": mode, "file": hex(&file), "inputs": arrays(&inputs), "outputs": arrays(&outputs),
+        "in_float": in_float, "steps": steps, "is_all_integer": is_all_integer,
+    }))
+}
+
+/// The step of the format that an output is dequantized from, or zero.
+fn step_of(graph: &Graph, output: ValueId) -> f32 {
+    let conversion = graph.nodes.iter().find(|node| node.op == Op::Dequantize && node.outputs == [output]);
+    conversion.and_then(|node| graph[node.inputs[0]].ty.quantization.as_ref()).map_or(0.0, |own| own.scales[0])
 }

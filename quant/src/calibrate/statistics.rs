@@ -64,14 +64,20 @@ impl RowMaxima {
 }
 
 impl Summary {
+    /// Makes it ready for the next sample, and keeps its buffers.
+    pub fn clear(&mut self) {
+        self.elements = 0;
+        self.rows = RowMaxima::default();
+    }
+
     pub fn add(&mut self, values: &[f32], channels: usize) {
         if self.elements == 0 {
             let lanes = channels * LEAST_LANES.div_ceil(channels).min(values.len() / channels).max(1);
             self.channels = channels;
-            let starts = [f32::INFINITY, f32::NEG_INFINITY, 0.0, 0.0];
-            for (lane, start) in zip([&mut self.low, &mut self.high, &mut self.sum, &mut self.squares], starts) {
+            let initial = [f32::INFINITY, f32::NEG_INFINITY, 0.0, 0.0];
+            for (lane, value) in zip([&mut self.low, &mut self.high, &mut self.sum, &mut self.squares], initial) {
                 lane.clear();
-                lane.resize(lanes, start);
+                lane.resize(lanes, value);
             }
         }
         self.elements += values.len() as u64;
@@ -119,10 +125,12 @@ impl Channel {
         if self.sum.is_nan() { Range::ALL } else { Range::new(-self.depths[0], self.highs[0]) }
     }
 
-    /// The range, with room for unseen samples: at each end, the spread of its extremes once more.
+    /// The range, with headroom for unseen samples: at each end, the spread of its extremes once more. It doubles at
+    /// most, since a mask that only some samples have makes a spread that says nothing of the other values.
     pub fn likely_range(&self) -> Range {
         let end = |kept: [f32; KEPT]| {
-            kept[0] + Some(kept[0] - kept[KEPT - 1]).filter(|spread| spread.is_finite()).unwrap_or(0.0)
+            let spread = if kept[KEPT - 1].is_finite() { kept[0] - kept[KEPT - 1] } else { 0.0 };
+            (kept[0] + spread.min(kept[0].abs())).min(f32::MAX)
         };
         Range::new(-end(self.depths), end(self.highs)).hull(self.range())
     }
@@ -139,8 +147,8 @@ pub(crate) struct Statistics {
 }
 
 impl Statistics {
-    /// Takes in one sample's summary, and empties it.
-    pub(super) fn absorb(&mut self, summary: &mut Summary) {
+    /// Takes in one sample's summary.
+    pub(super) fn absorb(&mut self, summary: &Summary) {
         if summary.elements == 0 {
             return;
         }
@@ -156,8 +164,8 @@ impl Statistics {
             insert(&mut channel.depths, -low);
         }
         self.samples += 1;
-        self.count += std::mem::take(&mut summary.elements) / summary.channels as u64;
-        let RowMaxima { all, unmasked } = std::mem::take(&mut summary.rows);
+        self.count += summary.elements / summary.channels as u64;
+        let RowMaxima { all, unmasked } = summary.rows;
         self.rows = RowMaxima { all: self.rows.all.hull(all), unmasked: self.rows.unmasked.hull(unmasked) };
     }
 
@@ -196,6 +204,18 @@ impl Statistics {
 
     pub fn mean(&self, channel: usize) -> f32 {
         (self.channels[channel].sum / self.count as f64) as f32
+    }
+
+    pub fn deviation(&self, channel: usize) -> f32 {
+        self.variance(channel).sqrt()
+    }
+
+    /// The root of the harmonic mean of the variances, among the channels that vary at all.
+    pub fn harmonic_deviation(&self) -> Option<f32> {
+        let varies = |&channel: &usize| self.channels[channel].range().low < self.channels[channel].range().high;
+        let variances = (0..self.channels.len()).filter(varies).map(|channel| self.variance(channel));
+        let inverses: Vec<f32> = variances.filter(|&variance| variance > 0.0).map(f32::recip).collect();
+        (!inverses.is_empty()).then(|| (inverses.len() as f32 / inverses.iter().sum::<f32>()).sqrt())
     }
 
     fn variance(&self, channel: usize) -> f32 {

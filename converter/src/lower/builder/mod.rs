@@ -165,10 +165,6 @@ impl Builder {
         self.0.borrow().graph[value].constant.clone()
     }
 
-    pub fn inputs(&self) -> Vec<ValueId> {
-        self.0.borrow().graph.inputs.clone()
-    }
-
     pub fn producer(&self, value: ValueId) -> Option<Producer> {
         self.producer_if(value, |_| true)
     }

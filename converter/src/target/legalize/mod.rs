@@ -1,18 +1,18 @@
-//! Rewrites that keep a graph within the types and ranks that TFLite has kernels for.
-//!
-//! The limits here were found by running every operator in real runtimes, as `.ci/kernels.py` still does.
+//! Rewrites that keep a graph within the types, ranks and forms that its runtime computes rightly.
 
 mod arithmetic;
 mod kernels;
 mod operands;
 mod outputs;
 mod ranks;
+mod spellings;
 
 pub(crate) use outputs::separate_outputs;
+use xconv_capabilities::Capabilities;
 use xconv_ir::{Graph, Model, Node, Op, Result, Tensor, ValueId, unsupported};
 
 use crate::lower::builder::{Builder, rebuild};
-use crate::{Error, Obstacle, Obstacles, Target};
+use crate::{Error, Obstacle, Obstacles};
 
 /// A replacement may need legalizing itself, but each round leaves simpler operators.
 const MOST_ROUNDS: usize = 8;
@@ -23,16 +23,22 @@ const ADVICE: &str =
 /// The outputs of other operators that do the node's work, or `None` if the node may stay.
 type Step = fn(&Site<'_>) -> Result<Option<Vec<ValueId>>>;
 
-const STEPS: &[Step] =
-    &[fold_empty, operands::narrow_indices, arithmetic::compose, kernels::carry, operands::conform, ranks::lower];
+const STEPS: &[Step] = &[
+    fold_empty,
+    operands::narrow_indices,
+    arithmetic::compose,
+    kernels::carry,
+    operands::conform,
+    spellings::respell,
+    ranks::lower,
+];
 
 /// One node, with its operands as values of the new graph. It dereferences to that graph's builder.
 struct Site<'a> {
     builder: &'a Builder,
     op: &'a Op,
     inputs: &'a [ValueId],
-    /// Whether the runtime may be older than LiteRT, and so take fewer axes.
-    is_old: bool,
+    capabilities: Capabilities,
     /// Whether the graph will run in float.
     stays_float: bool,
 }
@@ -61,50 +67,71 @@ fn one(value: Result<ValueId>) -> Result<Option<Vec<ValueId>>> {
     value.map(|value| Some(vec![value]))
 }
 
-/// The graphs must not be quantized yet.
-pub(crate) fn legalize(model: &mut Model, target: Option<Target>, stays_float: bool) -> crate::Result<()> {
-    let (is_old, mut obstacles) = (target.is_some_and(Target::has_low_ranks), Vec::new());
-    model
-        .signatures
-        .iter_mut()
-        .try_for_each(|signature| legalize_graph(&mut signature.graph, [is_old, stays_float], &mut obstacles))?;
-    if obstacles.is_empty() { Ok(()) } else { Err(Error::Obstacles(Obstacles::new(obstacles, ADVICE))) }
+/// The margins of a `SpaceToBatch`, or the crops of its inverse, as amounts for each of `rank` axes.
+fn margin_amounts(margins: &Tensor, rank: usize) -> Vec<[usize; 2]> {
+    let sizes: Vec<usize> = margins.to_i64s().into_iter().map(|size| size as usize).collect();
+    let mut amounts = [&[[0, 0]], sizes.as_chunks().0].concat();
+    amounts.resize(rank, [0, 0]);
+    amounts
 }
 
-fn legalize_graph(graph: &mut Graph, [is_old, stays_float]: [bool; 2], obstacles: &mut Vec<Obstacle>) -> Result<()> {
-    let mut regions = graph.nodes.iter_mut().flat_map(|node| &mut node.regions);
-    regions.try_for_each(|region| legalize_graph(region, [is_old, stays_float], obstacles))?;
-    for round in 1.. {
-        let mut changed = None;
-        *graph = rebuild(graph, |builder, Node { op, regions, location, .. }, inputs| {
-            let site = Site { builder, op, inputs, is_old, stays_float };
-            let is_plain = regions.is_empty() && !matches!(op, Op::ReadVariable { .. } | Op::AssignVariable { .. });
-            let steps = if is_plain { STEPS } else { &[] };
-            match steps.iter().find_map(|step| step(&site).transpose()) {
-                Some(Ok(outputs)) => {
-                    changed = Some((location.clone(), op.name()));
-                    return Ok(outputs);
-                }
-                Some(Err(cause)) => {
-                    let obstacle =
-                        Obstacle { operator: op.name().into(), node: location.to_string(), reason: cause.to_string() };
-                    if !obstacles.contains(&obstacle) {
-                        obstacles.push(obstacle);
-                    }
-                }
-                None => {}
-            }
-            builder.node(op.clone(), inputs, regions.clone())
-        })?;
-        match changed {
-            None => break,
-            Some((location, name)) if round == MOST_ROUNDS => {
-                return Err(unsupported!("{location}: TFLite's {name} cannot take these types and ranks"));
-            }
-            Some(_) => {}
-        }
+/// The graphs must not be quantized yet.
+pub(crate) fn legalize(model: &mut Model, capabilities: Capabilities, stays_float: bool) -> crate::Result<()> {
+    let mut legalizer = Legalizer { capabilities, stays_float, obstacles: Vec::new() };
+    model.signatures.iter_mut().try_for_each(|signature| legalizer.graph(&mut signature.graph))?;
+    if legalizer.obstacles.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    Err(Error::Obstacles(Obstacles::new(legalizer.obstacles, ADVICE)))
+}
+
+struct Legalizer {
+    capabilities: Capabilities,
+    stays_float: bool,
+    obstacles: Vec<Obstacle>,
+}
+
+impl Legalizer {
+    fn graph(&mut self, graph: &mut Graph) -> Result<()> {
+        graph.nodes.iter_mut().flat_map(|node| &mut node.regions).try_for_each(|region| self.graph(region))?;
+        for round in 1.. {
+            let mut unsettled = None;
+            *graph = rebuild(graph, |builder, node, inputs| match self.replacement(builder, node, inputs) {
+                Some(outputs) => {
+                    let types: Vec<String> = inputs.iter().map(|&x| builder.ty(x).to_string()).collect();
+                    unsettled = Some((node.location.clone(), node.op.name(), types));
+                    Ok(outputs)
+                }
+                None => builder.node(node.op.clone(), inputs, node.regions.clone()),
+            })?;
+            match unsettled {
+                None => break,
+                Some((location, name, types)) if round == MOST_ROUNDS => {
+                    return Err(unsupported!("{location}: TFLite's {name} cannot take {}", types.join(", ")));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// What the first step that applies makes of the node. One that fails is noted, and the node stays.
+    fn replacement(&mut self, builder: &Builder, node: &Node, inputs: &[ValueId]) -> Option<Vec<ValueId>> {
+        let Node { op, location, .. } = node;
+        if !op.traits().is_pure {
+            return None;
+        }
+        let site = Site { builder, op, inputs, capabilities: self.capabilities, stays_float: self.stays_float };
+        let cause = match STEPS.iter().find_map(|step| step(&site).transpose())? {
+            Ok(outputs) => return Some(outputs),
+            Err(cause) => cause,
+        };
+        let obstacle = Obstacle { operator: op.name().into(), node: location.to_string(), reason: cause.to_string() };
+        if !self.obstacles.contains(&obstacle) {
+            self.obstacles.push(obstacle);
+        }
+        None
+    }
 }
 
 /// Many kernels crash on a tensor without elements, or leave their result unwritten.

@@ -7,22 +7,9 @@ use xconv_ir::{Dim, Op, Result, ValueId, unsupported};
 use super::{Site, one};
 use crate::lower::builder::{Builder, Span};
 
-/// The most axes of any operand or result, for LiteRT and for older runtimes. XNNPACK refuses a whole model over an
-/// operator with seven.
 fn limit(site: &Site<'_>) -> Option<usize> {
-    let broadcasts = || site.inputs.iter().any(|&x| site.shape(x) != site.shape(site.inputs[0]));
-    let [now, old] = match site.op {
-        Op::Binary(..) | Op::Compare(_) | Op::Select if broadcasts() => [6, 4],
-        Op::Binary(..) | Op::Concat { .. } | Op::Split { .. } | Op::Reduce { .. } => [6, 6],
-        Op::FullyConnected { .. } | Op::Softmax { .. } | Op::Transpose { .. } => [6, 6],
-        Op::Slice | Op::StridedSlice { .. } => [6, 5],
-        Op::Pad | Op::BatchMatMul { .. } => [5, 5],
-        Op::L2Normalize => [6, 4],
-        Op::Reverse { .. } | Op::DynamicUpdateSlice | Op::BroadcastTo => [8, 8],
-        Op::SpaceToBatch | Op::BatchToSpace => [4, 4],
-        _ => return None,
-    };
-    Some(if site.is_old { old } else { now })
+    let broadcasts = site.inputs.iter().any(|&x| site.shape(x) != site.shape(site.inputs[0]));
+    site.capabilities.most_axes(site.op, broadcasts)
 }
 
 pub(super) fn lower(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
@@ -137,19 +124,19 @@ fn cut_or_pad(site: &Site<'_>, x: ValueId, axis: usize) -> Result<ValueId> {
 fn blocks(site: &Site<'_>) -> Result<ValueId> {
     let (b, x) = (site.builder, site.inputs[0]);
     let known = |position: usize| {
-        let sizes =
-            b.evaluated(site.inputs[position]).map(|tensor| tensor.to_i64s().into_iter().map(|size| size as usize));
-        sizes
-            .map(Vec::from_iter)
-            .ok_or_else(|| unsupported!("for {}, its blocks and margins must be constant", b.ty(x)))
+        let tensor = b.evaluated(site.inputs[position]);
+        tensor.ok_or_else(|| unsupported!("for {}, its blocks and margins must be constant", b.ty(x)))
     };
-    let (block, mut margins) = (known(1)?, [&[[0, 0]], known(2)?.as_chunks().0].concat());
-    margins.resize(b.rank(x), [0, 0]);
+    let block: Vec<Dim> = known(1)?.to_i64s().into_iter().map(|size| Dim::Fixed(size as usize)).collect();
+    let margins = super::margin_amounts(&known(2)?, b.rank(x));
     let (count, result) = (block.len(), b.shape(site.again(site.inputs)?[0]));
-    let tail = (1 + 2 * count..b.rank(x) + count).collect::<Vec<_>>();
-    let to_batch: Vec<usize> =
-        (1..=count).map(|axis| 2 * axis).chain([0]).chain((0..count).map(|axis| 2 * axis + 1)).chain(tail).collect();
-    let block: Vec<Dim> = block.into_iter().map(Dim::Fixed).collect();
+    let trailing = (1 + 2 * count..b.rank(x) + count).collect::<Vec<_>>();
+    let to_batch: Vec<usize> = (1..=count)
+        .map(|axis| 2 * axis)
+        .chain([0])
+        .chain((0..count).map(|axis| 2 * axis + 1))
+        .chain(trailing)
+        .collect();
     if *site.op == Op::SpaceToBatch {
         let parted = result[1..=count].iter().zip(&block).flat_map(|(&size, &block)| [size, block]);
         let parted = [&b.shape(x)[..1], &parted.collect::<Vec<_>>(), &result[count + 1..]].concat();

@@ -17,7 +17,7 @@ pub(super) struct Side {
 
 impl Side {
     pub(super) fn load(path: &Path, options: &Options, key: Option<&str>) -> Result<Self> {
-        let model = import(path, options)?.0;
+        let model = import(path, options)?.model;
         let program = Program::observable(model, Default::default()).map_err(|cause| Error::file(path, cause))?;
         let index = program.find_signature(key).map_err(|cause| Error::file(path, cause))?;
         Ok(Self { program, index })

@@ -1,11 +1,15 @@
 //! What a quantizing run did, and how good the result is.
 
+mod compose;
+mod warnings;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
 use xconv_ir::Location;
 
+pub(crate) use self::compose::{compose, weight_bytes};
 use crate::Mode;
 
 /// Under this many decibels, a result counts as poor.
@@ -20,13 +24,17 @@ pub struct Report {
     /// `None` where only the graph's own quantization was applied.
     pub mode: Option<Mode>,
     pub calibration_samples: usize,
-    /// How many of those samples the result was checked on.
+    /// How many samples the result was checked on.
     pub checked_samples: usize,
+    /// What those samples were, if there were any.
+    pub checked_on: Option<CheckedOn>,
     /// The bytes of all constants before quantization.
     pub float_weight_bytes: usize,
     pub weight_bytes: usize,
     pub operators: OperatorCounts,
-    /// Empty where there were no samples to check on.
+    /// What calibration saw of each float input.
+    pub inputs: Vec<InputRange>,
+    /// Empty where the result could not be checked.
     pub outputs: Vec<OutputQuality>,
     /// For a poor result, the source names of the layers that add the most error, worst first.
     pub worst_layers: Vec<String>,
@@ -34,6 +42,29 @@ pub struct Report {
     pub notes: Vec<Note>,
     /// What calls for the user's attention, one sentence each.
     pub warnings: Vec<String>,
+}
+
+/// The samples that the figures of a [`Report`] come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckedOn {
+    /// Samples that set none of the ranges that were measured.
+    HeldOut,
+    /// The samples that set the ranges, since there were too few to hold any out. The figures are too good.
+    Calibration,
+    /// Random inputs, since there were no samples.
+    Synthetic,
+}
+
+/// The least and the greatest value of an input in the calibration data.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct InputRange {
+    pub signature: String,
+    pub name: String,
+    pub low: f32,
+    pub high: f32,
 }
 
 /// Operators by the type of their result.
@@ -65,6 +96,11 @@ impl OutputQuality {
     pub fn is_poor(&self) -> bool {
         self.sqnr_db.is_some_and(|sqnr| sqnr < POOR_SQNR) || self.agreement.is_some_and(|share| share < POOR_AGREEMENT)
     }
+
+    /// One figure for both kinds of output: an integer one counts by its share of wrong elements.
+    pub(crate) fn decibels(&self) -> f64 {
+        self.sqnr_db.unwrap_or_else(|| -20.0 * (1.0 - self.agreement.unwrap_or(1.0)).max(1e-10).log10())
+    }
 }
 
 /// One finding, with every node that it applies to.
@@ -94,12 +130,16 @@ pub enum NoteKind {
     Widened,
     /// A result that training left exact is rounded, to the range of its kernel or its operand.
     Implied,
+    /// A rounded divisor, or the operand of a root or a logarithm, is kept where its operator is defined.
+    Domain,
     /// In float: an output joins very different ranges.
     JoinedRanges,
     /// In float: the integer kernel's fixed output range would clip.
     FixedRange,
     /// In float: the values are sizes or indices, or are rounded or compared for equality.
     ExactValues,
+    /// In float: the columns of an input have units of their own, and are not yet normalized.
+    Unnormalized,
     /// In float: calibration met infinity or NaN.
     NotFinite,
     /// In float: neither training nor calibration gave a range.
@@ -130,13 +170,12 @@ impl Notes {
         }
     }
 
-    pub fn finish(self) -> Vec<Note> {
-        let note = |((kind, message), (nodes, _)): (_, (Vec<Location>, _))| Note {
-            kind,
-            message,
-            nodes: nodes.iter().map(Location::to_string).collect(),
-        };
-        self.0.into_iter().map(note).collect()
+    pub fn list(&self) -> Vec<Note> {
+        let names = |nodes: &[Location]| nodes.iter().map(Location::to_string).collect();
+        let notes = self.0.iter();
+        notes
+            .map(|((kind, message), (nodes, _))| Note { kind: *kind, message: message.clone(), nodes: names(nodes) })
+            .collect()
     }
 }
 
@@ -161,17 +200,29 @@ impl fmt::Display for Report {
         let counts: Vec<String> =
             counts.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}")).collect();
         let counts = if counts.is_empty() { "no".to_owned() } else { counts.join(", ") };
-        let (before, after) = (self.float_weight_bytes, self.weight_bytes);
-        write!(f, "{mode}: {counts} operators; constants take {after} bytes ({before} in float)")?;
+        let Self { weight_bytes, float_weight_bytes, checked_samples, calibration_samples, .. } = self;
+        write!(f, "{mode}: {counts} operators; constants take {weight_bytes} bytes ({float_weight_bytes} in float)")?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))?;
-        if self.outputs.is_empty() {
-            return write!(f, "\nnot checked against float: that takes samples, from --calibration");
-        }
-        write!(f, "\nagainst float, on {} of {} samples:", self.checked_samples, self.calibration_samples)?;
         let is_lone = self.outputs.iter().all(|output| output.signature == self.outputs[0].signature);
+        let prefix = |signature: &str| if is_lone { String::new() } else { format!("{signature}/") };
+        for InputRange { signature, name, low, high } in &self.inputs {
+            write!(f, "\ninput {}{name}: from {low} to {high} in the samples", prefix(signature))?;
+        }
+        match self.checked_on {
+            None => return write!(f, "\nnot checked against float: that takes samples, from --calibration"),
+            Some(CheckedOn::HeldOut) => {
+                write!(
+                    f,
+                    "\nagainst float, on {checked_samples} of {calibration_samples} samples, which set no range:"
+                )?;
+            }
+            Some(CheckedOn::Calibration) => {
+                write!(f, "\nagainst float, on {checked_samples} samples that set its ranges:")?
+            }
+            Some(CheckedOn::Synthetic) => write!(f, "\nagainst float, on {checked_samples} synthetic inputs:")?,
+        }
         for OutputQuality { signature, name, sqnr_db, agreement } in &self.outputs {
-            let prefix = if is_lone { String::new() } else { format!("{signature}/") };
-            write!(f, "\n  {prefix}{name}: ")?;
+            write!(f, "\n  {}{name}: ", prefix(signature))?;
             sqnr_db.iter().try_for_each(|sqnr| write!(f, "SQNR {sqnr:.1} dB"))?;
             agreement.iter().try_for_each(|share| write!(f, "{:.1}% equal", share * 100.0))?;
         }

@@ -1,0 +1,143 @@
+//! Which samples are held out of the ranges, and which are kept to check the result on.
+
+use crate::check::Example;
+
+/// One sample in this many is held out.
+const HELD_OUT_ONE_IN: usize = 4;
+const MOST_HELD_OUT: usize = 32;
+const MOST_SEEN: usize = 8;
+/// Each selection of samples takes less than this, or is one sample.
+const MOST_KEPT_BYTES: usize = 32 << 20;
+
+/// The place moves from one group of four to the next, so that no class is left out of data whose classes take turns.
+pub(super) fn is_held_out(number: usize) -> bool {
+    (number + number / HELD_OUT_ONE_IN + 1).is_multiple_of(HELD_OUT_ONE_IN)
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Examples {
+    /// Those that the trial's ranges have not seen.
+    pub held_out: Vec<Example>,
+    /// A selection from all the samples.
+    pub seen: Vec<Example>,
+}
+
+pub(super) enum Keeper {
+    /// For each signature, the held-out samples and all of them.
+    Stateless(Vec<[Spread; 2]>),
+    /// With variables, a sample can only be run again after all those before it.
+    Stateful { first: Vec<Example>, is_full: bool },
+}
+
+impl Keeper {
+    pub fn new(signatures: usize, has_variables: bool) -> Self {
+        if has_variables {
+            return Self::Stateful { first: Vec::new(), is_full: false };
+        }
+        Self::Stateless(vec![[Spread::new(MOST_HELD_OUT), Spread::new(MOST_SEEN)]; signatures])
+    }
+
+    pub fn add(&mut self, example: Example, is_held_out: bool) {
+        match self {
+            Self::Stateless(signatures) => {
+                let [held_out, seen] = &mut signatures[example.signature];
+                if is_held_out {
+                    held_out.add(example.clone());
+                }
+                seen.add(example);
+            }
+            Self::Stateful { is_full: true, .. } => {}
+            Self::Stateful { first, is_full } => {
+                first.push(Example { counts: is_held_out, ..example });
+                *is_full = first.len() >= MOST_HELD_OUT || byte_size(first) > MOST_KEPT_BYTES;
+            }
+        }
+    }
+
+    pub fn finish(self) -> Examples {
+        match self {
+            Self::Stateless(signatures) => {
+                let (held_out, seen): (Vec<_>, Vec<_>) =
+                    signatures.into_iter().map(|[held_out, seen]| (held_out.kept, seen.kept)).unzip();
+                Examples { held_out: held_out.concat(), seen: seen.concat() }
+            }
+            Self::Stateful { first, .. } => {
+                let seen =
+                    first.iter().take(MOST_SEEN).map(|example| Example { counts: true, ..example.clone() }).collect();
+                let needed = first.iter().rposition(|example| example.counts).map_or(0, |last| last + 1);
+                Examples { held_out: first[..needed].to_vec(), seen }
+            }
+        }
+    }
+}
+
+fn byte_size(examples: &[Example]) -> usize {
+    examples.iter().map(Example::byte_size).sum()
+}
+
+/// Examples at even distances over a stream of any length.
+#[derive(Debug, Clone)]
+pub(super) struct Spread {
+    kept: Vec<Example>,
+    most: usize,
+    count: usize,
+    distance: usize,
+}
+
+impl Spread {
+    fn new(most: usize) -> Self {
+        Self { kept: Vec::new(), most, count: 0, distance: 1 }
+    }
+
+    fn add(&mut self, example: Example) {
+        if self.count.is_multiple_of(self.distance) {
+            self.kept.push(example);
+        }
+        self.count += 1;
+        let is_too_large = self.kept.len() > 1 && byte_size(&self.kept) > MOST_KEPT_BYTES;
+        if self.kept.len() > self.most || is_too_large {
+            self.kept = std::mem::take(&mut self.kept).into_iter().step_by(2).collect();
+            self.distance *= 2;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use xconv_ir::Tensor;
+
+    use super::*;
+
+    fn kept(count: i32, has_variables: bool) -> Examples {
+        let mut keeper = Keeper::new(1, has_variables);
+        for number in 0..count {
+            let example =
+                Example { signature: 0, inputs: vec![Tensor::scalar(number)], outputs: Vec::new(), counts: true };
+            keeper.add(example, is_held_out(number as usize));
+        }
+        keeper.finish()
+    }
+
+    fn counted(examples: &[Example]) -> Vec<i64> {
+        examples.iter().filter(|example| example.counts).map(|example| example.inputs[0].to_i64s()[0]).collect()
+    }
+
+    #[test]
+    fn a_quarter_is_held_out_from_every_place_in_turn() {
+        assert_eq!(counted(&kept(16, false).held_out), [3, 6, 9, 12]);
+        assert!(kept(3, false).held_out.is_empty());
+    }
+
+    #[test]
+    fn kept_samples_spread_over_a_long_stream() {
+        let Examples { held_out, seen } = kept(1000, false);
+        assert_eq!(counted(&seen), [0, 128, 256, 384, 512, 640, 768, 896]);
+        assert!(held_out.len() == MOST_HELD_OUT && counted(&held_out).last() > Some(&900));
+    }
+
+    #[test]
+    fn with_variables_every_sample_before_a_held_out_one_is_kept() {
+        let held_out = kept(11, true).held_out;
+        assert_eq!((held_out.len(), counted(&held_out)), (10, vec![3, 6, 9]));
+    }
+}

@@ -1,0 +1,142 @@
+//! One attempt: a recipe applied to the calibrated model, and the result measured.
+//!
+//! A model fits the samples that set its ranges better than any others. So a trial model is made without the held-out
+//! samples and measured on them, and the real one is made from all. Each output gets the worse of the two's figures.
+
+use std::collections::HashMap;
+
+use xconv_ir::{Graph, Model, ValueId};
+
+use crate::calibrate::{Calibrated, Statistics};
+use crate::check::{measure, worse_of};
+use crate::emit::{Plan, emit};
+use crate::facts::{Facts, readers};
+use crate::family::Families;
+use crate::format::{Format, Precision, Range};
+use crate::groups::Groups;
+use crate::prepare::TrainedWeights;
+use crate::ranges::Ranges;
+use crate::report::Notes;
+use crate::scaling::{Scaling, is_real, real_outputs};
+use crate::scope::Scopes;
+use crate::{OutputQuality, Recipe, Result, Settings, precision};
+
+/// All that stays the same from one attempt to the next.
+pub(crate) struct Job<'a> {
+    pub model: &'a Model,
+    pub scopes: &'a Scopes,
+    pub settings: &'a Settings<'a>,
+    pub families: &'a Families<'a>,
+    /// For each scope.
+    pub trained: &'a [TrainedWeights],
+    pub calibrated: &'a Calibrated,
+}
+
+pub(crate) struct Quantized {
+    pub model: Model,
+    pub notes: Notes,
+    /// In the order of their scopes and nodes.
+    pub rounded: Vec<Rounded>,
+}
+
+/// An activation that is rounded to int8.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rounded {
+    pub scope: usize,
+    pub id: ValueId,
+    pub format: Format,
+}
+
+pub(crate) struct Outcome {
+    pub quantized: Quantized,
+    pub outputs: Vec<OutputQuality>,
+}
+
+impl Job<'_> {
+    /// Whether there is a trial: the samples shape the result, and some were held out.
+    pub fn has_trial(&self) -> bool {
+        self.settings.recipe.quantizes_activations() && !self.calibrated.examples.held_out.is_empty()
+    }
+
+    pub fn attempt(&self, recipe: &Recipe) -> Result<Outcome> {
+        let Calibrated { statistics, trial_statistics, examples, .. } = self.calibrated;
+        let on_held_out = match self.has_trial() {
+            true => measure(&self.quantize(recipe, trial_statistics)?.model, &examples.held_out)?,
+            false => Vec::new(),
+        };
+        let quantized = self.quantize(recipe, statistics)?;
+        let outputs = worse_of(measure(&quantized.model, &examples.seen)?, &on_held_out);
+        Ok(Outcome { quantized, outputs })
+    }
+
+    /// The facts of the scope at `place`. `statistics` has those of each scope, or none.
+    pub fn facts<'f>(&'f self, place: usize, recipe: &'f Recipe, statistics: &'f [Vec<Statistics>]) -> Facts<'f> {
+        let scope = &self.scopes.list[place];
+        let graph = scope.graph(self.model);
+        let names = if scope.is_region() { &[][..] } else { &self.model.signatures[scope.signature].input_names };
+        let given = |(name, &id): (&String, &ValueId)| {
+            self.settings.input_ranges.get(name).map(|&[low, high]| (id, Range::new(low, high)))
+        };
+        Facts {
+            graph,
+            settings: self.settings,
+            recipe,
+            families: self.families,
+            statistics: statistics.get(place).map_or(&[], Vec::as_slice),
+            trained: &self.trained[place],
+            given: names.iter().zip(&graph.inputs).filter_map(given).collect(),
+            is_region: scope.is_region(),
+            readers: readers(graph),
+            producers: graph.producers(),
+        }
+    }
+
+    /// What calibration saw of an input of a signature.
+    pub fn input_statistics(&self, signature: usize, input: usize) -> Option<&Statistics> {
+        let id = self.model.signatures[signature].graph.inputs[input];
+        Some(&self.calibrated.statistics.get(self.scopes.place(signature, &[]))?[id.0])
+    }
+
+    fn quantize(&self, recipe: &Recipe, statistics: &[Vec<Statistics>]) -> Result<Quantized> {
+        let mut notes = Notes::default();
+        let mut rounded = Vec::new();
+        let mut done: HashMap<usize, Graph> = HashMap::new();
+        // From the end, so that regions are ready before the graphs that hold them.
+        for place in (0..self.scopes.list.len()).rev() {
+            let facts = self.facts(place, recipe, statistics);
+            let plan = plan(&facts, &mut notes);
+            let regions = |index: usize| {
+                let places = self.scopes.regions(place, index, facts.graph.nodes[index].regions.len());
+                places.filter_map(|inner| done.remove(&inner)).collect()
+            };
+            let graph = emit(&plan, regions, &mut notes)?;
+            done.insert(place, graph);
+            rounded.push(rounded_activations(&plan, place));
+        }
+        let mut model = self.model.clone();
+        for (index, signature) in model.signatures.iter_mut().enumerate() {
+            signature.graph = done.remove(&self.scopes.place(index, &[])).unwrap_or_default();
+        }
+        Ok(Quantized { model, notes, rounded: rounded.into_iter().rev().flatten().collect() })
+    }
+}
+
+fn plan<'a>(facts: &'a Facts<'a>, notes: &mut Notes) -> Plan<'a> {
+    let mut ranges = Ranges::new(facts, notes);
+    let precisions = precision::choose(facts, &ranges, notes);
+    ranges.fit_kernels(facts, &precisions);
+    Plan { facts, groups: Groups::new(facts, &ranges, &precisions), precisions }
+}
+
+fn rounded_activations(Plan { facts, precisions, groups }: &Plan<'_>, scope: usize) -> Vec<Rounded> {
+    let graph = facts.graph;
+    let is_int8 = |&index: &usize| precisions[index] == Precision::Int8;
+    let is_rounded = |id: &ValueId| match facts.producers[id.0].filter(is_int8) {
+        Some(index) => !matches!(Scaling::of(&graph.nodes[index]), Scaling::Selects | Scaling::Trained),
+        None => facts.readers[id.0].iter().any(is_int8),
+    };
+    let inputs = graph.inputs.iter().copied().filter(|&id| is_real(graph, id));
+    let activations = inputs.chain(graph.nodes.iter().flat_map(|node| real_outputs(graph, node)));
+    let with_format = |id| Some(Rounded { scope, id, format: groups.format(id, Precision::Int8)? });
+    activations.filter(is_rounded).filter_map(with_format).collect()
+}

@@ -1,0 +1,210 @@
+//! How each layer is to be quantized. A mode is a named recipe, and every flag that chooses formats edits it.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::Serialize;
+use wildmatch::WildMatch;
+use xconv_ir::Location;
+
+use crate::format::Precision;
+
+/// A way to quantize a float model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// int8 weights and activations.
+    Int8,
+    /// int8 weights and int16 activations.
+    Int16x8,
+    /// int8 weights. The runtime quantizes each layer's float input as it goes.
+    Dynamic,
+    /// float16 weights, and float32 arithmetic.
+    Float16,
+}
+
+impl Mode {
+    #[doc(hidden)]
+    pub const ALL: &[Self] = &[Self::Int8, Self::Int16x8, Self::Dynamic, Self::Float16];
+
+    /// All that there is to a mode: its name, and its formats.
+    fn row(self) -> (&'static str, WeightFormat, Precision) {
+        match self {
+            Self::Int8 => ("int8", WeightFormat::Int8, Precision::Int8),
+            Self::Int16x8 => ("int16x8", WeightFormat::Int8, Precision::Int16),
+            Self::Dynamic => ("dynamic", WeightFormat::Int8, Precision::Float),
+            Self::Float16 => ("float16", WeightFormat::Float16, Precision::Float),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        self.row().0
+    }
+
+    /// Whether activations are stored as integers, and so need ranges.
+    pub fn is_integer(self) -> bool {
+        self.scheme().activations != Precision::Float
+    }
+
+    /// Whether weights are stored as integers, and so have scales.
+    #[doc(hidden)]
+    pub fn has_scales(self) -> bool {
+        self.scheme().weights.is_integer()
+    }
+
+    pub(crate) fn scheme(self) -> Scheme {
+        let (_, weights, activations) = self.row();
+        Scheme { weights, activations }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WeightFormat {
+    Float32,
+    Float16,
+    /// Symmetric, with a scale for each output channel where the recipe and the runtime allow that.
+    Int8,
+}
+
+impl WeightFormat {
+    pub fn is_integer(self) -> bool {
+        match self {
+            Self::Float32 | Self::Float16 => false,
+            Self::Int8 => true,
+        }
+    }
+}
+
+/// The formats of one layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Scheme {
+    pub weights: WeightFormat,
+    pub activations: Precision,
+}
+
+impl Scheme {
+    const FLOAT: Self = Self { weights: WeightFormat::Float32, activations: Precision::Float };
+
+    /// Whether integer weights stand beside float activations.
+    pub fn is_hybrid(self) -> bool {
+        self.weights.is_integer() && self.activations == Precision::Float
+    }
+}
+
+/// Gives a scheme to the layers whose source name holds a pattern.
+#[derive(Debug, Clone)]
+struct Rule {
+    text: String,
+    pattern: WildMatch,
+    scheme: Scheme,
+}
+
+/// The default applies only the ranges that the graph was trained with.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct Recipe {
+    /// For the layers that no rule names.
+    mode: Option<Mode>,
+    /// The first that matches decides.
+    rules: Vec<Rule>,
+    /// The layers that `--min-sqnr` found to need 16-bit activations.
+    widened: HashSet<Location>,
+    /// One scale for all of a layer's weights.
+    pub per_tensor: bool,
+    /// Plain rounding to plain ranges: no equalisation, no bias correction and no widening around outliers.
+    pub min_max: bool,
+}
+
+impl Recipe {
+    pub fn new(mode: Option<Mode>) -> Self {
+        Self { mode, ..Self::default() }
+    }
+
+    pub fn mode(&self) -> Option<Mode> {
+        self.mode
+    }
+
+    /// Leaves in float the layers whose source name holds `pattern`, in which `*` and `?` are wildcards.
+    pub fn keep_float(&mut self, pattern: &str) {
+        let text = pattern.to_owned();
+        self.rules.push(Rule { text, pattern: WildMatch::new(&format!("*{pattern}*")), scheme: Scheme::FLOAT });
+    }
+
+    /// Whether the user asked for the node to stay as it is.
+    pub fn keeps_float(&self, location: &Location) -> bool {
+        self.rule(location).is_some_and(|rule| rule.scheme == Scheme::FLOAT)
+    }
+
+    /// Whether activations are to be integers everywhere, and not only where training chose that.
+    pub fn quantizes_activations(&self) -> bool {
+        self.mode.is_some_and(Mode::is_integer)
+    }
+
+    pub(crate) fn with_widened(&self, widened: HashSet<Location>) -> Self {
+        Self { widened, ..self.clone() }
+    }
+
+    pub(crate) fn widens(&self, location: &Location) -> bool {
+        self.widened.contains(location)
+    }
+
+    /// The scheme of the layers that nothing else names.
+    pub(crate) fn usual(&self) -> Scheme {
+        self.mode.map_or(Scheme::FLOAT, Mode::scheme)
+    }
+
+    pub(crate) fn scheme(&self, location: &Location) -> Scheme {
+        match self.rule(location) {
+            Some(rule) => rule.scheme,
+            None if self.widens(location) => Scheme { activations: Precision::Int16, ..self.usual() },
+            None => self.usual(),
+        }
+    }
+
+    /// Whether int8 activations get the refinements that `min_max` turns off.
+    pub(crate) fn refines_int8(&self) -> bool {
+        self.usual().activations == Precision::Int8 && !self.min_max
+    }
+
+    /// The first pattern that fits none of the names.
+    pub(crate) fn unused_pattern(&self, names: &[&Location]) -> Option<&str> {
+        let is_used = |rule: &&Rule| names.iter().any(|name| rule.pattern.matches(name.as_str()));
+        self.rules.iter().find(|rule| !is_used(rule)).map(|rule| rule.text.as_str())
+    }
+
+    fn rule(&self, location: &Location) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.pattern.matches(location.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_layer_stays_in_float_even_if_a_search_widens_it() {
+        let [head, body, stem] = ["model/head/MatMul", "model/body/Conv2D", "model/stem/Conv2D"].map(Location::new);
+        let mut recipe = Recipe::new(Some(Mode::Int8));
+        recipe.keep_float("h?ad/*Mul");
+        let recipe = recipe.with_widened([head.clone(), body.clone()].into());
+        assert_eq!(recipe.scheme(&head), Scheme::FLOAT);
+        assert_eq!(recipe.scheme(&body), Mode::Int16x8.scheme());
+        assert_eq!(recipe.scheme(&stem), Mode::Int8.scheme());
+        assert_eq!(recipe.unused_pattern(&[&body, &stem]), Some("h?ad/*Mul"));
+    }
+
+    #[test]
+    fn a_mode_has_one_name_in_flags_and_in_json() {
+        for mode in Mode::ALL {
+            assert_eq!(format!("{mode:?}").to_lowercase(), mode.name());
+        }
+    }
+}
