@@ -19,20 +19,23 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Runner = Callable[[bytes, list[Array], int], list[Array]]
+Agrees = Callable[[Array, Array, dict[str, Any], int], bool]
 MODULES = {
     "litert": "ai_edge_litert.interpreter",
     "2.14": "tflite_runtime.interpreter",
     "micro": "tflite_micro.python.tflite_micro.runtime",
 }
 SECONDS_FOR_ONE = 20
-QUANTIZED_NOISE = 0.1
 
 
-def runner(runtime: str) -> Runner:
+def runner(runtime: str, kernels: str = "AUTO") -> Runner:
     module = importlib.import_module(MODULES[runtime])
 
     def by_signature(file: bytes, inputs: list[Array], _: int) -> list[Array]:
-        signature = module.Interpreter(model_content=file).get_signature_runner()
+        resolver = module.OpResolverType[kernels]
+        signature = module.Interpreter(
+            model_content=file, experimental_op_resolver_type=resolver
+        ).get_signature_runner()
         # The second call meets whatever the first one left behind.
         for _ in range(2):
             outputs = signature(**{f"x{index}": value for index, value in enumerate(inputs)})
@@ -52,19 +55,26 @@ def arrays(listed: list[tuple[str, list[int], str]]) -> list[Array]:
     return [np.frombuffer(bytes.fromhex(data), dtype).reshape(shape) for dtype, shape, data in listed]
 
 
-def agrees(got: Array, expected: Array, is_quantized: bool) -> bool:
-    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+def is_near(got: Array, ours: Array, case: dict[str, Any], position: int) -> bool:
+    """Optimized kernels round in their own ways, but no further from our result than that is from the float model's."""
+    if ours.dtype.kind not in "fc":
+        return np.array_equal(got, ours)
+    tolerance = 1e-2 if ours.dtype == np.float16 else 1e-4
+    if np.allclose(got, ours, rtol=tolerance, atol=tolerance, equal_nan=True):
+        return True
+    if case["mode"] is None:
         return False
-    if is_quantized and expected.dtype.kind == "f" and np.isfinite(expected).all():
-        # Optimized kernels round differently from the reference ones, by a level here and there.
-        return bool(np.linalg.norm(got - expected) <= QUANTIZED_NOISE * np.linalg.norm(expected))
-    if expected.dtype.kind not in "fc":
-        return np.array_equal(got, expected)
-    tolerance = 1e-2 if expected.dtype == np.float16 else 1e-4
-    return np.allclose(got, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    noise = np.linalg.norm(ours - arrays(case["in_float"])[position])
+    one_level = case["steps"][position] * np.sqrt(ours.size)
+    return bool(np.linalg.norm(got - ours) <= 2 * noise + 1.01 * one_level)
 
 
-def fault(run: Runner, case: dict[str, Any]) -> str:
+def is_identical(got: Array, ours: Array, case: dict[str, Any], position: int) -> bool:
+    """The same levels. Only the last bit of their real values may differ."""
+    return np.allclose(got, ours, rtol=1e-6, atol=0, equal_nan=True)
+
+
+def fault(run: Runner, agrees: Agrees, case: dict[str, Any]) -> str:
     try:
         outputs = run(bytes.fromhex(case["file"]), arrays(case["inputs"]), len(case["outputs"]))
     except (RuntimeError, ValueError) as error:
@@ -72,25 +82,25 @@ def fault(run: Runner, case: dict[str, Any]) -> str:
         if "Invalid tensor size" in str(error) and any(0 in shape for _, shape, _ in case["outputs"]):
             return ""
         return "refused: " + " ".join(str(error).split())[:200]
-    for got, expected in zip(outputs, arrays(case["outputs"]), strict=True):
-        if not agrees(got, expected, case["mode"] is not None):
+    for position, (got, expected) in enumerate(zip(outputs, arrays(case["outputs"]), strict=True)):
+        if (got.dtype, got.shape) != (expected.dtype, expected.shape) or not agrees(got, expected, case, position):
             shown = [array.ravel()[:4].tolist() for array in (got, expected)]
             return f"wrong: {got.dtype}{got.shape} {shown[0]}, not {expected.shape} {shown[1]}"
     return ""
 
 
-def work(run: Runner, cases: list[dict[str, Any]], results: Connection) -> None:
+def work(run: Runner, agrees: Agrees, cases: list[dict[str, Any]], results: Connection) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     for case in cases:
-        results.send(fault(run, case))
+        results.send(fault(run, agrees, case))
 
 
-def faults(run: Runner, cases: list[dict[str, Any]]) -> list[str]:
+def faults(run: Runner, agrees: Agrees, cases: list[dict[str, Any]]) -> list[str]:
     """Kernels abort on some models, so a child process runs them, and another takes over where it died."""
     found: list[str] = []
     while len(found) < len(cases):
         receiver, sender = Pipe(duplex=False)
-        child = get_context("fork").Process(target=work, args=(run, cases[len(found) :], sender))
+        child = get_context("fork").Process(target=work, args=(run, agrees, cases[len(found) :], sender))
         child.start()
         sender.close()
         try:
@@ -105,17 +115,25 @@ def faults(run: Runner, cases: list[dict[str, Any]]) -> list[str]:
     return found
 
 
+def all_agree(title: str, run: Runner, agrees: Agrees, cases: list[dict[str, Any]]) -> bool:
+    failures = [(case, text) for case, text in zip(cases, faults(run, agrees, cases), strict=True) if text]
+    for case, text in failures:
+        print(f"{case['name']} {case['mode'] or ''}: {text}")
+    print(f"{title}: {len(cases) - len(failures)} of {len(cases)} models agree")
+    return bool(cases) and not failures
+
+
 def main(runtime: str, sweep: str) -> int:
     with open(sweep) as lines:
         cases = [json.loads(line) for line in lines]
     if runtime != "litert":
         # Their Python bindings cannot pass uint16 in or out.
         cases = [case for case in cases if all(dtype != "uint16" for dtype, _, _ in case["inputs"] + case["outputs"])]
-    failures = [(case, text) for case, text in zip(cases, faults(runner(runtime), cases), strict=True) if text]
-    for case, text in failures:
-        print(f"{case['name']} {case['mode'] or ''}: {text}")
-    print(f"{runtime}: {len(cases) - len(failures)} of {len(cases)} models agree")
-    return 1 if failures or not cases else 0
+    passed = all_agree(runtime, runner(runtime), is_near, cases)
+    if runtime == "litert":
+        integer = [case for case in cases if case["is_all_integer"]]
+        passed &= all_agree("its reference kernels, bit for bit", runner(runtime, "BUILTIN_REF"), is_identical, integer)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -19,3 +19,12 @@ def xconv(tmp_path):
         return done.stdout
 
     return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", default="0:25", metavar="A:B", help="the random graphs from A up to, but without, B")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(*map(int, metafunc.config.getoption("seeds").split(":"))))
