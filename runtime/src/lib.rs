@@ -49,4 +49,4 @@ pub mod reference;
 #[doc(hidden)]
 pub use program::Program;
 #[doc(hidden)]
-pub use session::{LayerProfile, LayerProfile as Layer, Observation, Results, Session, View};
+pub use session::{LayerProfile, Observation, Results, Session, View};

@@ -145,7 +145,7 @@ fn profile(
     let layers = session.profile(index, inputs)?;
     let times = || Ok(session.profile(index, inputs)?.iter().map(|layer| layer.time).collect::<Vec<_>>());
     let runs = repeat(length, MAX_PROFILED_RUNS, times)?;
-    let summary = |(position, layer): (usize, xconv_runtime::Layer)| {
+    let summary = |(position, layer): (usize, xconv_runtime::LayerProfile)| {
         let mut times: Vec<Duration> = runs.iter().map(|run| run[position]).collect();
         let median = *times.select_nth_unstable(runs.len() / 2).1;
         let counted = layer.multiply_adds > 0 && !median.is_zero();

@@ -6,7 +6,7 @@
 
 use xconv_ir::op::{Binary, Reduction, Unary};
 use xconv_ir::traits::{Origin, Role};
-use xconv_ir::{Graph, Node, Op, Tensor, ValueId};
+use xconv_ir::{DType, Dim, Graph, Location, Node, Op, Tensor, Type, ValueId};
 
 use crate::facts::Facts;
 use crate::format::{Format, Range};
@@ -70,6 +70,7 @@ pub(super) fn protect(facts: &Facts<'_>, graph: &mut Graph, restricted: &[Restri
     let source_floors = Floors::of(facts.graph);
     let floors = Floors::of(graph);
     let producers = graph.producers();
+    let most_axes = facts.settings.capabilities.most_axes(&Binary::Maximum.into(), true).unwrap_or(usize::MAX);
     let mut fences: Vec<Vec<Node>> = vec![Vec::new(); graph.nodes.len()];
     for site in restricted {
         let node = &graph.nodes[site.node];
@@ -88,10 +89,10 @@ pub(super) fn protect(facts: &Facts<'_>, graph: &mut Graph, restricted: &[Restri
         let first_new = graph.nodes.len();
         graph.nodes[site.node].inputs[site.position] = match dequantizes.filter(|_| fence.suits_integers(epsilon)) {
             Some(conversion) => {
-                let fenced = fence.apply(graph, conversion.inputs[0], &location);
+                let fenced = fence.apply(graph, conversion.inputs[0], most_axes, &location);
                 graph.add_node(Op::Dequantize, &[fenced], vec![graph[operand].ty.clone()], location)[0]
             }
-            None => fence.apply(graph, operand, &location),
+            None => fence.apply(graph, operand, most_axes, &location),
         };
         fences[site.node] = graph.nodes.split_off(first_new);
     }
@@ -133,7 +134,25 @@ impl Fence {
         self.kind != Binary::Add && (self.constant == 0.0 || epsilon <= 0.0)
     }
 
-    fn apply(&self, graph: &mut Graph, x: ValueId, location: &xconv_ir::Location) -> ValueId {
+    /// The constant broadcasts, which the kernels do on `most_axes` at most. An operand with more is flattened for it.
+    fn apply(&self, graph: &mut Graph, x: ValueId, most_axes: usize, location: &Location) -> ValueId {
+        let ty = graph[x].ty.clone();
+        if ty.rank() <= most_axes {
+            return self.broadcast(graph, x, location);
+        }
+        let all = graph.add_constant(Tensor::vector(vec![-1]));
+        let vector = Type { shape: vec![Dim::product(&ty.shape)], ..ty.clone() };
+        let flat = graph.add_node(Op::Reshape, &[x, all], vec![vector], location.clone())[0];
+        let fenced = self.broadcast(graph, flat, location);
+        let sizes = Type::fixed(DType::I32, &[ty.rank()]);
+        let shape = match ty.fixed_shape() {
+            Some(shape) => graph.add_constant(Tensor::vector(shape.into_iter().map(|size| size as i32).collect())),
+            None => graph.add_node(Op::Shape { to: DType::I32 }, &[x], vec![sizes], location.clone())[0],
+        };
+        graph.add_node(Op::Reshape, &[fenced, shape], vec![ty], location.clone())[0]
+    }
+
+    fn broadcast(&self, graph: &mut Graph, x: ValueId, location: &Location) -> ValueId {
         let ty = graph[x].ty.clone();
         let constant = match Format::of_type(&ty) {
             Some(format) => {

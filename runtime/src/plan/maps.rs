@@ -41,6 +41,15 @@ pub(super) fn find(steps: &mut Vec<Step>, outputs: &[Slot]) {
     steps.retain(|step| !matches!(step.action, Action::Map(..)) || is_read(step));
 }
 
+/// A table may stand for any number of operators, and each step of the chain holds a label of its own.
+fn shortened(operators: &str) -> String {
+    const MOST_NAMED: usize = 6;
+    match operators.match_indices('+').nth(MOST_NAMED - 1) {
+        Some((end, _)) => format!("{}+…", &operators[..end]),
+        None => operators.to_owned(),
+    }
+}
+
 fn same_place(a: &Slot, b: &Slot) -> bool {
     match (&a.storage, &b.storage) {
         (Storage::Arena(a), Storage::Arena(b)) | (Storage::Input(a), Storage::Input(b)) => a == b,
@@ -75,7 +84,7 @@ fn table(step: &Step, known: &Known) -> Option<Derived> {
             }
             match derived {
                 Some(Derived { map: Map::Table(entries), operators: before, .. }) => {
-                    operators = format!("{before}+");
+                    operators = format!("{}+", shortened(before));
                     entries.to_vec()
                 }
                 _ => (0..=255).collect(),
