@@ -30,8 +30,10 @@ pub enum Feature {
     SegmentsSkipNan,
     /// An infinite `RSQRT` of zero. XNNPACK's is NaN.
     RsqrtOfZero,
-    /// A `LEAKY_RELU` with a slope over 1. The GPU computes `max(x, slope * x)`.
-    SteepLeakyRelu,
+    /// A `LEAKY_RELU` with a slope outside 0 to 1. The GPU computes `max(x, min(slope * x, 0))`.
+    AnyLeakySlope,
+    /// A `SELECT_V2` whose condition has fewer axes than its result, and is no scalar. The GPU fails to load it.
+    LowerRankCondition,
     /// A nearest-neighbour resize of bytes that picks the pixels that float arithmetic does. Without corners or
     /// centres, LiteRT's optimized kernel steps in 16.16 fixed point, rounded up.
     ExactByteResize,
@@ -52,7 +54,8 @@ impl Feature {
             | Self::Int64Indices
             | Self::SpaceToBatchPadding
             | Self::RsqrtOfZero
-            | Self::SteepLeakyRelu
+            | Self::AnyLeakySlope
+            | Self::LowerRankCondition
             | Self::ExactByteResize => None,
         }
     }

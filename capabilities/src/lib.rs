@@ -90,14 +90,15 @@ impl Capabilities {
     }
 
     /// Whether a float layer may take int8 weights as they are. The others get theirs through a `DEQUANTIZE`.
-    pub fn has_hybrid_kernel(self, graph: &Graph, node: &Node) -> bool {
+    pub fn has_hybrid_kernel(self, op: &Op) -> bool {
+        matches!(op, Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. })
+    }
+
+    /// Whether that kernel needs a scale for each channel. It takes equal scales for one.
+    pub fn needs_hybrid_channel_scales(self, graph: &Graph, node: &Node) -> bool {
         let depth = |position: usize| graph[node.inputs[position]].ty.shape.last();
-        match node.op {
-            Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => true,
-            // The kernel knows no groups.
-            Op::Conv2D(_) => depth(0) == depth(1),
-            _ => false,
-        }
+        let is_grouped = matches!(node.op, Op::Conv2D(_)) && depth(0) != depth(1);
+        is_grouped || matches!(node.op, Op::DepthwiseConv2D(_))
     }
 
     /// Whether the operator, if it is a resize, picks the right pixels of an image of bytes.

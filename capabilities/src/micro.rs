@@ -32,7 +32,8 @@ impl Device for Micro {
                 | HybridDenseChannelScales
                 | Int8ToInt16
                 | RsqrtOfZero
-                | SteepLeakyRelu
+                | AnyLeakySlope
+                | LowerRankCondition
                 | ExactByteResize
         )
     }

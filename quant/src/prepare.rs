@@ -9,6 +9,7 @@ use xconv_templates::Output;
 
 use crate::Settings;
 use crate::family::{Chain, Families};
+use crate::flow::exact_values;
 use crate::scaling::{constant, is_real};
 
 /// The grids that training gave to the constants of one graph.
@@ -63,10 +64,12 @@ pub(crate) fn respell(graph: &mut Graph, families: &Families<'_>, settings: &Set
     }
     // A product by a scalar broadcasts, which the kernels do on fewer axes.
     let most_axes = settings.capabilities.most_axes(&Binary::Mul.into(), true).unwrap_or(usize::MAX);
+    // A product by a reciprocal is not the quotient to its last bit.
+    let is_exact = exact_values(graph);
     for mut node in std::mem::take(&mut graph.nodes) {
         let result =
             node.outputs.first().copied().filter(|&y| is_real(graph, y) && !recipe.keeps_float(&node.location));
-        if result.is_some_and(|y| graph[y].ty.rank() <= most_axes) {
+        if result.is_some_and(|y| graph[y].ty.rank() <= most_axes && !is_exact[y.0]) {
             as_product(graph, &mut node);
         }
         let clamp = result.and_then(|_| unfuse_activation(graph, &mut node, families));

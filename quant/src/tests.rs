@@ -299,3 +299,12 @@ fn a_mask_of_the_least_float_leaves_16_bits_no_worse_than_8() {
         [Mode::Int8, Mode::Int16x8].map(|mode| quantize(&model, mode, (0..20).map(sample)).1.outputs[0].sqnr_db);
     assert!(narrow > Some(20.0) && wide > narrow, "{narrow:?} {wide:?}");
 }
+
+#[test]
+fn a_quotient_stays_whole_on_its_way_to_a_floor() {
+    let mut net = Net::new(&[2]);
+    let quotient = net.with(Binary::Div, net.x, &[41.0]);
+    let y = net.op(Unary::Floor, &[quotient]);
+    let (quantized, _) = quantize(&net.finish(y), Mode::Int8, (0..8).map(|seed| uniform(seed, &[2], 0.0, 255.0)));
+    assert_eq!(run(&quantized, &Tensor::vector(vec![41.0f32, 82.0])), Tensor::vector(vec![1.0f32, 2.0]));
+}

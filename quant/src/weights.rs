@@ -115,7 +115,10 @@ pub(crate) fn quantize(
     let filter = Filter::of(facts.graph, node)?;
     let bias = real_bias(facts.graph, node, &filter, formats);
     let magnitudes = filter.each_channel(|_, weights| Range::of(weights).magnitude());
-    let is_per_channel = has_channel_scales(facts, node, formats.map_or(DType::F32, |formats| formats.input.dtype));
+    let needs_distinct_scales =
+        formats.is_none() && facts.settings.capabilities.needs_hybrid_channel_scales(facts.graph, node);
+    let is_per_channel = needs_distinct_scales
+        || has_channel_scales(facts, node, formats.map_or(DType::F32, |formats| formats.input.dtype));
 
     let grid = facts.trained.get(&node.inputs[WEIGHTS]);
     let trained = grid.and_then(|grid| trained_scales(grid, &filter, &magnitudes, is_per_channel));
@@ -134,6 +137,9 @@ pub(crate) fn quantize(
     if !is_per_channel {
         let coarsest = scales.iter().copied().fold(0.0, f32::max);
         scales.fill(coarsest);
+    }
+    if needs_distinct_scales && scales.iter().all(|&scale| scale == scales[0]) {
+        scales[0] = scales[0].next_up();
     }
 
     let has_one_scale = (is_trained || !is_per_channel) && scales.iter().all(|&scale| scale == scales[0]);
@@ -189,10 +195,6 @@ fn bias_levels(bias: &[f32], steps: &[f32], input: DType) -> Tensor {
 
 /// `input` is the type of the activations.
 fn has_channel_scales(facts: &Facts<'_>, node: &Node, input: DType) -> bool {
-    // TFLite's hybrid depthwise kernel has no other form.
-    if input == DType::F32 && matches!(node.op, Op::DepthwiseConv2D(_)) {
-        return true;
-    }
     let pattern = facts.families.function(facts.graph, node, Output::Int8).and_then(|function| function.pattern());
     let template_asks = pattern.is_none_or(|pattern| pattern.operands[WEIGHTS] == Operand::PerChannel);
     let is_dense = matches!(node.op, Op::FullyConnected { .. });

@@ -77,6 +77,7 @@ fn elementwise(cases: &mut Cases) {
     cases.one("select_crossed", |s| {
         s.b.select(s.within(DType::Bool, &s.striped(0), 0.0, 2.0), s.shaped(&s.striped(1)), s.shaped(&[]))
     });
+    cases.one("select_by_a_row", |s| s.b.select(s.within(DType::Bool, &s.shape[s.last()?..], 0.0, 2.0), s.x(), s.x()));
     cases.one("select_units", |s| {
         s.b.select(s.within(DType::Bool, &vec![1.into(); s.rank], 0.0, 2.0), s.shaped(&[]), s.shaped(&[]))
     });

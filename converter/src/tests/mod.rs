@@ -2,6 +2,7 @@
 
 mod cases;
 mod control;
+mod disputed;
 mod exactness;
 mod random;
 mod sample;

@@ -147,7 +147,7 @@ impl Emitter<'_> {
         let stored = weights::quantize(facts, node, None, self.values.notes)?.weights;
         let float = Type::fixed(DType::F32, stored.tensor.shape());
         let id = self.values.store(stored);
-        if facts.settings.capabilities.has_hybrid_kernel(facts.graph, node) {
+        if facts.settings.capabilities.has_hybrid_kernel(&node.op) {
             return Some(id);
         }
         Some(self.values.graph.add_node(Op::Dequantize, &[id], vec![float], node.location.clone())[0])

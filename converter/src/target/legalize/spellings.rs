@@ -20,8 +20,13 @@ pub(super) fn respell(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         Op::Unary(Unary::Rsqrt) if lacks(Feature::RsqrtOfZero) && may_be_float_zero(site, x) => {
             one(b.div(1.0, b.op(Unary::Sqrt, &[x])?))
         }
-        Op::LeakyRelu { alpha } if lacks(Feature::SteepLeakyRelu) && alpha > 1.0 => {
-            one(b.minimum(x, b.mul(x, f64::from(alpha))?))
+        Op::LeakyRelu { alpha } if lacks(Feature::AnyLeakySlope) && !(0.0..=1.0).contains(&alpha) => {
+            let pick = if alpha > 1.0 { Binary::Minimum } else { Binary::Maximum };
+            one(b.binary(pick, x, b.mul(x, f64::from(alpha))?))
+        }
+        Op::Select if lacks(Feature::LowerRankCondition) => {
+            let rank = site.inputs.iter().map(|&operand| b.rank(operand)).max().unwrap_or(0);
+            (1..rank).contains(&b.rank(x)).then(|| site.again_on(b.with_rank(x, rank)?)).transpose()
         }
         Op::BatchMatMul { transpose_x: true, transpose_y, asymmetric_inputs }
             if lacks(Feature::TransposedFirstFactor) =>
