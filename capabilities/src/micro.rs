@@ -60,6 +60,10 @@ impl Device for Micro {
             B::STRIDED_SLICE => &[F32, I32, BOOL, Q8, Q16],
             B::BROADCAST_TO | B::CONCATENATION | B::RESHAPE | B::SHAPE => &[F32, I32, I64, BOOL, Q8, Q16],
             B::LOGICAL_AND | B::LOGICAL_NOT | B::LOGICAL_OR | B::REDUCE_ALL => &[BOOL],
+            B::EMBEDDING_LOOKUP => &[F32, Q8],
+            B::CUSTOM if matches!(op, Op::Detection(_)) => &[F32],
+            // The user registers a kernel of their own.
+            B::CUSTOM => return None,
             // Conversions are judged by both of their types, in `fault`. The quantizer replaces a `FakeQuant`.
             B::CAST | B::QUANTIZE | B::DEQUANTIZE | B::FAKE_QUANT => return None,
             B::IF | B::WHILE | B::READ_VARIABLE | B::ASSIGN_VARIABLE => return None,
@@ -103,6 +107,9 @@ fn operand_fault(graph: &Graph, node: &Node, data: &Type) -> Option<String> {
     match node.op {
         Op::Gather { .. } | Op::GatherNd if operand(1).ty.dtype == DType::I64 => {
             Some("has no kernel for int64 indices".into())
+        }
+        Op::EmbeddingLookup { .. } if data.quantization.as_ref().is_some_and(|levels| levels.is_per_axis()) => {
+            Some("takes no scale for each row".into())
         }
         Op::SpaceToBatch if operand(2).constant.as_ref().and_then(Tensor::splat) != Some(0.0) => {
             Some("leaves its padding undefined".into())

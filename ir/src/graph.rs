@@ -80,7 +80,8 @@ impl fmt::Display for Location {
 impl Node {
     /// Whether the node must run even if nothing uses its outputs.
     pub fn has_effect(&self) -> bool {
-        matches!(self.op, Op::AssignVariable { .. })
+        // Nothing is known of what a custom operator does.
+        matches!(self.op, Op::AssignVariable { .. } | Op::Custom(_))
             || self.regions.iter().any(|region| region.nodes.iter().any(Self::has_effect))
     }
 }

@@ -1,6 +1,7 @@
 //! Tensors, the core graph and the `.tflite` format of xconv.
 
 mod bytes;
+mod custom;
 mod dim;
 mod dtype;
 mod error;

@@ -3,6 +3,9 @@
 //! Axes and permutations are attributes, counted from zero and never negative. Sizes, paddings and slice bounds are
 //! operands, since they may depend on an open dimension. Images are NHWC. `[x]` marks an optional last operand.
 
+use std::sync::Arc;
+
+pub use crate::custom::{Custom, Detection};
 use crate::{DType, Quantization, Type};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -111,6 +114,9 @@ pub enum Op {
     Gather { axis: usize, batch_dims: usize },
     /// `(x, indices)`
     GatherNd,
+    /// `(table, int32 vector of rows)`. If it `dequantizes`, the table is int8 with one scale or one for each row, and
+    /// the rows come out as float32.
+    EmbeddingLookup { dequantizes: bool },
     /// `(indices, updates, shape)`: sums the updates into zeros.
     ScatterNd,
     /// `(indices, depth, on, off)`
@@ -134,6 +140,11 @@ pub enum Op {
     /// `(boxes, scores, max count, IoU threshold, score threshold) -> (padded indices, count)`. `soft` takes a sigma
     /// as well, and gives the padded scores before the count.
     NonMaxSuppression { soft: bool },
+    /// `(box offsets [1, boxes, 4], scores [1, boxes, classes], anchors [boxes, 4]) -> (corners, classes, scores,
+    /// count)`: the custom operator `TFLite_Detection_PostProcess`.
+    Detection(Arc<Detection>),
+    /// Any other custom operator.
+    Custom(Arc<Custom>),
 
     /// `(condition, operand...)`, with the regions `[then, else]`.
     If,

@@ -18,6 +18,8 @@ pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
     data: Bytes,
+    /// Whether these are four-bit weights, held as int8.
+    is_int4: bool,
 }
 
 fn element_count(shape: &[usize]) -> Option<usize> {
@@ -32,7 +34,17 @@ impl Tensor {
     /// If `values` does not fill `shape`.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
         assert_eq!(element_count(shape), Some(values.len()), "the values must fill the shape {shape:?}");
-        Self { dtype: T::DTYPE, shape: shape.to_vec(), data: Bytes::new(Elements(values)) }
+        Self { dtype: T::DTYPE, shape: shape.to_vec(), data: Bytes::new(Elements(values)), is_int4: false }
+    }
+
+    /// Weights that every kernel sees as int8, and that a file holds in four bits each.
+    pub fn int4(shape: &[usize], values: Vec<i8>) -> Result<Self> {
+        require!(values.iter().all(|value| (-8..8).contains(value)), "a weight does not fit four bits");
+        Ok(Self { is_int4: true, ..Self::new(shape, values) })
+    }
+
+    pub fn is_int4(&self) -> bool {
+        self.is_int4
     }
 
     pub fn scalar<T: Element>(value: T) -> Self {
@@ -48,7 +60,7 @@ impl Tensor {
         let needed = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
         require!(needed == Some(data.len()), "{} bytes do not fill a {dtype}{shape:?} tensor", data.len());
         Ok(with_element!(dtype, T => match bytemuck::try_cast_slice::<u8, T>(&data) {
-            Ok(_) => Self { dtype, shape: shape.to_vec(), data },
+            Ok(_) => Self { dtype, shape: shape.to_vec(), data, is_int4: false },
             Err(_) => Self::new::<T>(shape, bytemuck::pod_collect_to_vec(&data)),
         }))
     }
@@ -125,8 +137,8 @@ impl Tensor {
     /// read, so weights that are transposed and then scaled are kept only once.
     pub fn deferred(&self, shape: &[usize], step: impl Fn(Self) -> Self + Send + Sync + 'static) -> Result<Self> {
         let (dtype, own) = (self.dtype, self.shape.clone());
-        let data = self.data.then(move |data| step(Self { dtype, shape: own.clone(), data }).data);
-        Self { data, ..self.clone() }.reshaped(shape)
+        let data = self.data.then(move |data| step(Self { dtype, shape: own.clone(), data, is_int4: false }).data);
+        Self { data, is_int4: false, ..self.clone() }.reshaped(shape)
     }
 
     /// Converts each element as [`Element`] does.

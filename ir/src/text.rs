@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use crate::op::{Activation, Convolution, Pooling, Unary};
+use crate::op::{Activation, Convolution, Detection, Pooling, Unary};
 use crate::{DType, Graph, Model, Op, Quantization, Tensor, Type, ValueId};
 
 /// Constants with more elements are summarised.
@@ -210,6 +210,18 @@ fn attributes(op: &Op) -> String {
         Op::Gather { axis, batch_dims } => {
             format!(" axis={axis}{}", flag(&format!("batch_dims={batch_dims}"), *batch_dims > 0))
         }
+        Op::Detection(detection) => {
+            let Detection { max_detections, classes, score_threshold, iou_threshold, scales, .. } = &**detection;
+            let method = match detection.is_regular {
+                true => format!("regular per_class={}", detection.detections_per_class),
+                false => "fast".into(),
+            };
+            format!(
+                " {method} most={max_detections} classes={classes} score={score_threshold} iou={iou_threshold} \
+                 scales={scales:?}"
+            )
+        }
+        Op::Custom(custom) => format!(" {:?} with {} bytes of options", custom.name, custom.options.len()),
         Op::ReadVariable { name, .. } | Op::AssignVariable { name } => format!(" {name:?}"),
         Op::Compare(..)
         | Op::Select
@@ -229,6 +241,7 @@ fn attributes(op: &Op) -> String {
         | Op::SpaceToBatch
         | Op::BatchToSpace
         | Op::GatherNd
+        | Op::EmbeddingLookup { .. }
         | Op::ScatterNd
         | Op::SegmentReduce(..)
         | Op::Where

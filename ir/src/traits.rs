@@ -203,6 +203,7 @@ impl Op {
             Self::Resize { method: Interpolation::Bilinear, .. } => indexed(Averaged).sized_by(&[1]),
 
             Self::ReverseSequence { .. } | Self::Gather { .. } | Self::GatherNd => indexed(Copied),
+            Self::EmbeddingLookup { dequantizes } => indexed(if *dequantizes { Computed } else { Copied }),
             Self::ScatterNd => Traits::new(Computed, &[Index, Data, Index]).summing(Accumulation::Any).sized_by(&[2]),
             Self::OneHot { .. } => Traits::new(Copied, &[Index, Index, Data]).sized_by(&[1]),
             Self::SegmentReduce(Reduction::Sum) => indexed(Computed).summing(Accumulation::Any).sized_by(&[2]),
@@ -215,6 +216,8 @@ impl Op {
             Self::Range => on_data(Computed).sized_by(&[0, 1, 2]),
             Self::Rfft2D => indexed(Computed).summing(Accumulation::Any).sized_by(&[1]),
             Self::NonMaxSuppression { .. } => Traits::new(Described, &[Data, Data, Index, Control]).sized_by(&[2]),
+            Self::Detection(_) => on_data(Computed),
+            Self::Custom(_) => on_data(Computed).impure(),
 
             Self::If => Traits::new(Computed, &[Control, Data]).impure(),
             Self::While | Self::ReadVariable { .. } | Self::AssignVariable { .. } => on_data(Computed).impure(),

@@ -2,11 +2,23 @@
 
 use std::fmt::Write;
 
+use xconv_ir::op::Detection;
+use xconv_ir::tflite::{Builtin, OperatorUse};
+
 use super::tflite::Encoded;
 use crate::{Error, Result};
 
-/// The method of `MicroMutableOpResolver` that registers an operator.
-fn registration(operator: &str) -> String {
+/// The call on a `MicroMutableOpResolver` that registers an operator.
+fn registration(operator: &OperatorUse) -> String {
+    match operator.name.as_str() {
+        Detection::NAME => "AddDetectionPostprocess()".into(),
+        // Quoting keeps a name from the file within its comment.
+        name if operator.builtin == Builtin::CUSTOM => format!("AddCustom({name:?}, &your_registration)"),
+        name => builtin_registration(name),
+    }
+}
+
+fn builtin_registration(operator: &str) -> String {
     let word = |word: &str| match word {
         "MATMUL" => "MatMul".to_owned(),
         "CUMSUM" => "CumSum".to_owned(),
@@ -14,7 +26,7 @@ fn registration(operator: &str) -> String {
         "2D" => word.to_owned(),
         _ => word[..1].to_owned() + &word[1..].to_lowercase(),
     };
-    format!("Add{}", operator.split('_').map(word).collect::<String>())
+    format!("Add{}()", operator.split('_').map(word).collect::<String>())
 }
 
 pub(crate) fn c_source(name: &str, encoded: &Encoded) -> Result<String> {
@@ -22,11 +34,11 @@ pub(crate) fn c_source(name: &str, encoded: &Encoded) -> Result<String> {
     if !is_identifier || name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
         return Err(Error::Options(format!("`{name}` cannot name a C array: use letters, digits and underscores")));
     }
-    let mut operators: Vec<String> = encoded.operators().iter().map(|used| registration(&used.name)).collect();
+    let mut operators: Vec<String> = encoded.operators().iter().map(registration).collect();
     operators.dedup();
     let mut text =
         format!("// The operators to register:\n//   tflite::MicroMutableOpResolver<{}> resolver;\n", operators.len());
-    text.extend(operators.iter().map(|method| format!("//   resolver.{method}();\n")));
+    text.extend(operators.iter().map(|method| format!("//   resolver.{method};\n")));
     let bytes = encoded.to_vec();
     let _ = write!(
         text,

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use super::dims::unify;
+use super::operand::require_defined;
 use super::{Operand, broadcast};
 use crate::op::{Activation, Binary, Comparison, Grid, Unary};
 use crate::{DType, Result, Type, require};
@@ -22,13 +23,13 @@ pub(super) fn unary(kind: Unary, x: Operand<'_>) -> Result<Type> {
         Ceil | Cos | Elu | Exp | Floor | Gelu | GeluTanh | HardSwish | Log | Logistic | Round | Rsqrt | Sin | Sqrt
         | Tanh => x.is_real(),
     };
-    require!(accepted, "not defined for {dtype}");
+    require_defined(accepted, dtype)?;
     Ok(x.plain_type())
 }
 
 /// A function of real numbers that keeps its operand's shape.
 pub(super) fn real_function(x: Operand<'_>, least_rank: usize) -> Result<Type> {
-    require!(x.is_real(), "not defined for {}", x.dtype());
+    require_defined(x.is_real(), x.dtype())?;
     require!(x.rank() >= least_rank, "the operand cannot be a scalar");
     Ok(x.plain_type())
 }
@@ -51,7 +52,7 @@ pub(super) fn binary(kind: Binary, activation: Activation, operands: [Operand<'_
         BitwiseXor | RightShift => ty.dtype.is_integer(),
         LogicalAnd | LogicalOr => ty.dtype == DType::Bool,
     };
-    require!(accepted, "not defined for {}", ty.dtype);
+    require_defined(accepted, ty.dtype)?;
     require!(
         activation == Activation::None || (ordered && matches!(kind, Add | Sub | Mul | Div)),
         "takes no activation"

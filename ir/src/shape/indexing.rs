@@ -2,9 +2,9 @@
 
 use super::Operand;
 use super::dims::{may_fit, unify, unify_shapes};
-use super::operand::index_type;
+use super::operand::{index_type, require_defined};
 use crate::op::Reduction;
-use crate::{DType, Dim, PartialInt, Result, Type, require, unsupported};
+use crate::{DType, Dim, PartialInt, Quantization, Result, Type, require, unsupported};
 
 fn check_reduction(kind: Reduction, dtype: DType) -> Result<()> {
     let accepted = match kind {
@@ -12,7 +12,7 @@ fn check_reduction(kind: Reduction, dtype: DType) -> Result<()> {
         Reduction::Max | Reduction::Min => dtype != DType::C64,
         Reduction::Sum | Reduction::Prod | Reduction::Mean => dtype != DType::Bool,
     };
-    require!(accepted, "not defined for {dtype}");
+    require_defined(accepted, dtype)?;
     Ok(())
 }
 
@@ -58,6 +58,20 @@ pub(super) fn gather(axis: usize, batch_dims: usize, [x, indices]: [Operand<'_>;
     let (index_batch, picked) = indices.shape().split_at(batch_dims);
     let batch = unify_shapes(&x.shape()[..batch_dims], index_batch, "batch sizes")?;
     Ok(x.shaped([&batch, &x.shape()[batch_dims..axis], picked, &x.shape()[axis + 1..]].concat()))
+}
+
+pub(super) fn embedding_lookup(dequantizes: bool, [table, rows]: [Operand<'_>; 2]) -> Result<Type> {
+    require!(table.rank() >= 2, "the table must have two axes or more");
+    rows.require_dtype(DType::I32, "rows")?;
+    rows.dims::<1>("rows")?;
+    let picked = gather(0, 0, [table, rows])?;
+    if !dequantizes {
+        return Ok(picked);
+    }
+    let is_by_row = |levels: &Quantization| levels.axis == 0 && levels.zero_points.iter().all(|&point| point == 0);
+    let is_readable = table.dtype() == DType::I8 && table.ty.quantization.as_ref().is_some_and(is_by_row);
+    require!(is_readable, "the table must be symmetric int8, with one scale or one for each row");
+    Ok(Type::new(DType::F32, picked.shape))
 }
 
 /// The shape of the slices that coordinates pick from `shape`.
@@ -109,7 +123,7 @@ pub(super) fn unique(index: DType, x: Operand<'_>) -> Result<Vec<Type>> {
 
 pub(super) fn range(operands: [Operand<'_>; 3]) -> Result<Type> {
     let dtype = operands[0].dtype();
-    require!(dtype.is_float() || dtype.is_integer(), "not defined for {dtype}");
+    require_defined(dtype.is_float() || dtype.is_integer(), dtype)?;
     operands.iter().try_for_each(|operand| operand.require_single(dtype, "start, limit and delta"))?;
     let length = if dtype.is_float() { float_range_length(operands)? } else { integer_range_length(operands)? };
     Ok(Type::new(dtype, vec![length]))

@@ -3,6 +3,7 @@
 //! The rules define the operators. Which types and ranks TFLite's kernels take is a separate matter.
 
 mod control;
+mod custom;
 mod dims;
 mod elementwise;
 mod indexing;
@@ -26,7 +27,7 @@ const MAX_PARTS: usize = 1 << 16;
 /// The element types and shapes of an operator's outputs, without quantization.
 ///
 /// With every shape fixed and the `sizing_operands` of its traits constant, whatever it accepts is consistent and its results are
-/// fixed, except those of `Where`, `Unique`, `If` and `While`.
+/// fixed, except those of `Where`, `Unique`, `Custom`, `If` and `While`.
 pub fn infer(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec<Type>> {
     let checked = || {
         let expected = if matches!(op, Op::If | Op::While) { 2 } else { 0 };
@@ -116,6 +117,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
 
         Op::Gather { axis, batch_dims } => indexing::gather(*axis, *batch_dims, exactly(operands)?),
         Op::GatherNd => indexing::gather_nd(exactly(operands)?),
+        Op::EmbeddingLookup { dequantizes } => indexing::embedding_lookup(*dequantizes, exactly(operands)?),
         Op::ScatterNd => indexing::scatter_nd(exactly(operands)?),
         Op::OneHot { axis } => indexing::one_hot(*axis, exactly(operands)?),
         Op::SegmentReduce(kind) => indexing::segment_reduce(*kind, exactly(operands)?),
@@ -127,6 +129,8 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
         Op::Range => indexing::range(exactly(operands)?),
         Op::Rfft2D => network::rfft_2d(exactly(operands)?),
         Op::NonMaxSuppression { soft } => return network::non_max_suppression(*soft, with_optional(operands)?),
+        Op::Detection(detection) => return custom::detection(detection, exactly(operands)?),
+        Op::Custom(operator) => return Ok(custom::stated(operator)),
 
         Op::If => return control::branch(operands, regions),
         Op::While => return control::repeat(operands, regions),

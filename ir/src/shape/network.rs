@@ -2,6 +2,7 @@
 
 use super::dims::{divide, unify};
 use super::operand::WithOptional;
+use super::operand::require_defined;
 use super::{Operand, broadcast, convolved_size, window_span};
 use crate::op::{Convolution, Pooling};
 use crate::{DType, Dim, Result, Type, invalid, require};
@@ -113,7 +114,7 @@ pub(super) fn batch_matmul(transposed: [bool; 2], [x, y]: [Operand<'_>; 2]) -> R
 }
 
 pub(super) fn pool(pooling: &Pooling, x: Operand<'_>) -> Result<Type> {
-    require!(x.dtype().is_float() || x.dtype().is_integer(), "not defined for {}", x.dtype());
+    require_defined(x.dtype().is_float() || x.dtype().is_integer(), x.dtype())?;
     let [batch, height, width, depth] = x.dims("input")?;
     let along = |size, axis: usize| convolved_size(size, pooling.window[axis], pooling.strides[axis], pooling.padding);
     Ok(x.shaped(vec![batch, along(height, 0)?, along(width, 1)?, depth]))

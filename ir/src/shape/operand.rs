@@ -127,6 +127,11 @@ pub(super) fn to_size(int: PartialInt, role: &str) -> Result<Dim> {
     int.to_dim().ok_or_else(|| invalid!("the {role} cannot be negative"))
 }
 
+/// A source format may well define the operator for more types than the core graph does.
+pub(super) fn require_defined(is_defined: bool, dtype: DType) -> Result<()> {
+    if is_defined { Ok(()) } else { Err(unsupported!("not defined for {dtype}")) }
+}
+
 pub(super) fn index_type(dtype: DType) -> Result<DType> {
     require!(matches!(dtype, DType::I32 | DType::I64), "the result must be int32 or int64, not {dtype}");
     Ok(dtype)

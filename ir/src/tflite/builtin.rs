@@ -2,7 +2,7 @@
 
 use super::Builtin;
 use crate::Op;
-use crate::op::{Binary, Comparison, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary};
+use crate::op::{Binary, Comparison, Detection, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary};
 
 /// Declares a one-to-one table as a function in each direction.
 macro_rules! table {
@@ -53,9 +53,9 @@ impl Builtin {
 }
 
 impl Op {
-    /// The name of the TFLite builtin, such as `CONV_2D`.
+    /// The name of the TFLite builtin, such as `CONV_2D`, or of a custom operator that xconv knows.
     pub fn name(&self) -> &'static str {
-        self.builtin().name()
+        if let Self::Detection(_) = self { Detection::NAME } else { self.builtin().name() }
     }
 
     /// The TFLite builtin. A `Pad` is written as `PADV2` where it has a value.
@@ -113,6 +113,7 @@ impl Op {
             Self::Resize { method: Interpolation::Nearest, .. } => Builtin::RESIZE_NEAREST_NEIGHBOR,
             Self::Gather { .. } => Builtin::GATHER,
             Self::GatherNd => Builtin::GATHER_ND,
+            Self::EmbeddingLookup { .. } => Builtin::EMBEDDING_LOOKUP,
             Self::ScatterNd => Builtin::SCATTER_ND,
             Self::OneHot { .. } => Builtin::ONE_HOT,
             Self::SegmentReduce(Reduction::Prod) => Builtin::UNSORTED_SEGMENT_PROD,
@@ -127,6 +128,7 @@ impl Op {
             Self::Rfft2D => Builtin::RFFT2D,
             Self::NonMaxSuppression { soft: false } => Builtin::NON_MAX_SUPPRESSION_V4,
             Self::NonMaxSuppression { soft: true } => Builtin::NON_MAX_SUPPRESSION_V5,
+            Self::Detection(_) | Self::Custom(_) => Builtin::CUSTOM,
             Self::If => Builtin::IF,
             Self::While => Builtin::WHILE,
             Self::ReadVariable { .. } => Builtin::READ_VARIABLE,

@@ -2,6 +2,8 @@
 
 mod builtin;
 mod codes;
+pub mod flexbuffer;
+mod int4;
 mod read;
 mod releases;
 #[allow(unsafe_code, unsafe_op_in_unsafe_fn, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -11,11 +13,21 @@ mod schema;
 mod versions;
 mod write;
 
-pub use read::{is_tflite, operators, read};
+pub use read::{is_tflite, metadata, operators, read};
 pub use releases::{OperatorUse, Release, first_release, oldest_release};
 pub use schema::BuiltinOperator as Builtin;
 pub use versions::least_version;
-pub use write::{Encoded, encode, name_stem};
+pub use write::{Encoded, encode, encode_with, name_stem};
+
+/// A named buffer that travels with a model, and that no operator reads.
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    pub name: String,
+    pub data: crate::Bytes,
+}
+
+/// The entry of the metadata that names the oldest runtime. The writer works it out anew.
+const RELEASE_ENTRY: &str = "min_runtime_version";
 
 /// The operand index that stands for an absent operand.
 const ABSENT: i32 = -1;

@@ -66,9 +66,10 @@ pub fn first_release(builtin: Builtin, version: i32) -> Option<Release> {
     Some(Release { major: code / 100, minor: code % 100 })
 }
 
-/// The oldest release that has all the operators, if each one's is known.
+/// The oldest release that has all the operators, if each one's is known. Custom ones come from the user.
 pub fn oldest_release(operators: &[OperatorUse]) -> Option<Release> {
-    operators.iter().try_fold(Release { major: 1, minor: 5 }, |oldest, operator| Some(oldest.max(operator.release()?)))
+    let mut builtins = operators.iter().filter(|operator| operator.builtin != Builtin::CUSTOM);
+    builtins.try_fold(Release { major: 1, minor: 5 }, |oldest, operator| Some(oldest.max(operator.release()?)))
 }
 
 /// The release of each version from 1 on, as `100 * major + minor`.

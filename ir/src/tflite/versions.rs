@@ -1,14 +1,19 @@
 //! Operator versions. A runtime refuses a version that it does not know, so each use states the least that it needs.
 
-use super::Builtin;
+use super::{Builtin, int4};
 use crate::DType::{self, *};
 use crate::op::Activation;
 use crate::{Graph, Node, Op, Quantization, Type};
 
-/// The least version of its builtin that runs a node.
-pub(super) fn version(graph: &Graph, node: &Node) -> i32 {
+/// The least version of its builtin that runs a node. `is_packed` tells which values are written in four bits.
+pub(super) fn version(graph: &Graph, node: &Node, is_packed: &[bool]) -> i32 {
+    if let Op::Custom(custom) = &node.op {
+        return custom.version;
+    }
     let inputs: Vec<&Type> = node.inputs.iter().map(|&id| &graph[id].ty).collect();
-    node.outputs.first().map_or(1, |&output| least_version(&node.op, &inputs, &graph[output].ty))
+    let least = node.outputs.first().map_or(1, |&output| least_version(&node.op, &inputs, &graph[output].ty));
+    let packed = (0..inputs.len()).filter(|&position| is_packed[node.inputs[position].0]);
+    packed.filter_map(|position| int4::version(graph, node, position)).fold(least, i32::max)
 }
 
 /// The least version of its builtin that runs an operator on these types. `output` is that of its first result.
@@ -110,6 +115,7 @@ fn by_feature(op: &Op, inputs: &[&Type], output: &Type) -> i32 {
         (_, B::DIV) => &[(x.shape != y.shape && output.rank() > 4, 2)],
         (_, B::BROADCAST_TO) => &[(true, 2)],
         (_, B::DEQUANTIZE) => &[(is_per_axis(x), 5)],
+        (_, B::EMBEDDING_LOOKUP) => &[(is_per_axis(x), 4)],
         (_, B::QUANTIZE) => &[(is_per_axis(output), 3)],
         (_, B::DYNAMIC_UPDATE_SLICE) => &[(inputs[2].dtype == I64, 2)],
         (_, B::GATHER_ND) => &[(y.dtype == I16, 4)],

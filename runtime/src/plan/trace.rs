@@ -87,6 +87,9 @@ impl<'a> Tracer<'a> {
                 self.emit(Action::AssignVariable(self.variable(name)?), &inputs, &[], &node.location);
                 Vec::new()
             }
+            Op::Custom(custom) => {
+                return Err(xconv_ir::unsupported!("xconv cannot run the custom operator {}", custom.name));
+            }
             op => {
                 require!(op.traits().is_pure, "the planner has no step for {}", op.name());
                 self.operator(node, inputs, declared)

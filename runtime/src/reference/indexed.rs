@@ -32,6 +32,21 @@ pub(super) fn gather(site: &Site<'_>, axis: usize, batch_dims: usize) -> Prepare
     })
 }
 
+/// Rows of a symmetric int8 table, as float32.
+pub(super) fn dequantized_rows(site: &Site<'_>) -> Prepared {
+    let [_, rows, width] = site.x().around(0);
+    let scales = site.x().quantization.ok_or_else(|| site.no_kernel())?.scales.clone();
+    checked(move |inputs, out: &mut [f32]| {
+        for (&index, out) in view::<i32>(inputs[1]).iter().zip(out.chunks_exact_mut(width)) {
+            let row = position(index.into(), rows)?;
+            let scale = scales[row % scales.len()];
+            let levels = &view::<i8>(inputs[0])[row * width..];
+            out.iter_mut().zip(levels).for_each(|(out, &level)| *out = f32::from(level) * scale);
+        }
+        Ok(())
+    })
+}
+
 /// The row-major position within `sizes` of the index vector number `vector`.
 fn flat_position(sizes: &[usize], vector: usize, read: impl Fn(usize) -> i64) -> Result<usize> {
     let step = |row, (axis, &size)| Ok(row * size + position(read(vector * sizes.len() + axis), size)?);

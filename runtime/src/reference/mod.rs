@@ -4,6 +4,7 @@
 //! operands that [`infer`] accepts can fail only on their type or their data.
 
 mod cast;
+mod detection;
 mod elementwise;
 mod fft;
 mod image;
@@ -70,6 +71,7 @@ fn kernel(site: &Site<'_>) -> Prepared {
         Op::ReverseSequence { sequence_axis, batch_axis } => indexed::reverse_sequence(site, sequence_axis, batch_axis),
         Op::Gather { axis, batch_dims } => indexed::gather(site, axis, batch_dims),
         Op::GatherNd => indexed::gather_nd(site),
+        Op::EmbeddingLookup { dequantizes: false } => indexed::gather(site, 0, 0),
         Op::OneHot { axis } => indexed::one_hot(site, axis),
         Op::Select => elementwise::select(site),
         Op::Shape { .. } => elementwise::shape(site),
@@ -123,6 +125,8 @@ fn kernel(site: &Site<'_>) -> Prepared {
         Op::L2Normalize => normalize::l2_normalize(site),
         Op::Reduce { kind, ref axes, .. } if is_quantized => quantized::reduce::reduce(site, kind, axes),
         Op::Reduce { kind, ref axes, .. } => reduce::reduce(site, kind, axes),
+        Op::EmbeddingLookup { dequantizes: true } => indexed::dequantized_rows(site),
+        Op::Detection(ref detection) => detection::post_process(site, detection),
 
         // These have no kernel for quantized tensors.
         _ if is_quantized => Err(site.no_kernel()),
@@ -138,8 +142,10 @@ fn kernel(site: &Site<'_>) -> Prepared {
 
         // A kernel needs the sizes of its results, so only `evaluate` runs these.
         Op::Where | Op::Unique { .. } => Err(site.no_kernel()),
-        // The planner turns these into steps of its own.
-        Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => Err(site.no_kernel()),
+        // The planner turns these into steps of its own, or refuses them.
+        Op::Custom(_) | Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => {
+            Err(site.no_kernel())
+        }
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) fn unique(x: &Tensor, index: DType) -> Result<Vec<Tensor>> {
 }
 
 /// A box is two opposite corners, in either order.
-fn intersection_over_union(a: [f32; 4], b: [f32; 4]) -> f32 {
+pub(super) fn intersection_over_union(a: [f32; 4], b: [f32; 4]) -> f32 {
     let sides = |[y0, x0, y1, x1]: [f32; 4]| [[y0.min(y1), y0.max(y1)], [x0.min(x1), x0.max(x1)]];
     let area = |[y, x]: [[f32; 2]; 2]| (y[1] - y[0]).max(0.0) * (x[1] - x[0]).max(0.0);
     let a = sides(a);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xconv_ir::{Location, Model, Node, Op, ValueId};
+use xconv_ir::{Location, Model, Node, Op, ValueId, unsupported};
 use xconv_templates::{Library, Opset};
 
 use super::body::{Body, resource_type, stored_type, text};
@@ -115,6 +115,8 @@ impl<'m> Translator<'m> {
         let types = scope.types(&node.outputs);
         let results = match &node.op {
             Op::If | Op::While => self.control(scope, node)?,
+            Op::Detection(_) => return Err(unsupported!("only TFLite has this operator").into()),
+            Op::Custom(custom) => return Err(unsupported!("only TFLite has the operator {}", custom.name).into()),
             Op::ReadVariable { name, .. } => scope.body.many("ReadVariableOp", &[scope.handles[&**name]], &[], types),
             Op::AssignVariable { name } => {
                 let operands = [scope.handles[&**name], scope.stored(&node.inputs)[0]];

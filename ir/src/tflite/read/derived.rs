@@ -15,7 +15,6 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::ADD_N => add_n,
         Builtin::BROADCAST_ARGS => broadcast_args,
         Builtin::BUCKETIZE => bucketize,
-        Builtin::EMBEDDING_LOOKUP => embedding_lookup,
         Builtin::EXPAND_DIMS => expand_dims,
         Builtin::L2_POOL_2D => l2_pool,
         Builtin::MATRIX_DIAG | Builtin::MATRIX_SET_DIAG => diagonal,
@@ -121,15 +120,6 @@ fn add_n(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result
 fn rank(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
     let x = reader.operand(operator, 0)?;
     Ok(reader.graph.add_constant(Tensor::scalar(reader.graph[x].ty.rank() as i32)))
-}
-
-fn embedding_lookup(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
-    let (ids, mut table) = (reader.operand(operator, 0)?, reader.operand(operator, 1)?);
-    if reader.declared(operator.output(0)?)?.dtype != reader.graph[table].ty.dtype {
-        table = reader.signed_weights(table)?;
-        table = reader.step(Op::Dequantize, &[table])?;
-    }
-    reader.step(Op::Gather { axis: 0, batch_dims: 0 }, &[table, ids])
 }
 
 fn l2_pool(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {

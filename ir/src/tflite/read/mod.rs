@@ -2,6 +2,7 @@
 
 mod axes;
 mod control;
+mod custom;
 mod derived;
 mod lstm;
 mod operands;
@@ -16,7 +17,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use flatbuffers::{Follow, Vector, VerifierOptions};
 
 use self::subgraph::SubgraphReader;
-use super::{Builtin, FORMAT_VERSION, OperatorUse, schema};
+use super::{Builtin, FORMAT_VERSION, Metadata, OperatorUse, RELEASE_ENTRY, schema};
 use crate::{Bytes, DType, Model, Result, Signature, Tensor, Variable, invalid, require, unsupported, verify_model};
 
 /// Each use of a subgraph becomes a copy, so nested sharing could otherwise fill the memory.
@@ -37,10 +38,12 @@ pub fn read(bytes: Bytes) -> Result<Model> {
         return Err(unsupported!("the file uses operators that xconv does not read: {names}"));
     }
     let mut file = File { root, bytes: &bytes, uses: HashMap::new(), data: HashMap::new(), variables: BTreeMap::new() };
-    let stated = root.signature_defs().unwrap_or_default();
+    let mut stated: Vec<_> = root.signature_defs().iter().flatten().collect();
+    // Metadata, and runtimes that ignore signatures, go by the order of the subgraphs.
+    stated.sort_by_key(|signature| signature.subgraph_index());
     let signatures = match stated.len() {
         0 => vec![file.signature(None)?],
-        _ => stated.iter().map(|signature| file.signature(Some(signature))).collect::<Result<_>>()?,
+        _ => stated.into_iter().map(|signature| file.signature(Some(signature))).collect::<Result<_>>()?,
     };
     let variables = file.variables.into_iter().map(|(name, initial)| Variable { name, initial }).collect();
     let model = Model { signatures, variables };
@@ -51,6 +54,17 @@ pub fn read(bytes: Bytes) -> Result<Model> {
 /// The operators in a file, sorted by name, whether or not [`read`] takes them.
 pub fn operators(bytes: &[u8]) -> Result<Vec<OperatorUse>> {
     count_operators(root(bytes)?)
+}
+
+/// The metadata of a file, but for the entry that every writer works out anew.
+pub fn metadata(bytes: &Bytes) -> Result<Vec<Metadata>> {
+    let root = root(bytes)?;
+    let entries = root.metadata().into_iter().flatten().filter(|entry| entry.name() != Some(RELEASE_ENTRY));
+    let read = |entry: schema::Metadata<'_>| {
+        let name = entry.name().unwrap_or_default().to_owned();
+        Ok(Metadata { name, data: tensor::buffer(root, bytes, entry.buffer())? })
+    };
+    entries.map(read).collect()
 }
 
 fn root(bytes: &[u8]) -> Result<schema::Model<'_>> {

@@ -14,6 +14,18 @@ impl SubgraphReader<'_, '_> {
         Ok(inputs)
     }
 
+    /// The file has the rows first, and the table second.
+    pub(super) fn embedding_lookup(&mut self, operator: &Operator<'_>) -> Result<()> {
+        let rows = self.operand(operator, 0)?;
+        let mut table = self.operand(operator, 1)?;
+        let dequantizes = self.result_dtype(operator, 0)? != self.graph[table].ty.dtype;
+        if dequantizes {
+            table = self.signed_weights(table)?;
+        }
+        let results = self.node(Op::EmbeddingLookup { dequantizes }, &[table, rows], Vec::new())?;
+        self.bind(&operator.outputs, &results)
+    }
+
     /// Too few operands are left for the shape rule to refuse.
     fn regularize_layer(&mut self, op: &Op, inputs: &mut Vec<ValueId>) -> Result<()> {
         let [x, weights, ..] = inputs[..] else { return Ok(()) };

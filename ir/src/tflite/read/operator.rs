@@ -97,6 +97,8 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         }
         B::ASSIGN_VARIABLE => Attributed(|r, o| Ok(Op::AssignVariable { name: r.variable(o)? })),
 
+        B::EMBEDDING_LOOKUP => Whole(|r, o| r.embedding_lookup(o)),
+        B::CUSTOM => Whole(|r, o| r.custom(o)),
         B::IF => Whole(|r, o| r.branch(o)),
         B::WHILE => Whole(|r, o| r.repeat(o)),
         B::CALL_ONCE => Whole(|r, o| r.call_once(o)),

@@ -2,7 +2,7 @@
 
 use super::{File, entry, ints};
 use crate::shape::check_size;
-use crate::tflite::schema;
+use crate::tflite::{int4, schema};
 use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, require, unsupported};
 
 pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
@@ -44,41 +44,33 @@ fn quantization(table: schema::QuantizationParameters<'_>, ty: &Type) -> Option<
     Some(Quantization { scales, zero_points, axis })
 }
 
-/// Four-bit weights as int8. Each byte holds two, the earlier in its low bits.
-fn widened_halves(data: &[u8], shape: &[usize]) -> Result<Tensor> {
-    let count = Tensor::allowed_len(DType::I8, shape)?;
-    require!(count.div_ceil(2) == data.len(), "{} bytes do not fill an int4{shape:?} tensor", data.len());
-    let halves = data.iter().flat_map(|&byte| [(byte << 4).cast_signed() >> 4, byte.cast_signed() >> 4]);
-    Ok(Tensor::new(shape, halves.take(count).collect()))
-}
-
 impl File<'_> {
     /// The data of a tensor that no operator computes.
     pub(super) fn constant(&mut self, tensor: schema::Tensor<'_>, dtype: DType) -> Result<Tensor> {
         let shape: Result<Vec<usize>, _> = ints(tensor.shape()).into_iter().map(usize::try_from).collect();
         let shape = shape.map_err(|_| invalid!("a constant has a negative size"))?;
         if tensor.type_() == schema::TensorType::INT4 {
-            return widened_halves(&self.buffer(tensor.buffer())?, &shape);
+            return int4::unpack(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
         }
         let key = (tensor.buffer(), dtype);
         if let Some(known) = self.data.get(&key) {
             return known.reshaped(&shape);
         }
-        let data = self.buffer(tensor.buffer())?;
+        let data = buffer(self.root, self.bytes, tensor.buffer())?;
         require!(!data.is_empty() || shape.contains(&0), "it has no data, and no earlier operator computes it");
         let constant = Tensor::from_bytes(dtype, &shape, data)?;
         self.data.insert(key, constant.clone());
         Ok(constant)
     }
+}
 
-    fn buffer(&self, index: u32) -> Result<Bytes> {
-        let buffer = entry(self.root.buffers(), index, "buffer")?;
-        let (offset, size) = match buffer.data().map(|data| data.bytes()) {
-            Some(data) if !data.is_empty() => (data.as_ptr().addr() - self.bytes.as_ptr().addr(), data.len()),
-            // An offset of 1 is a placeholder that converters leave on empty buffers.
-            _ if buffer.offset() <= 1 => (0, 0),
-            _ => [buffer.offset(), buffer.size()].map(|number| usize::try_from(number).unwrap_or(usize::MAX)).into(),
-        };
-        self.bytes.window(offset, size).ok_or_else(|| invalid!("buffer {index} reaches past the end of the file"))
-    }
+pub(super) fn buffer(root: schema::Model<'_>, bytes: &Bytes, index: u32) -> Result<Bytes> {
+    let buffer = entry(root.buffers(), index, "buffer")?;
+    let (offset, size) = match buffer.data().map(|data| data.bytes()) {
+        Some(data) if !data.is_empty() => (data.as_ptr().addr() - bytes.as_ptr().addr(), data.len()),
+        // An offset of 1 is a placeholder that converters leave on empty buffers.
+        _ if buffer.offset() <= 1 => (0, 0),
+        _ => [buffer.offset(), buffer.size()].map(|number| usize::try_from(number).unwrap_or(usize::MAX)).into(),
+    };
+    bytes.window(offset, size).ok_or_else(|| invalid!("buffer {index} reaches past the end of the file"))
 }

@@ -118,6 +118,10 @@ impl Chunk {
         self.start + self.data.len() as u64
     }
 
+    pub fn detach(&mut self) {
+        self.data = Bytes::new(self.data.to_vec());
+    }
+
     /// Continues a file of `position` bytes, and returns its new size.
     pub fn write_after(&self, position: u64, out: &mut impl Write) -> io::Result<u64> {
         out.write_all(&[0; ALIGNMENT as usize][..(self.start - PREFIX - position) as usize])?;

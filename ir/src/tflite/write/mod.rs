@@ -13,7 +13,7 @@ use flatbuffers::{FlatBufferBuilder, WIPOffset};
 
 use self::buffers::{Buffers, Chunk};
 use self::subgraph::SubgraphWriter;
-use super::{Builtin, FORMAT_VERSION, OperatorUse, oldest_release, schema};
+use super::{Builtin, FORMAT_VERSION, Metadata, OperatorUse, RELEASE_ENTRY, oldest_release, schema};
 use crate::{Bytes, Graph, Location, Model, Op, Result, Signature, Variable, require, verify_model};
 
 /// A file that is ready to write. It shares the model's constants.
@@ -21,13 +21,14 @@ use crate::{Bytes, Graph, Location, Model, Op, Result, Signature, Variable, requ
 pub struct Encoded {
     header: Vec<u8>,
     chunks: Vec<Chunk>,
+    appendix: Vec<u8>,
     operators: Vec<OperatorUse>,
 }
 
 impl Encoded {
     /// The size of the file in bytes.
     pub fn size(&self) -> u64 {
-        self.chunks.last().map_or(self.header.len() as u64, Chunk::end)
+        self.chunks.last().map_or(self.header.len() as u64, Chunk::end) + self.appendix.len() as u64
     }
 
     /// The operators in the file, sorted by name.
@@ -37,10 +38,18 @@ impl Encoded {
 
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         out.write_all(&self.header)?;
-        self.chunks
-            .iter()
-            .try_fold(self.header.len() as u64, |position, chunk| chunk.write_after(position, out))
-            .map(drop)
+        self.chunks.iter().try_fold(self.header.len() as u64, |position, chunk| chunk.write_after(position, out))?;
+        out.write_all(&self.appendix)
+    }
+
+    /// Copies the constants, so that the file no longer depends on where they came from.
+    pub fn detach(&mut self) {
+        self.chunks.iter_mut().for_each(Chunk::detach);
+    }
+
+    /// Puts bytes after the end of the file, where a runtime does not look.
+    pub fn append(&mut self, bytes: Vec<u8>) {
+        self.appendix.extend(bytes);
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
@@ -52,11 +61,11 @@ impl Encoded {
 
 /// Verifies a model and lays it out. The same model always gives the same bytes.
 pub fn encode(model: &Model) -> Result<Encoded> {
-    encode_within(model, flatbuffers::FLATBUFFERS_MAX_BUFFER_SIZE as u64)
+    encode_with(model, &[])
 }
 
-/// Constants that would end past `flatbuffer_limit` are addressed from the start of the file instead.
-pub(super) fn encode_within(model: &Model, flatbuffer_limit: u64) -> Result<Encoded> {
+/// [`encode`], with metadata.
+pub fn encode_with(model: &Model, metadata: &[Metadata]) -> Result<Encoded> {
     verify_model(model)?;
     require!(!model.signatures.is_empty(), "the model has no signature");
     let mut writer = Writer::default();
@@ -69,7 +78,7 @@ pub(super) fn encode_within(model: &Model, flatbuffer_limit: u64) -> Result<Enco
     let signatures = model.signatures.iter().enumerate();
     let signatures = signatures.map(|(index, signature)| writer.signature(index, signature, initializer));
     let signatures = signatures.collect::<Result<Vec<_>>>()?;
-    Ok(writer.finish(&signatures, flatbuffer_limit))
+    Ok(writer.finish(&signatures, metadata))
 }
 
 /// The graph that gives each variable its first value.
@@ -126,30 +135,36 @@ impl Writer {
     }
 
     /// Counts a use of an operator, and returns the index of its code.
-    fn code(&mut self, builtin: Builtin, version: i32) -> u32 {
-        let index = self.codes.iter().position(|code| (code.builtin, code.version) == (builtin, version));
-        let index = index.unwrap_or_else(|| {
-            self.codes.push(OperatorUse { builtin, name: builtin.name().into(), version, count: 0 });
+    fn code(&mut self, builtin: Builtin, name: &str, version: i32) -> u32 {
+        let is_same = |code: &OperatorUse| code.builtin == builtin && code.name == name && code.version == version;
+        let index = self.codes.iter().position(is_same).unwrap_or_else(|| {
+            self.codes.push(OperatorUse { builtin, name: name.into(), version, count: 0 });
             self.codes.len() - 1
         });
         self.codes[index].count += 1;
         index as u32
     }
 
-    fn release_metadata(&mut self) -> Option<WIPOffset<schema::Metadata<'static>>> {
+    fn release_metadata(&self) -> Option<Metadata> {
         let text = format!("{:\0<16}", format!("{}.0", oldest_release(&self.codes)?));
-        let buffer = self.buffers.add(&Bytes::new(text));
-        let name = Some(self.builder.create_string("min_runtime_version"));
-        Some(schema::Metadata::create(&mut self.builder, &schema::MetadataArgs { name, buffer }))
+        Some(Metadata { name: RELEASE_ENTRY.into(), data: Bytes::new(text) })
     }
 
-    fn finish(mut self, signatures: &[WIPOffset<schema::SignatureDef<'static>>], flatbuffer_limit: u64) -> Encoded {
-        let metadata = self.release_metadata();
+    fn metadata(&mut self, entry: &Metadata) -> WIPOffset<schema::Metadata<'static>> {
+        let buffer = self.buffers.add(&entry.data);
+        let name = Some(self.builder.create_string(&entry.name));
+        schema::Metadata::create(&mut self.builder, &schema::MetadataArgs { name, buffer })
+    }
+
+    fn finish(mut self, signatures: &[WIPOffset<schema::SignatureDef<'static>>], metadata: &[Metadata]) -> Encoded {
+        let release = self.release_metadata();
+        let metadata: Vec<_> = release.iter().chain(metadata).map(|entry| self.metadata(entry)).collect();
         let builder = &mut self.builder;
-        let code = |&OperatorUse { builtin, version, .. }: &OperatorUse| {
+        let code = |&OperatorUse { builtin, ref name, version, .. }: &OperatorUse| {
             let deprecated_builtin_code = builtin.min(Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES).0 as i8;
+            let custom_code = (builtin == Builtin::CUSTOM).then(|| builder.create_string(name));
             let args =
-                schema::OperatorCodeArgs { deprecated_builtin_code, custom_code: None, version, builtin_code: builtin };
+                schema::OperatorCodeArgs { deprecated_builtin_code, custom_code, version, builtin_code: builtin };
             schema::OperatorCode::create(builder, &args)
         };
         let codes: Vec<_> = self.codes.iter().map(code).collect();
@@ -163,13 +178,13 @@ impl Writer {
             metadata: Some(builder.create_vector(metadata.as_slice())),
             signature_defs: Some(builder.create_vector(signatures)),
         };
-        let (tables, layout) = self.buffers.describe(builder, flatbuffer_limit);
+        let (tables, layout) = self.buffers.describe(builder, flatbuffers::FLATBUFFERS_MAX_BUFFER_SIZE as u64);
         args.buffers = Some(builder.create_vector(&tables));
         let root = schema::Model::create(builder, &args);
         schema::finish_model_buffer(builder, root);
 
         let mut header = builder.finished_data().to_vec();
         let chunks = layout.place(&mut header);
-        Encoded { header, chunks, operators: OperatorUse::merged(self.codes) }
+        Encoded { header, chunks, appendix: Vec::new(), operators: OperatorUse::merged(self.codes) }
     }
 }

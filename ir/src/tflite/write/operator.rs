@@ -2,6 +2,7 @@
 
 use super::options::{self, Attached};
 use super::subgraph::SubgraphWriter;
+use crate::op::Detection;
 use crate::tflite::versions::version;
 use crate::tflite::{ABSENT, Builtin};
 use crate::{Node, Op, Result, Tensor, unsupported};
@@ -15,7 +16,12 @@ impl SubgraphWriter<'_> {
         let options = self.options(node)?;
         let builtin = if node.op == Op::Pad && inputs.len() == 3 { Builtin::PADV2 } else { node.op.builtin() };
         let outputs = self.results(node);
-        self.operator(builtin, version(self.graph, node), &inputs, &outputs, options);
+        let version = version(self.graph, node, &self.is_packed);
+        match &node.op {
+            Op::Detection(detection) => self.custom(Detection::NAME, version, &inputs, &outputs, detection.options()),
+            Op::Custom(custom) => self.custom(&custom.name, version, &inputs, &outputs, &custom.options),
+            _ => self.operator(builtin, version, &inputs, &outputs, options),
+        }
         Ok(())
     }
 
@@ -33,6 +39,7 @@ impl SubgraphWriter<'_> {
         let vector = |values: &[usize]| Tensor::vector(values.iter().map(|&value| value as i32).collect());
         match &node.op {
             Op::TransposeConv2D(_) | Op::TransposeConv3D(_) => inputs.swap(0, 2),
+            Op::EmbeddingLookup { .. } => inputs.swap(0, 1),
             Op::FullyConnected { .. } => inputs.resize(3, ABSENT),
             Op::Reduce { axes: list, .. } | Op::Transpose { permutation: list } => {
                 inputs.push(self.constant(&vector(list)));
@@ -93,6 +100,8 @@ impl SubgraphWriter<'_> {
             | Op::Range
             | Op::Rfft2D
             | Op::NonMaxSuppression { .. }
+            | Op::Detection(_)
+            | Op::Custom(_)
             | Op::If
             | Op::While => {}
         }

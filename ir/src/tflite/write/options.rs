@@ -160,6 +160,9 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         | Op::Range
         | Op::Rfft2D
         | Op::NonMaxSuppression { .. }
+        | Op::EmbeddingLookup { .. }
+        | Op::Detection(_)
+        | Op::Custom(_)
         | Op::ReadVariable { .. }
         | Op::AssignVariable { .. } => None,
     }

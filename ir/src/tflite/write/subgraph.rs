@@ -6,8 +6,8 @@ use flatbuffers::{ForwardsUOffset, Vector, WIPOffset};
 
 use super::options::{self, Attached};
 use super::{Builder, Writer};
-use crate::tflite::Builtin;
 use crate::tflite::schema::{self, BuiltinOptions, TensorType};
+use crate::tflite::{Builtin, int4};
 use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId};
 
 /// A longer location keeps its end, which tells the most.
@@ -25,6 +25,8 @@ pub fn name_stem(location: &str) -> &str {
 pub(super) struct SubgraphWriter<'a> {
     pub file: &'a mut Writer,
     pub graph: &'a Graph,
+    /// For each value, whether it is written in four bits.
+    pub is_packed: Vec<bool>,
     tensors: Vec<WIPOffset<schema::Tensor<'static>>>,
     operators: Vec<WIPOffset<schema::Operator<'static>>>,
     /// The tensor of each value that has one so far.
@@ -41,6 +43,7 @@ impl<'a> SubgraphWriter<'a> {
         Self {
             file,
             graph,
+            is_packed: int4::packed_values(graph),
             tensors: Vec::new(),
             operators: Vec::new(),
             indices: vec![None; graph.values.len()],
@@ -89,12 +92,26 @@ impl<'a> SubgraphWriter<'a> {
 
     pub fn operator(&mut self, builtin: Builtin, version: i32, inputs: &[i32], outputs: &[i32], options: Attached) {
         let args = schema::OperatorArgs {
-            opcode_index: self.file.code(builtin, version),
-            inputs: Some(self.file.builder.create_vector(inputs)),
-            outputs: Some(self.file.builder.create_vector(outputs)),
+            opcode_index: self.file.code(builtin, builtin.name(), version),
             builtin_options_type: options.map_or(BuiltinOptions::NONE, |(kind, _)| kind),
             builtin_options: options.map(|(_, table)| table),
+            ..Default::default()
         };
+        self.push_operator(args, inputs, outputs);
+    }
+
+    pub fn custom(&mut self, name: &str, version: i32, inputs: &[i32], outputs: &[i32], options: &[u8]) {
+        let args = schema::OperatorArgs {
+            opcode_index: self.file.code(Builtin::CUSTOM, name, version),
+            custom_options: Some(self.file.builder.create_vector(options)),
+            ..Default::default()
+        };
+        self.push_operator(args, inputs, outputs);
+    }
+
+    fn push_operator(&mut self, mut args: schema::OperatorArgs<'static>, inputs: &[i32], outputs: &[i32]) {
+        args.inputs = Some(self.file.builder.create_vector(inputs));
+        args.outputs = Some(self.file.builder.create_vector(outputs));
         self.operators.push(schema::Operator::create(&mut self.file.builder, &args));
     }
 
@@ -154,8 +171,12 @@ impl<'a> SubgraphWriter<'a> {
 
     fn define(&mut self, id: ValueId, name: &str) -> i32 {
         let value = &self.graph[id];
-        let buffer = value.constant.as_ref().map_or(0, |tensor| self.file.buffers.add(tensor.bytes()));
-        let index = self.tensor(name, value.ty.dtype.into(), &value.ty, buffer);
+        let (element, buffer) = match &value.constant {
+            Some(tensor) if self.is_packed[id.0] => (TensorType::INT4, self.file.buffers.add(&int4::pack(tensor))),
+            Some(tensor) => (value.ty.dtype.into(), self.file.buffers.add(tensor.bytes())),
+            None => (value.ty.dtype.into(), 0),
+        };
+        let index = self.tensor(name, element, &value.ty, buffer);
         self.indices[id.0] = Some(index);
         index
     }

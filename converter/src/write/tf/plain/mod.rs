@@ -132,6 +132,7 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
             let operands = [x, layout::as_index(body, operands[1]), body.index(*axis)];
             site.give("GatherV2", &operands, &[("batch_dims", int(*batch_dims))])
         }
+        Op::EmbeddingLookup { .. } => site.give("GatherV2", &[x, operands[1], body.index(0)], &[]),
         Op::GatherNd => site.give("GatherNd", &[x, layout::as_index(body, operands[1])], &[]),
         Op::ScatterNd => {
             site.give("ScatterNd", &[body.cast(x, body.dtype(operands[2])), operands[1], operands[2]], &[])
@@ -157,6 +158,8 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
         | Op::SplitSizes { .. }
         | Op::Unique { .. }
         | Op::NonMaxSuppression { .. }
+        | Op::Detection(_)
+        | Op::Custom(_)
         | Op::If
         | Op::While
         | Op::ReadVariable { .. }
