@@ -28,3 +28,14 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", range(*map(int, metafunc.config.getoption("seeds").split(":"))))
+
+
+@pytest.fixture
+def attempt(tmp_path):
+    """Runs the command, and gives its exit status and its messages."""
+
+    def run(*arguments):
+        done = subprocess.run(["xconv", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
+        return done.returncode, done.stderr
+
+    return run

@@ -5,21 +5,21 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use xconv_capabilities::Feature;
-use xconv_ir::{Bytes, Graph, Model, Tensor};
-use xconv_quant::{Expectation, expectations};
+use xconv_ir::{Bytes, DType, Graph, Model, Op, Tensor, Value};
+use xconv_quant::{Expectation, expectations, has_trained_ranges};
 use xconv_templates::Library;
 
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
-use crate::read::{Loaded, load};
+use crate::read::{Attachments, Loaded, load};
 use crate::rewrite::rewrite;
 use crate::sources::Sources;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
-use crate::write::{c, tflite};
+use crate::write::{c, saved_model, tflite};
 use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files};
 
-/// A converted model, ready to be saved.
+/// A converted model, ready to be saved. It no longer needs the files that it came from.
 pub struct Converted {
     pub(crate) model: Model,
     output: Output,
@@ -30,7 +30,7 @@ pub struct Converted {
 enum Output {
     Tflite(tflite::Encoded),
     Text(String),
-    SavedModel(Program),
+    SavedModel(saved_model::Encoded),
 }
 
 pub(crate) struct Imported {
@@ -38,14 +38,19 @@ pub(crate) struct Imported {
     /// What the model's first steps told of its inputs, before they were rewritten.
     expectations: Vec<Expectation>,
     pub warnings: Vec<String>,
+    attachments: Attachments,
 }
 
 /// Reads a model in any format as a core graph. A source model gets its rewrites; a `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
     let module = match load(path, &options.selection())? {
         Loaded::Source(module) => module,
-        Loaded::Tflite(model) => {
-            return Ok(Imported { expectations: expectations(&model), model, warnings: Vec::new() });
+        Loaded::Tflite(mut model, mut attachments) => {
+            if options.quantize.mode.is_some() {
+                model.signatures.iter_mut().for_each(|signature| gather_float_rows(&mut signature.graph));
+            }
+            let warnings = std::mem::take(&mut attachments.warnings);
+            return Ok(Imported { expectations: expectations(&model), model, warnings, attachments: *attachments });
         }
     };
     let capabilities = Target::capabilities(options.target);
@@ -60,7 +65,17 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
         rewrite(&mut model, capabilities, &options.quantize.recipe(options.quantize.mode))?;
     }
     model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
-    Ok(Imported { model, expectations, warnings })
+    Ok(Imported { model, expectations, warnings, attachments: Attachments::default() })
+}
+
+/// A lookup in a float table is a `GATHER`, and as one the quantizer compresses its table.
+fn gather_float_rows(graph: &mut Graph) {
+    for node in &mut graph.nodes {
+        node.regions.iter_mut().for_each(gather_float_rows);
+        if node.op == (Op::EmbeddingLookup { dequantizes: false }) {
+            node.op = Op::Gather { axis: 0, batch_dims: 0 };
+        }
+    }
 }
 
 /// Does the folding that was deferred, in parallel.
@@ -88,6 +103,11 @@ fn compute_weights(graph: &Graph) {
 /// # Ok::<(), xconv::Error>(())
 /// ```
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
+    convert_in_place(path, options).map(Converted::detached)
+}
+
+/// [`convert`] for a result that is used at once. Its weights stay in the source's files, which saves copying them.
+pub(crate) fn convert_in_place(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     run(path.as_ref(), options, None)
 }
 
@@ -109,7 +129,7 @@ pub fn convert_with_samples(
     options: &Options,
     samples: impl IntoIterator<Item = impl Into<Sample>>,
 ) -> Result<Converted> {
-    run(path.as_ref(), options, Some(&mut samples.into_iter().map(Into::into)))
+    run(path.as_ref(), options, Some(&mut samples.into_iter().map(Into::into))).map(Converted::detached)
 }
 
 fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = Sample>>) -> Result<Converted> {
@@ -122,9 +142,15 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format == Format::Tflite && options.opset != Opset::Tf {
         return Err(Error::Options("--opset needs --to saved-model or --to mlir".into()));
     }
-    let Imported { mut model, expectations, warnings: import_warnings } = import(path, options)?;
+    let Imported { mut model, expectations, warnings: import_warnings, attachments } = import(path, options)?;
+    if options.prefers_trained_ranges && has_trained_ranges(&model) {
+        // The rewrites were chosen for the mode, so the model is read again without one.
+        let mut as_trained = Options { prefers_trained_ranges: false, ..options.clone() };
+        as_trained.quantize.mode = None;
+        return run(path, &as_trained, samples);
+    }
     warnings.extend(import_warnings);
-    if options.format == Format::Tflite && !is_quantized(&model) {
+    if options.format == Format::Tflite && !is_finished(&model, options) {
         legalize(&mut model, Target::capabilities(options.target), !options.quantize.is_integer())?;
     }
     let (mut model, quantization) = quantize(model, expectations, options, library, samples)?;
@@ -132,12 +158,15 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     let (output, bytes) = match options.format {
         Format::Tflite => {
             separate_outputs(&mut model);
-            let encoded = tflite::encode(&model)?;
+            let (encoded, stale_facts) = tflite::encode(&model, attachments)?;
+            warnings.extend(stale_facts);
             options.target.map(|target| target.check(&model, encoded.operators())).transpose()?;
             let bytes = encoded.size();
             (Output::Tflite(encoded), Some(bytes))
         }
-        Format::SavedModel => (Output::SavedModel(Program::new(&model, library(), options.opset)?), None),
+        Format::SavedModel => {
+            (Output::SavedModel(Program::new(&model, library(), options.opset)?.saved_model()?), None)
+        }
         Format::Mlir => {
             let text = Program::new(&model, library(), options.opset)?.text();
             let bytes = text.len() as u64;
@@ -149,16 +178,33 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     Ok(Converted { model, output, report, sources: Sources::new([path], options.quantize.calibration.as_ref()) })
 }
 
-/// Only a `.tflite` file arrives so. It has been within TFLite's kernels before.
-fn is_quantized(model: &Model) -> bool {
-    fn holds_scales(graph: &Graph) -> bool {
-        graph.values.iter().any(|value| value.ty.quantization.is_some())
-            || graph.nodes.iter().flat_map(|node| &node.regions).any(holds_scales)
+/// Whether the model is a compressed `.tflite` file. That has been within TFLite's kernels before, and legalizing
+/// would expand its weights.
+fn is_finished(model: &Model, options: &Options) -> bool {
+    fn holds(graph: &Graph, is_wanted: &dyn Fn(&Graph) -> bool) -> bool {
+        is_wanted(graph) || graph.nodes.iter().flat_map(|node| &node.regions).any(|region| holds(region, is_wanted))
     }
-    model.signatures.iter().any(|signature| holds_scales(&signature.graph))
+    let has_scales = |graph: &Graph| graph.values.iter().any(|value| value.ty.quantization.is_some());
+    let has_half_weights = |graph: &Graph| {
+        let is_half = |value: &Value| value.ty.dtype == DType::F16 && value.constant.is_some();
+        graph.nodes.iter().any(|node| node.op == Op::Dequantize && is_half(&graph[node.inputs[0]]))
+    };
+    // Another mode or another runtime starts from the float weights.
+    let keeps_halves = options.quantize.mode.is_none() && options.target.is_none();
+    let is_compressed = |graph: &Graph| has_scales(graph) || keeps_halves && has_half_weights(graph);
+    model.signatures.iter().any(|signature| holds(&signature.graph, &is_compressed))
 }
 
 impl Converted {
+    /// Lets go of the mapped source files, which their owner may now change.
+    fn detached(mut self) -> Self {
+        self.model = Model::default();
+        if let Output::Tflite(encoded) = &mut self.output {
+            encoded.detach();
+        }
+        self
+    }
+
     pub fn report(&self) -> &Report {
         &self.report
     }
@@ -169,7 +215,7 @@ impl Converted {
         match &self.output {
             Output::Tflite(encoded) => files::replace(path.as_ref(), |file| encoded.write_to(file)),
             Output::Text(text) => files::replace(path.as_ref(), |file| file.write_all(text.as_bytes())),
-            Output::SavedModel(program) => program.write_saved_model(path.as_ref()),
+            Output::SavedModel(encoded) => encoded.write(path.as_ref()),
         }
     }
 

@@ -12,6 +12,16 @@ pub struct Obstacle {
     /// The node's name, or its `file:line:column`.
     pub node: String,
     pub reason: String,
+    /// Whether xconv or TFLite lacks something, rather than the node being faulty.
+    #[serde(skip)]
+    pub(crate) is_limitation: bool,
+}
+
+impl Obstacle {
+    pub(crate) fn new(operator: &str, node: impl ToString, cause: &xconv_ir::Error) -> Self {
+        let is_limitation = matches!(cause, xconv_ir::Error::Unsupported(_));
+        Self { operator: operator.to_owned(), node: node.to_string(), reason: cause.to_string(), is_limitation }
+    }
 }
 
 /// Every obstacle in a model. It prints grouped by operator, on one screen; the alternate form (`{:#}`) omits nothing.

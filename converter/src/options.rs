@@ -29,6 +29,9 @@ pub struct Options {
     /// Is told how many calibration samples are done, and how many there are.
     #[doc(hidden)]
     pub progress: Option<fn(usize, usize)>,
+    /// Sets the mode aside if the model was trained with ranges of its own, as TensorFlow's converter does.
+    #[doc(hidden)]
+    pub prefers_trained_ranges: bool,
     /// Leaves the graph as it was lowered, so that tests can hold the rewrites against it.
     #[doc(hidden)]
     pub skip_rewrites: bool,

@@ -92,6 +92,27 @@ def test_a_frozen_graph_keeps_its_names():
     assert xconv.Interpreter(content).signatures["serving_default"].outputs[0].shape == [3, 6]
 
 
+def test_trained_ranges_come_before_optimizations():
+    graph = TESTDATA / "trained_ranges/fake_quant.pb"
+    converter = xconv.TFLiteConverter(graph)
+    converter.optimizations = [xconv.Optimize.DEFAULT]
+    assert converter.convert() == bytes(xconv.convert(graph))
+
+
+def test_int8_as_the_only_type_is_strict():
+    converter = xconv.TFLiteConverter.from_saved_model(MODEL)
+    converter.optimizations = [xconv.Optimize.DEFAULT]
+    converter.target_spec.supported_types = [np.int8]
+    with pytest.raises(xconv.Error, match="needs samples"):
+        converter.convert()
+    converter = xconv.TFLiteConverter(TESTDATA / "trained_ranges/left_in_float.pb")
+    converter.optimizations = [xconv.Optimize.DEFAULT]
+    converter.convert()
+    converter.target_spec.supported_types = [np.int8]
+    with pytest.raises(xconv.Error, match="float"):
+        converter.convert()
+
+
 def test_a_misspelt_attribute_raises():
     converter = xconv.TFLiteConverter.from_saved_model(MODEL)
     with pytest.raises(AttributeError):

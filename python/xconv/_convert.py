@@ -70,6 +70,7 @@ def convert(
     per_tensor: bool = False,
     min_max: bool = False,
     templates: Path | None = None,
+    _unless_trained: bool = False,
 ) -> Converted:
     """Converts a SavedModel, a GraphDef, StableHLO or a float `.tflite` file, or raises `xconv.Error`.
 
@@ -108,9 +109,8 @@ def convert(
     flags = [f"--{flag}={value}" for flag, value in single.items() if value is not None]
     for flag, values in repeated.items():
         flags += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
-    flags += [
-        f"--{flag}" for flag, on in {"strict": strict, "per-tensor": per_tensor, "min-max": min_max}.items() if on
-    ]
+    switches = {"strict": strict, "per-tensor": per_tensor, "min-max": min_max, "unless-trained": _unless_trained}
+    flags += [f"--{flag}" for flag, on in switches.items() if on]
     converted = Converted(_native.convert(model, flags, None if samples is None else map(_pack_sample, samples)))
     for warning in converted.report["warnings"]:
         warnings.warn(warning, stacklevel=2)

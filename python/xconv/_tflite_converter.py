@@ -23,7 +23,7 @@ class OpsSet(enum.Enum):
     TFLITE_BUILTINS_INT8 = "TFLITE_BUILTINS_INT8"
     EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8 = "ACTIVATIONS_INT16_WEIGHTS_INT8"
     SELECT_TF_OPS = "SELECT_TF_OPS"
-    """Allowed, and never used: xconv writes builtin operators only."""
+    """Allowed, and never used: xconv writes no Flex operators."""
 
 
 @dataclass(slots=True)
@@ -90,6 +90,8 @@ class TFLiteConverter:
         optimizations = _members(Optimize, self.optimizations)
         operators = _members(OpsSet, self.target_spec.supported_ops)
         types = {_type_name(dtype) for dtype in self.target_spec.supported_types}
+        if types == {"int8"}:
+            operators = {OpsSet.TFLITE_BUILTINS_INT8}
         wants_int16 = OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8 in operators
         is_strict = not operators & {OpsSet.TFLITE_BUILTINS, OpsSet.SELECT_TF_OPS} and bool(operators)
         options: dict[str, Any] = {
@@ -102,15 +104,15 @@ class TFLiteConverter:
             raise Error(f"target_spec.supported_types cannot hold {', '.join(sorted(unknown))}")
         if not optimizations and not is_strict:
             return options
-        if "float16" in types:
-            return options | {"quantize": "float16"}
+        # Without samples, the ranges that a model was trained with come before every mode.
+        if "float16" in types and "int8" not in types:
+            return options | {"quantize": "float16", "_unless_trained": True}
         if self.representative_dataset is not None:
             return options | {"quantize": "int16x8" if wants_int16 else "int8", "calibration": self._samples()}
         if wants_int16:
             raise Error("int16 activations need a representative_dataset")
-        # Without samples, integer types can only come from the ranges that the model was trained with.
         needs_ranges = is_strict or {options["input_type"], options["output_type"]} != {"float32"}
-        return options if needs_ranges else options | {"quantize": "dynamic"}
+        return options | {"quantize": "int8" if needs_ranges else "dynamic", "_unless_trained": True}
 
     def _samples(self) -> Iterator[Any]:
         # A Keras model's lists follow its own inputs, which the signature sorts by name.

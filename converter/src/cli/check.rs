@@ -25,7 +25,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let outcome = args.flags.into_options(Path::new("")).and_then(|options| crate::convert(&args.model, &options));
+    let outcome = args
+        .flags
+        .into_options(Path::new(""))
+        .and_then(|options| crate::convert::convert_in_place(&args.model, &options));
     // A closed pipe must not turn a failure into a success.
     let mut printed = Ok(());
     if args.json {

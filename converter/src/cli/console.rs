@@ -16,7 +16,7 @@ impl Console<'_> {
     }
 
     pub fn warn(&self, message: &str) {
-        tell(format_args!("warning: {message}"));
+        warn(message);
     }
 }
 
@@ -32,6 +32,10 @@ impl Write for Console<'_> {
 
 pub(super) fn print_json(console: &mut Console<'_>, value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(console, "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub(super) fn warn(message: &str) {
+    tell(format_args!("warning: {message}"));
 }
 
 /// Unlike `eprintln!`, it does not panic if no one is listening.

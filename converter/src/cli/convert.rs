@@ -47,7 +47,7 @@ fn show_progress(done: usize, count: usize) {
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     let (to, mut options) = (args.flags.to, args.flags.into_options(Path::new(""))?);
     options.progress = (!console.quiet).then_some(show_progress);
-    let converted = crate::convert(&args.model, &options);
+    let converted = crate::convert::convert_in_place(&args.model, &options);
     PROGRESS.finish_and_clear();
     let converted = converted?;
     if to == To::C {

@@ -8,6 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use xconv_ir::tflite;
 use xconv_runtime::{Isa, Options, Program, Rounding};
 
+use super::console::warn;
+use crate::read::attachments::unknown_versions;
 use crate::read::map_model;
 
 #[derive(clap::Args)]
@@ -39,6 +41,7 @@ impl Execution {
         let options = Options::default().with_rounding(self.rounding).with_threads(self.threads).with_isa(isa);
         let bytes = tflite_bytes(&self.model)?;
         let place = || self.model.display().to_string();
+        unknown_versions(&bytes).with_context(place)?.iter().for_each(|warning| warn(warning));
         let program = tflite::read(bytes).and_then(|model| Program::new(model, options)).with_context(place)?;
         let signature = program.find_signature(self.signature.as_deref());
         let signature =

@@ -20,6 +20,9 @@ pub(super) struct Flags {
     /// The runtime that must load the file: a TFLite version such as 2.14, or micro
     #[arg(long, value_name = "RUNTIME")]
     target: Option<Target>,
+    /// For the stand-ins for TensorFlow's converter: a model's own ranges take the place of --quantize
+    #[arg(long, hide = true)]
+    unless_trained: bool,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -59,7 +62,14 @@ impl Flags {
             To::Mlir => Format::Mlir,
         };
         let quantize = self.quantize.into_options(folder)?;
-        Ok(Options { format, opset: self.opset.into(), target: self.target, quantize, ..self.selection.into_options() })
+        Ok(Options {
+            format,
+            opset: self.opset.into(),
+            target: self.target,
+            quantize,
+            prefers_trained_ranges: self.unless_trained,
+            ..self.selection.into_options()
+        })
     }
 }
 

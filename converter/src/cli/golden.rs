@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::console::Console;
 use super::flags::parse_options;
-use crate::tools::golden::{manifest, test};
+use crate::tools::golden::{Outcome, manifest, test};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -37,8 +37,16 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
     for entry in &entries {
         let outcome =
             parse_options(&entry.args, &args.dir).and_then(|options| test(&args.dir, entry, &options, args.update));
-        let differences = outcome.unwrap_or_else(|error| vec![error.to_string()]);
-        if differences.is_empty() {
+        let refused = |error: crate::Error| Outcome {
+            differences: vec![error.to_string()],
+            warnings: Vec::new(),
+            is_poor: false,
+        };
+        let Outcome { differences, warnings, is_poor } = outcome.unwrap_or_else(refused);
+        warnings.iter().for_each(|warning| console.warn(&format!("{}: {warning}", entry.name)));
+        if differences.is_empty() && is_poor {
+            console.note(format_args!("poor {}: it is as stored, but far from its float model", entry.name));
+        } else if differences.is_empty() {
             console.note(format_args!("ok {}", entry.name));
         } else {
             failed += 1;

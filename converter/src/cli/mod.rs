@@ -70,6 +70,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
+    #[cfg(unix)]
+    crate::files::signals::install();
     let console = &mut Console { out: &mut io::stdout().lock(), quiet: cli.quiet };
     let outcome = match cli.command {
         Command::Convert(args) => convert::run(args, console),

@@ -22,7 +22,8 @@ const COMBINED: &[&str] = &[
     "default_ranges_min",
     "default_ranges_max",
 ];
-const SWITCHES: &[&str] = &["post_training_quantize", "quantize_to_float16"];
+/// `allow_custom_ops` permits what needs no permission here.
+const SWITCHES: &[&str] = &["allow_custom_ops", "post_training_quantize", "quantize_to_float16"];
 
 /// The other flags, and what to do without them.
 const ADVICE: &[(&str, &str)] = &[
@@ -30,8 +31,8 @@ const ADVICE: &[(&str, &str)] = &[
     ("output_format", "use --to tflite, saved-model, mlir or c"),
     ("quantize_weights", "use --quantize dynamic"),
     (
-        "target_ops allow_custom_ops custom_opdefs experimental_select_user_tf_ops",
-        "xconv writes builtin operators only; `xconv check` lists what has none",
+        "target_ops custom_opdefs experimental_select_user_tf_ops",
+        "xconv writes builtin operators and TFLite_Detection_PostProcess; `xconv check` lists what has neither",
     ),
     (
         "dump_graphviz_dir dump_graphviz_video conversion_summary_dir",
@@ -75,7 +76,12 @@ pub(super) fn restate(arguments: Vec<OsString>) -> Result<Vec<OsString>, String>
             restated.push(argument);
         }
     }
-    let has_own_mode = restated.iter().any(|flag| flag.to_string_lossy().starts_with("--quantize"));
+    let has = |name: &str| restated.iter().any(|flag| flag.to_string_lossy().split('=').next() == Some(name));
+    let has_own_mode = has("--quantize");
+    // TensorFlow converts every signature unless it is told which.
+    if given.contains_key("saved_model_dir") && !["--signature", "--inputs", "--outputs"].into_iter().any(has) {
+        restated.push("--signature=*".into());
+    }
     restated.extend(combine(&given, has_own_mode)?.into_iter().map(OsString::from));
     Ok(restated)
 }
@@ -116,11 +122,13 @@ fn combine(given: &Given, has_own_mode: bool) -> Result<Vec<String>, String> {
         [None, None] => {}
         _ => return Err("--default_ranges_min and --default_ranges_max go together".into()),
     }
-    let mode = match SWITCHES.iter().map(|flag| given.contains_key(*flag)).collect::<Vec<_>>()[..] {
-        [_, true] => Some("float16"),
-        [true, _] => Some("dynamic"),
-        _ => output.filter(|own| *own != "float32" && !has_own_mode).map(|_| "int8"),
+    let weights_mode = match () {
+        () if given.contains_key("quantize_to_float16") => Some("float16"),
+        () if given.contains_key("post_training_quantize") => Some("dynamic"),
+        () => None,
     };
+    flags.extend(weights_mode.map(|_| "--unless-trained".into()));
+    let mode = weights_mode.or(output.filter(|own| *own != "float32" && !has_own_mode).map(|_| "int8"));
     flags.extend(mode.map(|mode| format!("--quantize={mode}")));
     Ok(flags)
 }

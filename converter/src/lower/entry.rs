@@ -1,6 +1,6 @@
 //! Lowers each signature: its inputs' types, its body, and its outputs' types.
 
-use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid};
+use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid, unsupported};
 
 use super::control;
 use super::formats::RULES;
@@ -21,6 +21,8 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     }
     require_modest(module)?;
     let mut lowering = Lowering::new(module, settings, &RULES);
+    let unranked = unranked_inputs(module, settings);
+    lowering.assumes_rank.set(!unranked.is_empty());
     let mut signatures = loop {
         let signatures: Vec<_> = module.entries.iter().map(|entry| lowering.entry(entry)).collect::<Result<_>>()?;
         if !lowering.variables.learn_assignments() {
@@ -31,12 +33,12 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     let (variables, faults) = lowering.variables.finish(&control::drop_unneeded(&mut signatures));
     faults.into_iter().for_each(|fault| lowering.ledger.insist(fault));
     let obstacles = lowering.ledger.into_obstacles();
-    let unranked = unranked_inputs(module, settings);
     let is_elementwise = |signature: &Signature| {
         let mut ops = signature.graph.nodes.iter().map(|node| &node.op);
         ops.all(|op| op.traits().is_elementwise)
     };
-    if let Some(name) = unranked.first().filter(|_| !obstacles.is_empty() || !signatures.iter().all(is_elementwise)) {
+    let needs_rank = || lowering.needs_rank.get() || !obstacles.is_empty() || !signatures.iter().all(is_elementwise);
+    if let Some(name) = unranked.first().filter(|_| needs_rank()) {
         return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
     }
     if !obstacles.is_empty() {
@@ -48,10 +50,11 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     }
     let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
     let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
-    let assumed = unranked
-        .iter()
-        .map(|name| format!("{name} has no stated rank, and is taken as a vector; --input-shape sets another"));
-    Ok((Model { signatures, variables }, warning.into_iter().chain(assumed).collect()))
+    let assumed = unranked.iter().map(|name| {
+        format!("{name} has no stated rank, so the file declares a vector; resize it, or pass --input-shape")
+    });
+    let warnings = warning.into_iter().chain(assumed).chain(lowering.caveats.into_warnings()).collect();
+    Ok((Model { signatures, variables }, warnings))
 }
 
 /// They are lowered as vectors, which only a model of elementwise operators is allowed to get away with.
@@ -97,8 +100,8 @@ impl Lowering<'_> {
     fn argument(&self, builder: &Builder, name: &str, declared: Option<&source::Type>) -> Result<Item> {
         let element = declared.map_or(&ElementType::Plain(DType::F32), |ty| &ty.element);
         let ElementType::Plain(dtype) = *element else {
-            let reason = format!("TFLite has no kernels for an input of the type {element}");
-            let obstacle = Obstacle { operator: "input".into(), node: name.into(), reason };
+            let cause = unsupported!("TFLite has no kernels for an input of the type {element}");
+            let obstacle = Obstacle::new("input", name, &cause);
             let blockage = self.ledger.record(Some(obstacle), Vec::new());
             self.ledger.insist(blockage);
             return Ok(Item::Blocked(blockage));

@@ -1,5 +1,6 @@
 //! Tells a model's format, and reads it.
 
+pub(crate) mod attachments;
 pub(crate) mod mlir;
 mod selection;
 pub(crate) mod source;
@@ -7,6 +8,7 @@ pub(crate) mod tensorflow;
 
 use std::path::Path;
 
+pub(crate) use attachments::Attachments;
 pub(crate) use selection::Selection;
 use xconv_ir::{Bytes, Model, tflite};
 
@@ -15,7 +17,7 @@ use crate::{Error, Result, files};
 
 pub(crate) enum Loaded {
     Source(Module),
-    Tflite(Model),
+    Tflite(Model, Box<Attachments>),
 }
 
 const KERAS: &str = "this is a Keras file, which holds no graph. Load it in Keras, call model.export(\"folder\"), and \
@@ -61,7 +63,8 @@ pub(crate) fn load(path: &Path, selection: &Selection) -> Result<Loaded> {
     let bytes = map_model(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if tflite::is_tflite(&bytes) {
-        return read_tflite(bytes, selection).map(Loaded::Tflite).map_err(|error| error.in_file(path));
+        let (model, attachments) = read_tflite(bytes, selection).map_err(|error| error.in_file(path))?;
+        return Ok(Loaded::Tflite(model, Box::new(attachments)));
     }
     let module = match name.rsplit('.').next().unwrap_or_default() {
         _ if mlir::is_bytecode(&bytes) => {
@@ -113,15 +116,17 @@ fn bare_module(path: &Path, mut module: Module, selection: &Selection) -> Result
         return Err(Error::file(path, "the module has no function named main"));
     }
     module.entries = chosen(module.entries, |entry| &entry.key, selection)?;
+    mlir::state_result_types(&mut module);
     Ok(module)
 }
 
-pub(crate) fn read_tflite(bytes: Bytes, selection: &Selection) -> Result<Model> {
+pub(crate) fn read_tflite(bytes: Bytes, selection: &Selection) -> Result<(Model, Attachments)> {
     require_whole(selection, "a .tflite file")?;
     if selection.reshapes_inputs {
         return Err(Error::Options("--input-shape cannot reshape a .tflite file; convert its source instead".into()));
     }
-    let mut model = tflite::read(bytes)?;
+    let mut model = tflite::read(bytes.clone())?;
+    let attachments = Attachments::of(&bytes, &model)?;
     model.signatures = chosen(model.signatures, |signature| &signature.key, selection)?;
-    Ok(model)
+    Ok((model, attachments))
 }

@@ -7,6 +7,7 @@ use xconv_templates::{Function, Library};
 use super::site::Site;
 use super::tensorflow;
 use crate::lower::{Settings, lower};
+use crate::read::mlir::state_result_types;
 use crate::write::Program;
 use crate::{Error, GraphError, Obstacle, Result};
 
@@ -18,25 +19,9 @@ pub(super) enum Verdict {
     Unknown(String),
 }
 
-/// An obstacle keeps only the words of its error. These say that xconv or TFLite lacks something, where the other
-/// reasons say that the node is faulty.
-const LIMITATIONS: &[&str] = &[
-    "no lowering",
-    "not supported",
-    "TFLite",
-    "no kernel",
-    "not defined for",
-    "constant",
-    "fixed",
-    "limit",
-    "computed as float32",
-    "is supported",
-];
-
 pub(super) fn try_at(library: &Library, function: &Function, site: &Site) -> Result<Verdict> {
     let mut module = Program::single_call(library, function, &site.graph, site.node())?;
-    module.functions.values_mut().for_each(tensorflow::state_result_types);
-    module.entries.iter_mut().for_each(|entry| tensorflow::state_result_types(&mut entry.body));
+    state_result_types(&mut module);
     let body = match lower(&module, &Settings::default()) {
         Ok((mut model, _)) => model.signatures.remove(0).graph,
         Err(Error::Obstacles(obstacles)) => return Ok(judge_obstacles(obstacles.list())),
@@ -53,10 +38,8 @@ pub(super) fn try_at(library: &Library, function: &Function, site: &Site) -> Res
 }
 
 fn judge_obstacles(obstacles: &[Obstacle]) -> Verdict {
-    let is_limitation = |obstacle: &&Obstacle| {
-        tensorflow::has_operator(&obstacle.operator) && LIMITATIONS.iter().any(|words| obstacle.reason.contains(words))
-    };
-    let describe = |Obstacle { operator, node, reason }: &Obstacle| format!("{node}: {operator}: {reason}");
+    let is_limitation = |obstacle: &&Obstacle| obstacle.is_limitation && tensorflow::has_operator(&obstacle.operator);
+    let describe = |Obstacle { operator, node, reason, .. }: &Obstacle| format!("{node}: {operator}: {reason}");
     match obstacles.iter().find(|obstacle| !is_limitation(obstacle)) {
         Some(fault) => Verdict::Wrong(describe(fault)),
         None => Verdict::Unknown(obstacles.iter().map(describe).collect::<Vec<_>>().join("; ")),

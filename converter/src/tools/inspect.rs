@@ -60,8 +60,9 @@ pub(crate) fn inspect(path: &Path, options: &Options) -> Result<Inspection> {
     let file = tflite_file(path)?;
     let converted = file.is_none();
     let (bytes, model) = match file {
-        Some(bytes) => (bytes.clone(), read_tflite(bytes, &options.selection())),
-        None => crate::convert(path, options).and_then(|own| Ok((Bytes::new(own.to_bytes()?), Ok(own.model))))?,
+        Some(bytes) => (bytes.clone(), read_tflite(bytes, &options.selection()).map(|(model, _)| model)),
+        None => crate::convert::convert_in_place(path, options)
+            .and_then(|own| Ok((Bytes::new(own.to_bytes()?), Ok(own.model))))?,
     };
     let operators = tflite::operators(&bytes).map_err(|cause| Error::file(path, cause))?;
     let (model, unreadable) = match model {

@@ -2,7 +2,7 @@
 
 pub(crate) mod c;
 mod mlir;
-mod saved_model;
+pub(crate) mod saved_model;
 mod tf;
 pub(crate) mod tflite;
 

@@ -73,7 +73,7 @@ fn check_lists_every_obstacle() {
 fn the_flags_of_tflite_convert_work() {
     let folder = Folder::new();
     folder.succeeds("convert --saved_model_dir=@digits/saved_model --output_file a.tflite --quantize_to_float16");
-    folder.succeeds("convert @digits/saved_model -o b.tflite --quantize float16");
+    folder.succeeds("convert @digits/saved_model -o b.tflite --quantize float16 --signature *");
     assert_eq!(folder.read("a.tflite"), folder.read("b.tflite"));
     folder.succeeds(
         "convert --graph_def_file @trained_ranges/quantize_and_dequantize.pb --output_file c.tflite --input_arrays x \

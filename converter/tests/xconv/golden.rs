@@ -34,6 +34,17 @@ fn a_change_is_shown_until_it_is_stored() {
 }
 
 #[test]
+fn a_poor_model_is_not_called_ok() {
+    let folder = stored();
+    assert!(folder.succeeds("golden .").messages.contains("ok digits"));
+    folder.write("golden.toml", MANIFEST.replace("\"int8\"", "\"int8\", \"--input-range\", \"image=0,100000\""));
+    for line in ["golden . --update", "golden ."] {
+        let messages = folder.succeeds(line).messages;
+        assert!(messages.contains("warning: digits: ") && messages.contains("poor digits"), "{messages}");
+    }
+}
+
+#[test]
 fn files_from_windows_and_from_the_future() {
     let folder = stored();
     for name in ["golden.toml", "expected/digits.txt"] {

@@ -88,6 +88,8 @@ impl Chooser<'_> {
         match &node.op {
             Op::FakeQuant(grid) => return Ok(Format::of_grid(grid).0.precision()),
             Op::If | Op::While | Op::Quantize { .. } | Op::Dequantize => return Ok(Precision::Float),
+            // It decodes a detector's results, and is float in every fully integer detector.
+            Op::Detection(_) => return Ok(Precision::Float),
             _ if !has_reals => return Ok(Precision::Float),
             _ if Scaling::of(node) == Scaling::Inspects => return self.inspecting(node),
             _ => {}

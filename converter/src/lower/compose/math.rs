@@ -53,9 +53,23 @@ pub fn log1p(b: &Builder, x: ValueId) -> Result<ValueId> {
     b.op(Unary::Log, &[b.add(x, 1.0)?])
 }
 
+/// [`log1p`] of an exponential, which keeps its relative accuracy, about 2e-4, however small that is.
+fn log1p_of_positive(b: &Builder, x: ValueId) -> Result<ValueId> {
+    // Below this, `x` itself is nearer to the result than the logarithm of the rounded sum.
+    const CROSSOVER: f64 = 3.5e-4;
+    b.minimum(x, log1p(b, b.maximum(x, CROSSOVER)?)?)
+}
+
+/// [`log1p`] for a source's own operator, with which a softplus is often spelled. Integer levels are too coarse to
+/// show its tail, so a model that `is_integer` is spared the steps.
+pub fn log1p_keeping_tail(b: &Builder, x: ValueId, is_integer: bool) -> Result<ValueId> {
+    let is_exponential = b.producer_if(x, |op| *op == Unary::Exp.into()).is_some();
+    if is_exponential && !is_integer { log1p_of_positive(b, x) } else { log1p(b, x) }
+}
+
 /// Past 20 the result rounds to `x`, so `exp` is never asked for more.
-pub fn softplus(b: &Builder, x: ValueId) -> Result<ValueId> {
-    b.maximum(x, log1p(b, b.op(Unary::Exp, &[b.minimum(x, 20.0)?])?)?)
+pub fn softplus(b: &Builder, x: ValueId, is_integer: bool) -> Result<ValueId> {
+    b.maximum(x, log1p_keeping_tail(b, b.op(Unary::Exp, &[b.minimum(x, 20.0)?])?, is_integer)?)
 }
 
 pub fn tan(b: &Builder, x: ValueId) -> Result<ValueId> {

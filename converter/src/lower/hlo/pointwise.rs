@@ -31,7 +31,7 @@ pub(super) const ROWS: &[Row] = &[
     ("erf", Rule::Formula(math::erf)),
     ("exponential_minus_one", Rule::Formula(math::expm1)),
     ("is_finite", Rule::Formula(math::is_finite)),
-    ("log_plus_one", Rule::Formula(math::log1p)),
+    ("log_plus_one", Rule::One(|c| math::log1p_keeping_tail(c, c.input(0)?, c.lowering.settings.is_integer))),
     ("tan", Rule::Formula(math::tan)),
     ("not", Rule::Formula(bits::not)),
     ("popcnt", Rule::Formula(bits::count_ones)),

@@ -1,6 +1,6 @@
 //! Colour spaces and adjustments.
 
-use xconv_ir::op::{Binary, Comparison, Reduction};
+use xconv_ir::op::{Binary, Comparison, Reduction, Unary};
 use xconv_ir::{Result, Tensor, ValueId, require};
 
 use crate::lower::builder::{Builder, Span};
@@ -9,7 +9,7 @@ use crate::lower::walk::{Call, Row, Rule};
 pub(super) const ROWS: &[Row] = &[
     ("AdjustContrastv2", Rule::One(adjust_contrast)),
     ("RGBToHSV", Rule::Formula(rgb_to_hsv)),
-    ("HSVToRGB", Rule::Formula(|b, x| channels(b, x).and_then(|[h, s, v]| to_rgb(b, [h, b.mul(s, v)?, v])))),
+    ("HSVToRGB", Rule::Formula(hsv_to_rgb)),
     ("AdjustHue", Rule::Formula2(|b, x, turn| parts(b, x).and_then(|[h, r, v]| to_rgb(b, [b.add(h, turn)?, r, v])))),
     ("AdjustSaturation", Rule::Formula2(adjust_saturation)),
 ];
@@ -30,6 +30,16 @@ fn adjust_saturation(b: &Builder, x: ValueId, factor: ValueId) -> Result<ValueId
 fn rgb_to_hsv(b: &Builder, x: ValueId) -> Result<ValueId> {
     let [hue, range, value] = parts(b, x)?;
     b.concat(&[hue, ratio(b, range, value)?, value], b.rank(x) - 1)
+}
+
+/// Unlike the adjustments, this does not wrap the hue: outside 0 to 1 it is red.
+fn hsv_to_rgb(b: &Builder, x: ValueId) -> Result<ValueId> {
+    let [hue, saturation, value] = channels(b, x)?;
+    let each = |numbers: [f32; 3]| b.constant(Tensor::vector(numbers.to_vec()));
+    let distance = b.op(Unary::Abs, &[b.sub(b.mul(hue, 6.0)?, each([3.0, 2.0, 4.0]))?])?;
+    let slope = b.add(b.mul(distance, each([-1.0, 1.0, 1.0]))?, each([2.0, -1.0, -1.0]))?;
+    let dip = b.maximum(b.minimum(slope, 1.0)?, 0.0)?;
+    b.sub(value, b.mul(b.mul(saturation, value)?, dip)?)
 }
 
 fn ratio(b: &Builder, above: ValueId, below: ValueId) -> Result<ValueId> {

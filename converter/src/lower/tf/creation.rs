@@ -10,7 +10,8 @@ use crate::read::source::Attribute;
 pub(super) const ROWS: &[Row] = &[
     ("Const HostConst", Rule::One(constant)),
     ("Placeholder PlaceholderV2", Rule::One(|_| Err(unsupported!("an output needs it, but --inputs leaves it out")))),
-    ("CheckNumerics CheckNumericsV2 DeepCopy GuaranteeConst PreventGradient Snapshot StopGradient", Rule::One(pass)),
+    ("CheckNumerics CheckNumericsV2", Rule::One(check_numerics)),
+    ("DeepCopy GuaranteeConst PreventGradient Snapshot StopGradient", Rule::One(pass)),
     ("DebugIdentity PlaceholderWithDefault", Rule::One(pass)),
     ("EnsureShape", Rule::One(ensure_shape)),
     ("Shape", Rule::One(|c| shape(c, c.input(0)?))),
@@ -37,6 +38,11 @@ fn pass(c: &Call<'_>) -> Result<ValueId> {
     c.ignore(&["message", "dtype", "shape"]);
     c.ignore(&["device_name", "tensor_name", "debug_urls", "gated_grpc"]);
     c.input(0)
+}
+
+fn check_numerics(c: &Call<'_>) -> Result<ValueId> {
+    c.warn("CheckNumerics is dropped, so the file passes on a NaN or an infinity where the source fails");
+    pass(c)
 }
 
 /// The sizes that it promises are worth keeping: later lowerings may need them fixed.

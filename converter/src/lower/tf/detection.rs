@@ -17,7 +17,19 @@ pub(super) const ROWS: &[Row] = &[
 /// Each image and class takes a handful of operators.
 const MOST_SUPPRESSIONS: usize = 4096;
 
+/// TFLite's kernel holds each chosen box against itself, so a threshold over 1 would choose it again and again.
+const IDENTICAL_BOXES: &str =
+    "of two identical boxes, TFLite's non-max suppression keeps one where the source keeps both";
+
+/// For the same reason, a box that does not overlap itself is never done with.
+const EMPTY_BOXES: &str = "TFLite's non-max suppression repeats a chosen box that has no area, where the source goes on \
+    to the next; keep the scores of such boxes under the threshold";
+
+/// Past the edge of any picture, and near enough for float32 to count single units.
+const FAR_AWAY: f32 = -1_048_576.0;
+
 fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
+    c.warn(EMPTY_BOXES);
     let mut operands = c.inputs()?;
     if operands.len() == 3 {
         operands.push(c.scalar(DType::F32, c.get_or("iou_threshold", 0.5)?));
@@ -27,6 +39,9 @@ fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
     }
     operands[3] = just_above(c, operands[3])?;
     if let Some(&sigma) = operands.get(5) {
+        if c.splat(sigma) != Some(0.0) {
+            c.warn(IDENTICAL_BOXES);
+        }
         // Soft suppression has no threshold in TensorFlow, and keeps it in TFLite.
         operands[3] = c.select(c.binary(Comparison::Greater, sigma, 0.0)?, 1.0, operands[3])?;
     }
@@ -42,6 +57,9 @@ fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
 
 /// TensorFlow suppresses past the threshold of overlap, and TFLite from it on.
 fn just_above(c: &Call<'_>, threshold: ValueId) -> Result<ValueId> {
+    if c.splat(threshold).is_some_and(|threshold| threshold >= 1.0) {
+        c.warn(IDENTICAL_BOXES);
+    }
     c.minimum(c.maximum(c.mul(threshold, 1.0 + f64::from(f32::EPSILON))?, f64::from(f32::MIN_POSITIVE))?, 1.0)
 }
 
@@ -68,7 +86,7 @@ fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId;
     }
     let each = each.min(total).min(c.shape(scores)[0].fixed().unwrap_or(usize::MAX));
     let columns = |x, count| c.node(Op::Unpack { axis: 1, count }, &[x], Vec::new());
-    let (class_boxes, mut picks, mut counts) = (columns(boxes, shapes)?, Vec::new(), Vec::new());
+    let (class_boxes, mut picks, mut counts) = (columns(with_area(c, boxes)?, shapes)?, Vec::new(), Vec::new());
     for (class, class_scores) in columns(scores, classes)?.into_iter().enumerate() {
         let operands =
             [class_boxes[class % shapes], class_scores, c.int(each)?, just_above(c, c.input(4)?)?, c.input(5)?];
@@ -82,7 +100,7 @@ fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId;
     // A cell is a box's number times the number of classes, plus its class.
     let cells = c.add(c.mul(picks, classes as f64)?, labels)?;
     let flat = |x| c.reshape(x, &[c.product(&c.shape(x))?]);
-    let ranked = c.select(is_used, c.op(ROWS_OF, &[flat(scores)?, cells])?, f64::from(f32::MIN))?;
+    let ranked = c.select(is_used, c.op(ROWS_OF, &[flat(scores)?, cells])?, below_all(c, scores)?)?;
     let kept = total.min(each * classes);
     let best = c.node(Op::TopK, &[flat(ranked)?, c.int(kept)?], Vec::new())?;
 
@@ -100,6 +118,30 @@ fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId;
         c.pad(c.select(is_used, x, 0.0)?, &amounts[..c.rank(x)], None)
     };
     Ok([padded(corners)?, padded(best[0])?, padded(c.cast(c.div(best[1], each as f64)?, DType::F32)?)?, count])
+}
+
+/// A score that ranks after all of `scores`. The least float would leave an integer model no level for the others.
+fn below_all(c: &Call<'_>, scores: ValueId) -> Result<ValueId> {
+    match c.lowering.settings.is_integer {
+        true => c.sub(c.reduce(Reduction::Min, scores, &[0, 1], false)?, 1.0),
+        false => Ok(c.scalar(DType::F32, f32::MIN.into())),
+    }
+}
+
+/// Boxes `[count, classes, 4]`, with a distant square of its own for each that has no area. It, too, overlaps no other,
+/// and TFLite's kernel does not repeat it.
+fn with_area(c: &Call<'_>, boxes: ValueId) -> Result<ValueId> {
+    // The squares would share the range of the boxes, and leave those no levels.
+    if c.lowering.settings.is_integer {
+        c.warn(EMPTY_BOXES);
+        return Ok(boxes);
+    }
+    let corner = |start| c.slice_axis(boxes, 2, Span::range(start, start + 2));
+    let area = c.reduce(Reduction::Prod, c.sub(corner(2)?, corner(0)?)?, &[2], true)?;
+    let numbers = c.expand_dims(c.cast(c.iota(c.shape(boxes)[0])?, DType::F32)?, &[1, 2])?;
+    let square = c.constant(Tensor::vector(vec![FAR_AWAY, 0.0, FAR_AWAY + 1.0, 1.0]));
+    let along_x = c.constant(Tensor::vector(vec![0.0f32, 1.0, 0.0, 1.0]));
+    c.select(c.binary(Comparison::Equal, area, 0.0)?, c.add(c.mul(numbers, along_x)?, square)?, boxes)
 }
 
 /// Where the crops sample one axis of the image. Each tensor broadcasts to `[boxes, rows, columns]`.

@@ -131,8 +131,19 @@ fn one_hot(c: &Call<'_>) -> Result<ValueId> {
     let [mut indices, depth, on, off] = c.operands()?;
     if c.dtype(indices) != DType::I64 {
         indices = c.cast(indices, DType::I32)?;
+    } else if !fits_int32(c, indices) {
+        // TFLite's kernel keeps an index's low 32 bits, which may lie within the depth although the index does not.
+        indices = c.minimum(c.maximum(indices, -1.0)?, f64::from(i32::MAX))?;
     }
     c.op(Op::OneHot { axis: resolve_axis(c.get_or("axis", -1)?, c.rank(indices) + 1)? }, &[indices, depth, on, off])
+}
+
+fn fits_int32(c: &Call<'_>, indices: ValueId) -> bool {
+    c.producer(indices).is_some_and(|producer| match producer.op {
+        Op::ArgReduce { .. } => true,
+        Op::Cast { .. } => c.dtype(producer.inputs[0]) == DType::I32,
+        _ => false,
+    })
 }
 
 fn unsorted_segments(c: &Call<'_>, kind: Reduction) -> Result<ValueId> {

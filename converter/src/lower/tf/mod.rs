@@ -5,6 +5,7 @@ mod colour;
 mod convolution;
 mod counting;
 mod creation;
+mod custom;
 mod detection;
 mod einsum;
 mod elementwise;
@@ -27,6 +28,8 @@ pub(super) const TABLES: &[Table] = &[
     ("tf", convolution::ROWS),
     ("tf", counting::ROWS),
     ("tf", creation::ROWS),
+    ("tf", custom::ROWS),
+    ("xconv", custom::STAND_INS),
     ("tf", detection::ROWS),
     ("tf", einsum::ROWS),
     ("tf", elementwise::ROWS),

@@ -94,7 +94,12 @@ impl<'a> Call<'a> {
 
     /// Notes a fault of this node that stops only some of its results.
     pub fn block(&self, error: &Error) -> Blockage {
-        self.lowering.ledger.record(Some(Obstacle::new(self.node, error.to_string())), Vec::new())
+        self.lowering.ledger.record(Some(Obstacle::at(self.node, error)), Vec::new())
+    }
+
+    /// Tells the user how the converted node will differ from its source.
+    pub fn warn(&self, caveat: &str) {
+        self.lowering.caveats.add(caveat, &self.node.location);
     }
 
     /// A result that is blocked because some of `items` are.

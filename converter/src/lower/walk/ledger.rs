@@ -7,9 +7,8 @@ use crate::obstacle::Obstacle;
 use crate::read::source::Node;
 
 impl Obstacle {
-    pub(super) fn new(node: &Node, reason: String) -> Self {
-        let operator = node.op.strip_prefix("tf.").unwrap_or(&node.op).to_owned();
-        Self { operator, node: node.location.to_string(), reason }
+    pub(super) fn at(node: &Node, cause: &xconv_ir::Error) -> Self {
+        Self::new(node.op.strip_prefix("tf.").unwrap_or(&node.op), &node.location, cause)
     }
 }
 

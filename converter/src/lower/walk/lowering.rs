@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xconv_ir::{DType, Result, Tensor, require, unsupported};
 
 use super::call::Call;
+use super::caveats::Caveats;
 use super::inlining::{MOST_DEPTH, MOST_NODES};
 use super::item::{Item, blockages};
 use super::ledger::Ledger;
@@ -35,6 +36,10 @@ pub(in crate::lower) struct Lowering<'a> {
     pub ledger: Ledger,
     /// The float types that are computed as float32.
     pub widened: RefCell<BTreeSet<DType>>,
+    pub caveats: Caveats,
+    /// Whether an input of unknown rank is taken for a vector, and whether a node has been met that could tell.
+    pub assumes_rank: Cell<bool>,
+    pub needs_rank: Cell<bool>,
     depth: Cell<usize>,
     pub visited: Cell<usize>,
 }
@@ -55,6 +60,9 @@ impl<'a> Lowering<'a> {
             variables: Variables::default(),
             ledger: Ledger::default(),
             widened: RefCell::default(),
+            caveats: Caveats::default(),
+            assumes_rank: Cell::new(false),
+            needs_rank: Cell::new(false),
             depth: Cell::new(0),
             visited: Cell::new(0),
         }
@@ -62,8 +70,10 @@ impl<'a> Lowering<'a> {
 
     pub fn spend(&self, nodes: usize) -> Result<()> {
         self.visited.set(self.visited.get() + nodes);
-        require!(self.visited.get() <= MOST_NODES, "over the limit of {MOST_NODES} nodes once calls are inlined");
-        Ok(())
+        match self.visited.get() {
+            0..=MOST_NODES => Ok(()),
+            _ => Err(unsupported!("over the limit of {MOST_NODES} nodes once calls are inlined")),
+        }
     }
 
     pub fn mark(&self) -> Mark {
@@ -117,9 +127,13 @@ impl<'a> Lowering<'a> {
         if !joins_branches(node) && operands.iter().chain(&scope.all(&node.controls)?).any(is_dead) {
             return every(Item::Dead);
         }
+        if let Some(caveat) = node.caveat() {
+            self.caveats.add(caveat, &node.location);
+        }
         let causes = blockages(&operands);
         let mut results = match rule {
             Some(rule) if causes.is_empty() || matches!(rule, Rule::Items(_)) => {
+                self.watch_rank(builder, node, rule, &operands);
                 let call = Call::new(self, builder, functions, node, &operands, scope);
                 call.apply(rule).and_then(|mut items| {
                     if let Some(check) = self.rules.result_check(&node.op) {
@@ -139,12 +153,12 @@ impl<'a> Lowering<'a> {
                 items.push(Item::Token);
             }
             if items.len() < node.results.len() {
-                let missing = Obstacle::new(node, format!("only its first {} outputs are supported", items.len()));
+                let missing = Obstacle::at(node, &unsupported!("only its first {} outputs are supported", items.len()));
                 items.resize(node.results.len(), Item::Blocked(self.ledger.record(Some(missing), Vec::new())));
             }
         }
         results.or_else(|error| {
-            let blockage = self.ledger.record(Some(Obstacle::new(node, error.to_string())), causes);
+            let blockage = self.ledger.record(Some(Obstacle::at(node, &error)), causes);
             // It may have been meant to change the variable, which no use of its results would show.
             if rule.is_none_or(|rule| matches!(rule, Rule::Items(_)))
                 && operands.iter().any(|item| matches!(item, Item::Variable(_)))

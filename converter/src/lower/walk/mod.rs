@@ -5,12 +5,14 @@
 
 mod attribute;
 mod call;
+mod caveats;
 mod frame;
 mod inlining;
 mod item;
 mod ledger;
 mod list;
 mod lowering;
+mod rank;
 mod rule;
 mod scope;
 mod variables;

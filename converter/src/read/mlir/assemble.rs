@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use xconv_ir::{Location, Result, invalid, require};
 
 use super::canonical;
-use crate::read::source::{Attribute, Attributes, Definition, Entry, Id, Module, Node, Region, Type};
+use crate::read::source::{Attribute, Attributes, Definition, Entry, Id, Module, Node, Region, Type, implementation};
 
 const TERMINATORS: [&str; 4] = ["func.return", "hlo.return", "sdy.return", "tf.Yield"];
 
@@ -136,7 +136,15 @@ impl Assembler {
             return Ok(());
         };
         require!(body.terminated, "the function @{name} does not end in a return");
-        require!(self.functions.insert(name.clone(), body.region).is_none(), "the function @{name} is defined twice");
+        let body = body.region;
+        let body = match attributes.get("tf._implements") {
+            None => body,
+            Some(Attribute::Text(stated) | Attribute::Opaque(stated)) => {
+                implementation(name, body, stated, Attributes::new())
+            }
+            Some(other) => implementation(name, body, &format!("{other:?}"), Attributes::new()),
+        };
+        require!(self.functions.insert(name.clone(), body).is_none(), "the function @{name} is defined twice");
         if !matches!(attributes.get("sym_visibility"), Some(Attribute::Text(text)) if text == "private") {
             self.public.push(name.clone());
         }

@@ -15,12 +15,14 @@ mod assemble;
 mod bytecode;
 mod canonical;
 mod elements;
+mod result_types;
 #[cfg(test)]
 mod tests;
 mod text;
 mod types;
 
 pub(crate) use bytecode::{is_bytecode, read_bytecode};
+pub(crate) use result_types::state_result_types;
 pub(crate) use text::{parse_functions, parse_text};
 pub(crate) use types::spelling;
 use xconv_ir::{Result, require};

@@ -3,10 +3,12 @@
 //! It holds any operator, so that those without a lowering can be listed together.
 
 mod attribute;
+mod implements;
 
 use std::collections::BTreeMap;
 
 pub(crate) use attribute::{Attribute, Attributes, Elements};
+pub(crate) use implements::{implementation, reads_only_shapes};
 use xconv_ir::{DType, Location, Quantization, Tensor};
 
 #[derive(Debug, Clone, Default)]
@@ -62,10 +64,22 @@ pub(crate) struct Node {
     pub location: Location,
 }
 
+/// The attribute that holds a node's caveat. Like every annotation, it is no business of the node's rule.
+const CAVEAT: &str = "xconv.caveat";
+
 impl Node {
     /// A node that has nothing yet but its operator and location.
     pub fn named(op: &str, location: Location) -> Self {
         Self { op: op.to_owned(), location, ..Self::default() }
+    }
+
+    /// Notes how a converted model will differ from its source, if this node is part of it.
+    pub fn add_caveat(&mut self, caveat: String) {
+        self.attributes.insert(CAVEAT.to_owned(), Attribute::Text(caveat));
+    }
+
+    pub fn caveat(&self) -> Option<&str> {
+        if let Some(Attribute::Text(caveat)) = self.attributes.get(CAVEAT) { Some(caveat) } else { None }
     }
 }
 

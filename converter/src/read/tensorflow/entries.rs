@@ -8,7 +8,7 @@ use super::graph::{Cut, Graph, Port};
 use super::proto::{NodeDef, SignatureDef, TensorInfo};
 use super::{names, ops, types};
 use crate::read::selection::Selection;
-use crate::read::source::{Entry, Type};
+use crate::read::source::{ElementType, Entry, Type};
 use crate::{Error, Result};
 
 const DEFAULT_KEY: &str = "serving_default";
@@ -102,7 +102,7 @@ impl Entries<'_> {
             key: key.to_owned(),
             body: self.graph.region(&cut(&inputs, &outputs))?,
             input_names: inputs.into_iter().map(|end| end.name).collect(),
-            output_types: outputs.iter().map(|end| end.ty.as_ref().map(|ty| ty.element.clone())).collect(),
+            output_types: outputs.iter().map(|end| Some(self.output_element(end))).collect(),
             output_names: outputs.into_iter().map(|end| end.name).collect(),
         })
     }
@@ -166,13 +166,22 @@ impl Entries<'_> {
         self.ports_of(self.results().filter_map(|name| self.graph.port(name)).map(|port| port.node).collect())
     }
 
-    /// The first output of each node, in the natural order of their names.
+    /// The results of each node, in the natural order of their names.
     fn ports_of(&self, nodes: Vec<usize>) -> Vec<End> {
-        let end =
-            |node: usize| End { name: self.graph.nodes[node].name.clone(), port: Port { node, index: 0 }, ty: None };
-        let mut ends: Vec<End> = nodes.into_iter().map(end).collect();
+        let ends = |node: usize| {
+            let NodeDef { name, op, .. } = &self.graph.nodes[node];
+            (0..ops::result_count(op)).map(move |index| {
+                let name = if index == 0 { name.clone() } else { format!("{name}:{index}") };
+                End { name, port: Port { node, index }, ty: None }
+            })
+        };
+        let mut ends: Vec<End> = nodes.into_iter().flat_map(ends).collect();
         ends.sort_by(|a, b| names::natural_order(&a.name, &b.name));
         ends
+    }
+
+    fn output_element(&self, End { port, ty, .. }: &End) -> ElementType {
+        ty.clone().unwrap_or_else(|| ops::output_type(&self.graph.nodes[port.node], port.index)).element
     }
 
     fn input_type(&self, input: &End) -> Type {

@@ -7,7 +7,7 @@ use xconv_ir::{Location, Result, invalid, require};
 use super::library::Library;
 use super::proto::NodeDef;
 use super::proto::attr_value::Value;
-use super::{ops, order, types};
+use super::{assertions, ops, order, types};
 use crate::read::source::{Attribute, Attributes, Definition, Id, Node, Region, Type};
 
 /// The most tensors in one graph or function.
@@ -96,10 +96,12 @@ impl<'a> Graph<'a> {
             require!(next <= MAX_TENSORS, "the graph is over the limit of {MAX_TENSORS} tensors");
         }
         let id = |port: &Port| fed.get(port).copied().unwrap_or(first_ids[port.node] + port.index);
+        let is_fed = |node| fed.contains_key(&Port { node, index: 0 });
+        let assertion = assertions::first_on_data(self, steps.iter().map(|step| step.node), is_fed);
         let nodes = steps.iter().map(|step| {
             let (def, first) = (&self.nodes[step.node], first_ids[step.node]);
             let (op, attributes) = self.operator(def).map_err(|error| error.at(format_args!("node '{}'", def.name)))?;
-            Ok(Node {
+            let mut node = Node {
                 op,
                 operands: step.operands.iter().map(id).collect(),
                 controls: step.controls.iter().map(|&node| first_ids[node]).collect(),
@@ -107,7 +109,11 @@ impl<'a> Graph<'a> {
                 attributes,
                 regions: Vec::new(),
                 location: Location::new(&def.name),
-            })
+            };
+            if assertion == Some(step.node) {
+                node.add_caveat(assertions::CAVEAT.to_owned());
+            }
+            Ok(node)
         });
         Ok(Region {
             arguments: cut.feeds.iter().enumerate().map(|(id, (_, ty))| Definition { id, ty: ty.clone() }).collect(),

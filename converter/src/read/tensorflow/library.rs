@@ -8,9 +8,10 @@ use prost::bytes::Bytes;
 use xconv_ir::{Result, invalid};
 
 use super::graph::{Cut, Graph, Port};
-use super::ops;
+use super::proto::attr_value::Value;
 use super::proto::{FunctionDef, FunctionHead, GraphDef, NodeDef};
-use crate::read::source::{Attribute, Region};
+use super::{ops, types};
+use crate::read::source::{Attribute, Attributes, Region, implementation};
 
 pub(super) struct Library {
     functions: HashMap<String, Function>,
@@ -88,7 +89,17 @@ impl Library {
         targets.extend((0..arguments.start).filter(|&node| ops::writes_a_variable(&nodes[node].op)));
         targets.retain(|node| !arguments.contains(node));
         let feeds = arguments.map(|node| (Port { node, index: 0 }, None)).collect();
-        graph.region(&Cut { feeds, fetches: fetches.collect::<Result<_>>()?, targets })
+        let body = graph.region(&Cut { feeds, fetches: fetches.collect::<Result<_>>()?, targets })?;
+        Ok(match def.attr.get("_implements").and_then(|attribute| attribute.value.as_ref()) {
+            Some(Value::S(name)) => {
+                implementation(&signature.name, body, &String::from_utf8_lossy(name), Attributes::new())
+            }
+            Some(Value::Func(stated)) => {
+                let options = stated.attr.iter().map(|(name, value)| Ok((name.clone(), types::attribute(value)?)));
+                implementation(&signature.name, body, &stated.name, options.collect::<Result<_>>()?)
+            }
+            _ => body,
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! TensorFlow's files: SavedModel, GraphDef and checkpoints.
 
+mod assertions;
 mod checkpoint;
 mod entries;
 mod graph;

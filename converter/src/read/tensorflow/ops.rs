@@ -1,6 +1,7 @@
 //! What the importer must know of particular operators, since a GraphDef does not declare them.
 
 use xconv_ir::DType;
+use xconv_ir::op::Detection;
 
 use super::proto::NodeDef;
 use super::proto::attr_value::Value;
@@ -61,6 +62,11 @@ pub(super) fn output_position(op: &str, name: &str) -> Option<usize> {
         Some((_, names)) => names.iter().position(|&listed| listed == name),
         None => Some(0),
     }
+}
+
+/// How many of the outputs of a node that nothing uses are results of the model.
+pub(super) fn result_count(op: &str) -> usize {
+    if op == Detection::NAME { 4 } else { 1 }
 }
 
 pub(super) fn is_placeholder(op: &str) -> bool {
@@ -126,7 +132,13 @@ fn output_element(node: &NodeDef, port: usize) -> ElementType {
         ("TopK" | "TopKV2" | "Unique" | "UniqueV2" | "DecodeWav", 1) => stated(&["index_type", "out_idx"], DType::I32),
         (op, 0) if op.starts_with("NonMaxSuppression") => ElementType::Plain(DType::I32),
         ("DecodeJpeg" | "DecodePng" | "DecodeGif" | "DecodeBmp" | "DecodeImage", _) => stated(&["dtype"], DType::U8),
-        ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "CropAndResize", _) => ElementType::Plain(DType::F32),
+        ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "CropAndResize" | "ScaleAndTranslate", _) => {
+            ElementType::Plain(DType::F32)
+        }
+        (op, 1..) if op.starts_with("FusedBatchNorm") => stated(&["U"], DType::F32),
+        (op, _) if op.starts_with("IRFFT") => stated(&["Treal"], DType::F32),
+        (op, _) if op.starts_with("TensorList") => stated(&["element_dtype"], DType::F32),
+        ("Bitcast", _) => stated(&["type"], DType::F32),
         ("Range", _) => stated(&["Tidx"], DType::I32),
         _ => {
             let names =

@@ -126,7 +126,7 @@ impl Legalizer {
             Ok(outputs) => return Some(outputs),
             Err(cause) => cause,
         };
-        let obstacle = Obstacle { operator: op.name().into(), node: location.to_string(), reason: cause.to_string() };
+        let obstacle = Obstacle::new(op.name(), location, &cause);
         if !self.obstacles.contains(&obstacle) {
             self.obstacles.push(obstacle);
         }

@@ -12,14 +12,38 @@ use xconv_runtime::Program;
 
 use self::manifest::{Entry, FORMAT, require_format};
 use crate::data::{Data, read_npz, write_npz};
-use crate::{Error, Format, Options, Result, files};
+use crate::{Converted, Error, Format, Options, OutputQuality, Result, files};
 
 /// What heads a stored graph, and names the array of a stored `.npz` that holds the version.
 const MARK: &str = "xconv golden format";
 
-/// Converts and runs one model. Returns what differs, which after an `update` can only be its `answers`.
-pub(crate) fn test(folder: &Path, entry: &Entry, options: &Options, update: bool) -> Result<Vec<String>> {
-    let converted = crate::convert(folder.join(&entry.path), options)?;
+pub(crate) struct Outcome {
+    /// After an update, only the `answers` can differ.
+    pub differences: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Whether quantization left some output poor.
+    pub is_poor: bool,
+}
+
+/// Converts and runs one model.
+pub(crate) fn test(folder: &Path, entry: &Entry, options: &Options, update: bool) -> Result<Outcome> {
+    let converted = crate::convert::convert_in_place(folder.join(&entry.path), options)?;
+    let report = converted.report();
+    let mut outputs = report.quantization.iter().flat_map(|own| &own.outputs);
+    Ok(Outcome {
+        differences: differences(folder, entry, options, &converted, update)?,
+        warnings: report.warnings.clone(),
+        is_poor: outputs.any(OutputQuality::is_poor),
+    })
+}
+
+fn differences(
+    folder: &Path,
+    entry: &Entry,
+    options: &Options,
+    converted: &Converted,
+    update: bool,
+) -> Result<Vec<String>> {
     let stored = |extension: &str| folder.join("expected").join(format!("{}.{extension}", entry.name));
     let text = match options.format {
         Format::Mlir => String::from_utf8_lossy(&converted.to_bytes()?).into_owned(),

@@ -13,6 +13,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use prost::Message;
+use xconv_ir::unsupported;
 
 use self::nodes::Nodes;
 use super::tf::Program;
@@ -30,20 +31,30 @@ const GRAPH_VERSION: i32 = 1395;
 /// Protobuf's limit.
 const MAX_BYTES: usize = i32::MAX as usize;
 
+/// The contents of `saved_model.pb`.
+pub(crate) struct Encoded(Vec<u8>);
+
 impl Program {
-    /// Makes `folder`, or replaces the model in it. A folder that holds anything but no SavedModel is refused.
-    pub fn write_saved_model(&self, folder: &Path) -> Result<()> {
-        write(self, folder)
+    pub fn saved_model(&self) -> Result<Encoded> {
+        let model = message(self)?;
+        if model.encoded_len() > MAX_BYTES {
+            return Err(unsupported!("the model is over the limit of 2 GiB for saved_model.pb; quantize it").into());
+        }
+        Ok(Encoded(model.encode_to_vec()))
     }
 }
 
-fn write(program: &Program, folder: &Path) -> Result<()> {
-    let model = message(program)?;
-    if model.encoded_len() > MAX_BYTES {
-        return Err(Error::file(folder, "the model is over the limit of 2 GiB for saved_model.pb; quantize it"));
+impl Encoded {
+    /// Makes `folder`, or replaces the model in it. A folder that holds anything but no SavedModel is refused.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        write(&self.0, &files::link_target(folder)?)
     }
+}
+
+fn write(model: &[u8], folder: &Path) -> Result<()> {
     let is_new = claim(folder)?;
-    let written = files::replace(&folder.join(MODEL_FILES[0]), |out| out.write_all(&model.encode_to_vec()));
+    // A linked graph belongs to another model too, whose variables would not fit the new one.
+    let written = files::replace_entry(&folder.join(MODEL_FILES[0]), |out| out.write_all(model));
     if written.is_err() && is_new {
         // The failure to write is the one to report.
         fs::remove_dir(folder).ok();

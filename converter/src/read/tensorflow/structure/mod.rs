@@ -1,5 +1,6 @@
 //! Recovers `tf.While` and `tf.If` from the dataflow operators that TensorFlow 1 builds loops and branches of.
 
+mod arrays;
 mod branches;
 mod loops;
 
@@ -21,7 +22,7 @@ pub(super) fn recover(module: &mut Module) -> Result<()> {
         }
     }
     module.functions.append(&mut outlined.functions);
-    Ok(())
+    arrays::order_writes(module)
 }
 
 /// The operator's name, the same for a reference as for a tensor.
