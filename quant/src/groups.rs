@@ -7,6 +7,7 @@ use xconv_ir::{Node, Op, ValueId};
 use crate::facts::Facts;
 use crate::format::{Format, Precision, Range};
 use crate::ranges::Ranges;
+use crate::rescaling::least_span;
 use crate::scaling::{Scaling, real_inputs, real_outputs};
 
 /// Sharing may coarsen a value by this much for the operators that compute with it.
@@ -32,6 +33,10 @@ impl Group {
 
     fn span(&self) -> f32 {
         self.pinned.map_or(self.range, Format::range).span()
+    }
+
+    fn is_usable(&self) -> bool {
+        self.pinned.is_some() || self.range.is_finite() && !self.range.is_empty()
     }
 
     fn joined(self, other: Self) -> Self {
@@ -103,7 +108,7 @@ impl Groups {
         let has_one_operand =
             |node: &Node| Scaling::of(node) != Scaling::Trained && real_inputs(graph, node).count() == 1;
         let (single, several): (Vec<_>, Vec<_>) =
-            integer.filter(|(node, _)| ties_formats(node)).partition(|(node, _)| has_one_operand(node));
+            integer.clone().filter(|(node, _)| ties_formats(node)).partition(|(node, _)| has_one_operand(node));
         // These go first, since they never need a requantization.
         for (node, precision) in single {
             forest.join_all(real_inputs(graph, node).chain(real_outputs(graph, node)), precision);
@@ -118,7 +123,21 @@ impl Groups {
                 }
             }
         }
+        // A widened result may share its format with the operand of an earlier node, so there is a second round.
+        for (node, precision) in integer.clone().chain(integer) {
+            forest.fit_kernel(facts, node, precision);
+        }
         forest
+    }
+
+    /// Widens a node's result as far as its kernel's rescaling needs.
+    fn fit_kernel(&mut self, facts: &Facts<'_>, node: &Node, precision: Precision) {
+        let span_of = |id| Some(self.group(id, precision)).filter(|group| group.is_usable()).map(Group::span);
+        let Some(least) = least_span(facts.graph, node, precision, span_of) else { return };
+        for id in real_outputs(facts.graph, node) {
+            let root = self.root(key(id, precision));
+            self.groups[root].range = self.groups[root].range.at_least(least);
+        }
     }
 
     fn pin_results(&mut self, node: &Node, precision: Precision) {
@@ -154,7 +173,6 @@ impl Groups {
     pub fn format(&self, id: ValueId, precision: Precision) -> Option<Format> {
         let dtype = precision.storage()?;
         let group = self.group(id, precision);
-        let is_usable = group.range.is_finite() && !group.range.is_empty();
-        group.pinned.or_else(|| is_usable.then(|| Format::covering(group.range, dtype)))
+        group.is_usable().then(|| group.pinned.unwrap_or_else(|| Format::covering(group.range, dtype)))
     }
 }

@@ -122,9 +122,8 @@ impl Job<'_> {
 }
 
 fn plan<'a>(facts: &'a Facts<'a>, notes: &mut Notes) -> Plan<'a> {
-    let mut ranges = Ranges::new(facts, notes);
+    let ranges = Ranges::new(facts, notes);
     let precisions = precision::choose(facts, &ranges, notes);
-    ranges.fit_kernels(facts, &precisions);
     Plan { facts, groups: Groups::new(facts, &ranges, &precisions), precisions }
 }
 

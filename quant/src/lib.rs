@@ -23,6 +23,7 @@ mod quantizer;
 mod ranges;
 mod recipe;
 mod report;
+mod rescaling;
 mod scaling;
 mod scope;
 mod search;

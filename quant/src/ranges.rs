@@ -1,6 +1,5 @@
 //! The range that each real value must hold: from training, from the user, from calibration, or from its neighbours.
 
-use xconv_ir::op::{Binary, Reduction, Unary};
 use xconv_ir::{Node, Op, ValueId};
 
 use crate::bounds;
@@ -8,12 +7,10 @@ use crate::facts::Facts;
 use crate::flow;
 use crate::format::{Precision, Range, grid_range};
 use crate::report::{NoteKind, Notes};
-use crate::scaling::{Scaling, constant, is_real, number, real_inputs, real_outputs};
+use crate::scaling::{Scaling, constant, is_real, real_inputs, real_outputs};
 
 /// Joining ranges that differ this much would leave the narrower one four bits.
 pub(crate) const MOST_JOINED_RATIO: f32 = 16.0;
-/// A result's step is at least this share of one step of its operands. Runtimes refuse a factor of 256 between them.
-const LEAST_STEP_SHARE: f32 = 1.0 / 32.0;
 /// A softmax cannot tell finer scores apart, and its kernels abort on a step under 2⁻²⁶.
 const LEAST_SCORE_SPAN: f32 = 1e-3;
 /// A range that its readers cut to under this share held a mask.
@@ -36,21 +33,6 @@ impl Ranges {
 
     pub fn get(&self, id: ValueId, precision: Precision) -> Option<Range> {
         if precision == Precision::Int16 { self.int16[id.0] } else { self.int8[id.0] }
-    }
-
-    /// Widens the result of each integer node as far as its kernel's rescaling needs.
-    pub fn fit_kernels(&mut self, facts: &Facts<'_>, precisions: &[Precision]) {
-        for (node, &precision) in facts.graph.nodes.iter().zip(precisions) {
-            let ranges = match precision {
-                Precision::Int8 => &mut self.int8,
-                Precision::Int16 => &mut self.int16,
-                Precision::Float => continue,
-            };
-            let least = least_span(facts, node, precision, ranges).filter(|span| span.is_finite()).unwrap_or(0.0);
-            for id in real_outputs(facts.graph, node) {
-                ranges[id.0] = ranges[id.0].map(|range| range.at_least(least));
-            }
-        }
     }
 }
 
@@ -133,31 +115,4 @@ fn implied(facts: &Facts<'_>, node: &Node, precision: Precision, possible: &[Opt
     let finest = varying.map(Range::span).filter(|&span| span > 0.0).fold(f32::INFINITY, f32::min);
     // Without samples, nothing tells a mask or a far bound from a value that needs its levels.
     (!joined.is_empty() && joined.span() <= MOST_JOINED_RATIO * finest).then_some(joined)
-}
-
-/// The narrowest range for an integer node's result that leaves its rescaling factor within what runtimes take.
-fn least_span(facts: &Facts<'_>, node: &Node, precision: Precision, ranges: &[Option<Range>]) -> Option<f32> {
-    let graph = facts.graph;
-    let span = |position: usize| ranges[node.inputs[position].0].map(Range::span);
-    // The span of a result whose step is one step of what the kernel computes before it rescales.
-    let unit_span = match (&node.op, Scaling::of(node)) {
-        (Op::Binary(Binary::Div, _), _) => return None,
-        (Op::Binary(Binary::Mul, _), _) if node.inputs.iter().any(|&id| number(graph, id).is_some()) => return None,
-        (Op::Binary(Binary::Mul | Binary::SquaredDifference, _) | Op::BatchMatMul { .. }, _) => {
-            span(0)? * span(1)? / 255.0
-        }
-        (Op::Binary(..), Scaling::Free) => span(0)?.max(span(1)?),
-        (Op::Reduce { kind, .. }, Scaling::Free) => {
-            // The kernel shifts the whole sum up in 32 bits, before it rounds.
-            let terms = if *kind == Reduction::Sum { node.accumulated_terms(graph).fixed().unwrap_or(1) } else { 1 };
-            let most_level = if precision == Precision::Int16 { 32768.0 } else { 255.0 };
-            span(0)? * (terms as f32 * most_level / 2f32.powi(30) / LEAST_STEP_SHARE).max(1.0 / 512.0)
-        }
-        (Op::Unary(Unary::HardSwish), _) => span(0)? / 2.0,
-        (_, Scaling::Layer) if ranges[node.outputs[0].0]?.span() < 1e-3 * span(0)? => {
-            span(0)? * Range::of(constant(graph, node.weights()?)?).magnitude() / 127.0
-        }
-        _ => return None,
-    };
-    Some(unit_span * LEAST_STEP_SHARE)
 }

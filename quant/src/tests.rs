@@ -1,7 +1,7 @@
 //! Small graphs through the whole quantizer, each on inputs that calibration did not see.
 
 use xconv_capabilities::Capabilities;
-use xconv_ir::op::{Activation, Binary, Comparison, Reduction, Unary};
+use xconv_ir::op::{Activation, Binary, Comparison, Padding, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::shape::infer;
 use xconv_ir::{DType, Graph, Location, Model, Op, Signature, Tensor, Type, ValueId};
 use xconv_runtime::{Options, Program};
@@ -307,4 +307,21 @@ fn a_quotient_stays_whole_on_its_way_to_a_floor() {
     let y = net.op(Unary::Floor, &[quotient]);
     let (quantized, _) = quantize(&net.finish(y), Mode::Int8, (0..8).map(|seed| uniform(seed, &[2], 0.0, 255.0)));
     assert_eq!(run(&quantized, &Tensor::vector(vec![41.0f32, 82.0])), Tensor::vector(vec![1.0f32, 2.0]));
+}
+
+/// LiteRT aborts on a `SQUARED_DIFFERENCE` whose result's scale is under a 4096th of its operands' squared.
+#[test]
+fn a_result_suits_the_format_that_its_operand_shares() {
+    let mut net = Net::new(&[1, 16, 16, 1]);
+    let (padding, activation) = (Padding::Valid, Activation::None);
+    let pooling = Pooling { kind: PoolKind::Average, padding, window: [16, 16], strides: [1, 1], activation };
+    let mean = net.op(Op::Pool2D(pooling), &[net.x]);
+    let y = net.op(Binary::SquaredDifference, &[mean, mean]);
+    let (quantized, _) =
+        quantize(&net.finish(y), Mode::Int8, (0..8).map(|seed| uniform(seed, &[1, 16, 16, 1], -3.0, 3.0)));
+    let graph = &quantized.signatures[0].graph;
+    let node = graph.nodes.iter().find(|node| node.op == Binary::SquaredDifference.into()).unwrap();
+    let [operand, result] =
+        [node.inputs[0], node.outputs[0]].map(|id| graph[id].ty.quantization.as_ref().unwrap().scales[0]);
+    assert!(result > operand * operand / 4096.0, "{quantized}");
 }

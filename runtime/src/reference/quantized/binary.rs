@@ -88,7 +88,7 @@ pub(in crate::reference) fn binary(site: &Site<'_>, kind: Binary, activation: Ac
 }
 
 fn divide(site: &Site<'_>, scales @ [x, y, out]: [Affine; 3]) -> Prepared {
-    let rescale = Multiplier::new((x.scale / (y.scale * out.scale)).into());
+    let rescale = Multiplier::new(f64::from(x.scale) / (f64::from(y.scale) * f64::from(out.scale)));
     let kernel = in_steps(site, scales, move |x, y| {
         let x = x * y.signum();
         let (inverse, bits) = reciprocal(y.unsigned_abs().into());
