@@ -102,6 +102,7 @@ CAVEATS = {
     "CheckNumerics": lambda x: tf.debugging.check_numerics(x, "x"),
     "identical boxes": lambda x: suppressed(x, soft_nms_sigma=0.5),
     "no area": suppressed,
+    "largest float": lambda x: tf.nn.max_pool1d(tf.where(x > -1, x, -np.inf)[..., None], 3, 1, "VALID"),
 }
 
 

@@ -4,6 +4,7 @@ use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid, u
 
 use super::control;
 use super::formats::RULES;
+use super::infinities::note_masked_extremes;
 use super::walk::{Call, Item, Lowering, Scope, Settings, blockages, require_modest};
 use crate::lower::builder::Builder;
 use crate::read::source::{self, ElementType, Entry, Module};
@@ -48,6 +49,7 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
             if can_cut { CUTTING_ADVICE } else { REWRITING_ADVICE },
         )));
     }
+    signatures.iter().for_each(|signature| note_masked_extremes(&signature.graph, &lowering.caveats));
     let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
     let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
     let assumed = unranked.iter().map(|name| {

@@ -9,6 +9,7 @@ mod control;
 mod entry;
 mod formats;
 mod hlo;
+mod infinities;
 mod quantized;
 mod tf;
 mod walk;

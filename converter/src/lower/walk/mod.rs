@@ -18,6 +18,7 @@ mod scope;
 mod variables;
 
 pub(super) use call::{Call, resolve_axis};
+pub(super) use caveats::Caveats;
 pub(super) use frame::Frame;
 pub(super) use inlining::require_modest;
 pub(super) use item::{Item, blockages};
