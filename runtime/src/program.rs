@@ -6,10 +6,11 @@ use xconv_ir::{Model, Result, Signature, Tensor, invalid, require, verify_model}
 
 use crate::plan::{Action, Context, Plan, Step};
 use crate::session::Inputs;
+use crate::simd::{Target, WeightCache};
 use crate::{Options, Session};
 
-/// Each plan has its own packed weights, so only the latest few of a signature are kept.
-const KEPT_PLANS: usize = 4;
+/// Plans share their packed weights, but each has its own tables and folded constants.
+const KEPT_PLANS: usize = 8;
 
 /// A model and the options that it runs under. Clones and threads share its plans and packed weights.
 #[derive(Clone)]
@@ -19,6 +20,7 @@ struct Shared {
     model: Model,
     options: Options,
     observable: bool,
+    weights: WeightCache,
     /// For each signature, with the most recently used last.
     plans: Vec<Mutex<Vec<Arc<Plan>>>>,
 }
@@ -37,7 +39,7 @@ impl Program {
     fn with(model: Model, options: Options, observable: bool) -> Result<Self> {
         verify_model(&model)?;
         let plans = model.signatures.iter().map(|_| Mutex::default()).collect();
-        Ok(Self(Arc::new(Shared { model, options, observable, plans })))
+        Ok(Self(Arc::new(Shared { model, options, observable, weights: WeightCache::default(), plans })))
     }
 
     pub fn model(&self) -> &Model {
@@ -77,6 +79,10 @@ impl Program {
         Ok(plan.steps.iter().map(count).fold(0, u64::saturating_add))
     }
 
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target::new(&self.0.options, &self.0.weights)
+    }
+
     pub(crate) fn is_observable(&self) -> bool {
         self.0.observable
     }
@@ -102,8 +108,8 @@ impl Program {
         let plan = match plans.iter().position(|plan| plan.fits(shapes.iter().copied())) {
             Some(position) => plans.remove(position),
             None => {
-                let Shared { model, options, observable, .. } = &*self.0;
-                let context = Context { variables: &model.variables, options, observable: *observable };
+                let Shared { model, observable, .. } = &*self.0;
+                let context = Context { variables: &model.variables, target: self.target(), observable: *observable };
                 Arc::new(Plan::new(&signature.graph, shapes, context)?)
             }
         };

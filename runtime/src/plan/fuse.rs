@@ -7,8 +7,7 @@ use xconv_ir::op::{Binary, Padding};
 
 use super::select::PlannedKernel;
 use super::{Action, Slot, Step, readers};
-use crate::Options;
-use crate::simd::{self, Border, Fusion, Residual};
+use crate::simd::{self, Border, Fusion, Residual, Target};
 
 /// The pairs of steps that a buffer alone joins, with no barrier between them.
 struct Links {
@@ -41,12 +40,12 @@ impl Links {
     }
 }
 
-pub(super) fn layers(steps: &mut Vec<Step>, outputs: &[Slot], options: &Options) {
+pub(super) fn layers(steps: &mut Vec<Step>, outputs: &[Slot], target: Target<'_>) {
     let links = Links::new(steps, outputs);
     let mut absorbed = vec![false; steps.len()];
     // From the end, so that a sum of two layers goes to the later one, when the other's result is there to be read.
     for index in (0..steps.len()).rev() {
-        if let Some((fused, mut members)) = fuse(steps, index, &links, options) {
+        if let Some((fused, mut members)) = fuse(steps, index, &links, target) {
             let last = members.pop().unwrap_or(index);
             members.into_iter().for_each(|member| absorbed[member] = true);
             steps[last] = fused;
@@ -57,7 +56,7 @@ pub(super) fn layers(steps: &mut Vec<Step>, outputs: &[Slot], options: &Options)
 }
 
 /// One step for the layer at `index` and its neighbours, and all their indices in order.
-fn fuse(steps: &[Step], index: usize, links: &Links, options: &Options) -> Option<(Step, Vec<usize>)> {
+fn fuse(steps: &[Step], index: usize, links: &Links, target: Target<'_>) -> Option<(Step, Vec<usize>)> {
     let layer = &steps[index];
     let op = layer.planned()?;
     let (padding, has_epilogue) = match op {
@@ -105,8 +104,7 @@ fn fuse(steps: &[Step], index: usize, links: &Links, options: &Options) -> Optio
     if members.len() == 1 {
         return None;
     }
-    let prepared =
-        alone.with_call(op, |call| Some(PlannedKernel::new(simd::prepare(call, &fusion, options)?, call)))?;
+    let prepared = alone.with_call(op, |call| Some(PlannedKernel::new(simd::prepare(call, &fusion, target)?, call)))?;
     let action = Action::Kernel(PlannedKernel { operator: names.join("+"), ..prepared });
     Some((Step { action, inputs, outputs: vec![result.clone()], ..alone }, members))
 }

@@ -19,8 +19,7 @@ use xconv_ir::{Graph, Location, Op, Result, Tensor, Type, Variable};
 pub(crate) use self::arena::{Access, Purpose};
 use self::select::PlannedKernel;
 use self::trace::Tracer;
-use crate::Options;
-use crate::simd::{self, Map};
+use crate::simd::{self, Map, Target};
 
 /// Where a value is during a run.
 #[derive(Debug, Clone)]
@@ -113,7 +112,7 @@ pub(crate) struct Plan {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub variables: &'a [Variable],
-    pub options: &'a Options,
+    pub target: Target<'a>,
     pub observable: bool,
 }
 
@@ -128,8 +127,8 @@ impl Plan {
         let outputs = tracer.graph(graph, &inputs)?;
         let Tracer { mut steps, buffers, label_count, .. } = tracer;
         maps::find(&mut steps, &outputs);
-        fuse::layers(&mut steps, &outputs, context.options);
-        steps.iter_mut().for_each(|step| prepare(step, context.options));
+        fuse::layers(&mut steps, &outputs, context.target);
+        steps.iter_mut().for_each(|step| prepare(step, context.target));
 
         let mut labels = vec![0; label_count];
         let mut thread_scratch_bytes = 0;
@@ -163,12 +162,12 @@ impl Plan {
 
 /// Gives a step its kernel if all its shapes are known. A step that has none is left to the run, where it may work
 /// with its operands' values in hand, and fails only if it is reached.
-fn prepare(step: &mut Step, options: &Options) {
+fn prepare(step: &mut Step, target: Target<'_>) {
     if let Action::Map(map, operator) = &step.action {
-        let kernel = simd::prepare_map(map, options);
+        let kernel = simd::prepare_map(map, target);
         step.action = Action::Kernel(PlannedKernel { kernel, operator: operator.clone(), multiply_adds: 0 });
     } else if let Some(op) = step.planned()
-        && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, options))
+        && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, target))
     {
         step.action = Action::Kernel(prepared);
     }

@@ -5,8 +5,8 @@ use xconv_ir::traits::{Accumulation, Role};
 use xconv_ir::{Op, Result, Tensor, Type};
 
 use crate::kernel::{Call, Kernel};
-use crate::simd::{self, Fusion};
-use crate::{Options, reference};
+use crate::reference;
+use crate::simd::{self, Fusion, Target};
 
 /// A kernel, with what a profile says of it.
 pub(crate) struct PlannedKernel {
@@ -21,8 +21,8 @@ impl PlannedKernel {
     }
 }
 
-pub(crate) fn prepare(call: Call<'_>, options: &Options) -> Result<PlannedKernel> {
-    let kernel = simd::prepare(call, &Fusion::default(), options).map_or_else(|| reference::prepare(call), Ok)?;
+pub(crate) fn prepare(call: Call<'_>, target: Target<'_>) -> Result<PlannedKernel> {
+    let kernel = simd::prepare(call, &Fusion::default(), target).map_or_else(|| reference::prepare(call), Ok)?;
     Ok(PlannedKernel::new(kernel, call))
 }
 

@@ -12,7 +12,7 @@ use super::{Inputs, Observation, View};
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, select};
 use crate::threads::Threads;
-use crate::{Options, reference};
+use crate::{Program, reference};
 
 /// The iterations of all loops in one run, beyond which it is taken to be endless.
 const MAX_ITERATIONS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 24 };
@@ -25,7 +25,7 @@ pub(super) enum Watch<'a> {
 }
 
 pub(super) struct Executor {
-    options: Options,
+    program: Program,
     memory: Memory,
     threads: Threads,
     variables: Vec<State>,
@@ -54,19 +54,19 @@ impl Kernel for CopyKernel {
 }
 
 impl Executor {
-    pub fn new(options: Options, variables: &[Variable]) -> Result<Self> {
-        let threads = Threads::new(options.threads.get())?;
+    pub fn new(program: Program) -> Result<Self> {
+        let threads = Threads::new(program.options().threads.get())?;
         let memory = Memory::new();
         let plan = Weak::new();
         let kernels = HashMap::new();
-        let mut executor = Self { options, memory, threads, variables: Vec::new(), plan, kernels };
-        executor.reset(variables);
+        let mut executor = Self { program, memory, threads, variables: Vec::new(), plan, kernels };
+        executor.reset();
         Ok(executor)
     }
 
-    pub fn reset(&mut self, variables: &[Variable]) {
+    pub fn reset(&mut self) {
         let state = |Variable { initial, .. }: &Variable| State { ty: initial.ty(), bytes: initial.bytes().to_vec() };
-        self.variables = variables.iter().map(state).collect();
+        self.variables = self.program.model().variables.iter().map(state).collect();
     }
 
     pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: Inputs<'a>, mut watch: Watch<'_>) -> Result<Frame<'a>> {
@@ -171,7 +171,7 @@ impl Executor {
         let outputs = select::fixed_outputs(op, &operands, &declared);
         if let Some(outputs) = outputs.filter(|outputs| outputs.iter().any(|ty| ty.byte_size() != Some(0))) {
             if self.kernels.get(&index).is_none_or(|(prepared_for, _)| *prepared_for != types) {
-                match select::prepare(Call { op, inputs: &operands, outputs: &outputs }, &self.options) {
+                match select::prepare(Call { op, inputs: &operands, outputs: &outputs }, self.program.target()) {
                     Ok(prepared) => self.kernels.insert(index, (types.clone(), prepared.kernel)),
                     Err(_) => self.kernels.remove(&index),
                 };

@@ -109,7 +109,7 @@ pub struct LayerProfile {
 
 impl Session {
     pub(crate) fn new(program: Program) -> Result<Self> {
-        let executor = Executor::new(*program.options(), &program.model().variables)?;
+        let executor = Executor::new(program.clone())?;
         Ok(Self { plans: vec![None; program.model().signatures.len()], program, executor })
     }
 
@@ -159,7 +159,7 @@ impl Session {
 
     /// Gives every variable its initial value again.
     pub fn reset_variables(&mut self) {
-        self.executor.reset(&self.program.model().variables);
+        self.executor.reset();
     }
 
     fn start<'a>(&'a mut self, index: usize, inputs: Inputs<'a>, watch: Watch<'_>) -> Result<Results<'a>> {

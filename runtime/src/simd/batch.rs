@@ -23,14 +23,24 @@ impl Batch {
         Some(Self { rows, depth, columns, transposed, axes: leading.iter().rev().enumerate().map(axis).collect() })
     }
 
-    /// The matrix of each operand that a row of the result comes from.
-    pub fn matrices<'a, T>(&self, [x, y]: [&'a [T]; 2], row: usize) -> [&'a [T]; 2] {
-        let mut matrix = row / self.rows;
+    /// One matrix on each side.
+    pub fn single(rows: usize, depth: usize, columns: usize) -> Self {
+        Self { rows, depth, columns, transposed: [false; 2], axes: Vec::new() }
+    }
+
+    /// Which matrix of each operand a matrix of the result comes from.
+    pub fn indices(&self, mut matrix: usize) -> [usize; 2] {
         let mut found = [0, 0];
         for &(size, steps) in &self.axes {
             found = [0, 1].map(|i| found[i] + matrix % size * steps[i]);
             matrix /= size;
         }
+        found
+    }
+
+    /// The matrix of each operand that a row of the result comes from.
+    pub fn matrices<'a, T>(&self, [x, y]: [&'a [T]; 2], row: usize) -> [&'a [T]; 2] {
+        let found = self.indices(row / self.rows);
         let sizes = [self.rows * self.depth, self.depth * self.columns];
         [&x[found[0] * sizes[0]..][..sizes[0]], &y[found[1] * sizes[1]..][..sizes[1]]]
     }

@@ -2,9 +2,12 @@
 
 mod batch;
 mod broadcast;
+mod cache;
+mod epilogue;
 mod float;
 mod geometry;
 mod int8;
+mod product;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -12,10 +15,26 @@ mod vector;
 use xconv_ir::op::{Activation, Binary};
 use xconv_ir::{DType, Op, Type};
 
+pub(crate) use self::cache::WeightCache;
 pub(crate) use self::float::Function;
 use self::geometry::Geometry;
-use crate::Options;
+use crate::aligned::ALIGNMENT;
 use crate::kernel::{Call, Kernel};
+use crate::{Isa, Options, Rounding};
+
+/// What a kernel is prepared for.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    isa: Isa,
+    rounding: Rounding,
+    cache: &'a WeightCache,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(options: &Options, cache: &'a WeightCache) -> Self {
+        Self { isa: options.isa, rounding: options.rounding, cache }
+    }
+}
 
 /// The zeros above and below an image, and to its left and right.
 pub(crate) type Border = [[usize; 2]; 2];
@@ -55,18 +74,18 @@ fn boxed(kernel: impl Kernel + 'static) -> Box<dyn Kernel> {
 }
 
 /// Only convolutions and dense layers may be given a map or a residual, and only they and poolings a border.
-pub(crate) fn prepare(call: Call<'_>, fusion: &Fusion, options: &Options) -> Choice {
+pub(crate) fn prepare(call: Call<'_>, fusion: &Fusion, target: Target<'_>) -> Choice {
     let shapes = Shapes::new(call)?;
     match (call.inputs.first()?.ty.dtype, call.outputs.first()?.dtype) {
-        (DType::F32, DType::F32) => float::prepare(call, &shapes, fusion, options.isa),
-        _ => int8::prepare(call, &shapes, fusion, options),
+        (DType::F32, DType::F32) => float::prepare(call, &shapes, fusion, target),
+        _ => int8::prepare(call, &shapes, fusion, target),
     }
 }
 
-pub(crate) fn prepare_map(map: &Map, options: &Options) -> Box<dyn Kernel> {
+pub(crate) fn prepare_map(map: &Map, target: Target<'_>) -> Box<dyn Kernel> {
     match map {
-        Map::Table(entries) => boxed(int8::Table { isa: options.isa, entries: **entries }),
-        Map::Function(function) => boxed(float::Mapping { isa: options.isa, function: *function }),
+        Map::Table(entries) => boxed(int8::Table { isa: target.isa, entries: **entries }),
+        Map::Function(function) => boxed(float::Mapping { isa: target.isa, function: *function }),
     }
 }
 
@@ -110,7 +129,24 @@ impl Shapes {
     }
 }
 
-/// A depthwise filter with several outputs for each input, as that of a convolution with a group for each input.
-fn outputs_first<T: Copy>(weights: &[T], outputs: usize) -> Vec<T> {
-    (0..outputs).flat_map(|output| weights[output..].iter().step_by(outputs).copied()).collect()
+/// The scratch bytes that [`split_scratch`] needs.
+fn total_scratch(parts: &[usize]) -> usize {
+    parts.iter().map(|bytes| bytes.next_multiple_of(ALIGNMENT)).sum()
+}
+
+/// Cuts parts of these sizes from scratch memory, each of them aligned.
+fn split_scratch<const N: usize>(mut scratch: &mut [u8], parts: [usize; N]) -> [&mut [u8]; N] {
+    parts.map(|bytes| {
+        let (part, rest) = std::mem::take(&mut scratch).split_at_mut(bytes.next_multiple_of(ALIGNMENT));
+        scratch = rest;
+        &mut part[..bytes]
+    })
+}
+
+/// Fills `target` with the transpose of `source`, which has `rows` rows.
+fn transpose<T: Copy>(source: &[T], rows: usize, target: &mut [T]) {
+    for (column, line) in target.chunks_mut(rows).enumerate() {
+        let values = source[column..].iter().step_by(source.len() / rows);
+        line.iter_mut().zip(values).for_each(|(target, &value)| *target = value);
+    }
 }

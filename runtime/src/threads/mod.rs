@@ -77,7 +77,7 @@ impl<T> Tile<'_, T> {
 
 // Tasks are trait objects, so that the code which shares them out is not compiled again for each kernel.
 type BandTask<'a, T> = dyn Fn(Range<usize>, &mut [T], &mut [u8]) + Sync + 'a;
-type TileTask<'a, T> = dyn Fn(Tile<'_, T>, &mut [u8]) + Sync + 'a;
+pub(crate) type TileTask<'a, T> = dyn Fn(Tile<'_, T>, &mut [u8]) + Sync + 'a;
 
 /// The start of a slice of which each thread takes its own part.
 struct Parts<T>(*mut T);

@@ -2,30 +2,65 @@
 
 use std::iter::zip;
 
-use xconv_ir::{DType, Op, unsupported};
+use xconv_ir::{DType, Op, Result, unsupported};
 
 use super::layer::{subtract_zero_point, weight_scales};
+use crate::kernel::Call;
 use crate::reference::product::{Product, finish};
 use crate::reference::site::{Prepared, Site, general, scratch_size, take_scratch, view, view_mut, volume};
 use crate::reference::walk::Walk;
 
+/// How a group of values is quantized.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Grid {
+    pub scale: f32,
+    pub zero_point: f32,
+    inverse: f32,
+    /// The least stored value.
+    low: f32,
+}
+
+impl Grid {
+    /// `least` and `most` lie on either side of zero.
+    pub fn new(least: f32, most: f32, asymmetric: bool) -> Self {
+        if least == most {
+            Self { scale: 1.0, inverse: 1.0, zero_point: 0.0, low: 0.0 }
+        } else if asymmetric {
+            let scale = (f64::from(most) - f64::from(least)) / 255.0;
+            let zero_point = (-128.0 - f64::from(least) / scale).round() as i8;
+            Self { scale: scale as f32, inverse: 1.0 / scale as f32, zero_point: zero_point.into(), low: -128.0 }
+        } else {
+            let range = most.max(-least);
+            Self { scale: range / 127.0, inverse: 127.0 / range, zero_point: 0.0, low: -127.0 }
+        }
+    }
+
+    /// The whole steps from the zero point to `x`. NaN gives 0.
+    #[inline(always)]
+    pub fn steps(self, x: f32) -> f32 {
+        let stored = (self.zero_point + x * self.inverse).round();
+        let raised = if stored > self.low { stored } else { self.low };
+        let clamped = if raised < 127.0 { raised } else { 127.0 };
+        if stored.is_nan() { 0.0 } else { clamped - self.zero_point }
+    }
+}
+
 /// Quantizes every `stride`th value into steps from the zero point, and returns the scale.
 fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f32 {
     let (least, most) = x.iter().step_by(stride).fold((0f32, 0f32), |(least, most), &x| (least.min(x), most.max(x)));
-    let (scale, inverse, zero_point, low) = if least == most {
-        (1.0, 1.0, 0.0, 0.0)
-    } else if asymmetric {
-        let scale = (f64::from(most) - f64::from(least)) / 255.0;
-        let zero_point = (-128.0 - f64::from(least) / scale).clamp(-128.0, 127.0).round();
-        (scale as f32, 1.0 / scale as f32, zero_point as f32, -128.0)
-    } else {
-        let range = most.max(-least);
-        (range / 127.0, 127.0 / range, 0.0, -127.0)
-    };
-    for (x, steps) in zip(x, steps).step_by(stride) {
-        *steps = ((zero_point + x * inverse).round().clamp(low, 127.0) - zero_point) as i16;
-    }
-    scale
+    let grid = Grid::new(least, most, asymmetric);
+    zip(x, steps).step_by(stride).for_each(|(&x, steps)| *steps = grid.steps(x) as i16);
+    grid.scale
+}
+
+/// The scale of each output channel's weights, and whether the input's grids are asymmetric.
+pub(crate) fn parameters(call: Call<'_>) -> Result<(Vec<f32>, bool)> {
+    let site = Site::new(call)?;
+    let product = Product::new(&site)?;
+    let (scales, _) = weight_scales(&site, &product)?;
+    let asymmetric = Groups::new(&site, product.depth, &scales).asymmetric;
+    Ok((scales, asymmetric))
 }
 
 /// Which values of the input share a scale.

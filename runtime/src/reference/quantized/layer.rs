@@ -18,6 +18,8 @@ pub(crate) struct Requantization {
     pub factors: Vec<f64>,
     /// LiteRT's dense layer rounds `sum * factor` once, in `f64`. Every other layer uses a [`Multiplier`].
     pub dense: bool,
+    /// Whether the sums have 64 bits, and not 32.
+    pub wide: bool,
     pub zero_point: i32,
     /// The stored values that the activation lets through.
     pub range: (i32, i32),
@@ -34,7 +36,9 @@ impl Requantization {
         let dense = matches!(site.op, Op::FullyConnected { .. });
         let factor = |scale: f32| x.steps_of(scale, out);
         let factors = weight_scales(site, product)?.0.into_iter().map(factor).collect();
-        Ok(Self { factors, dense, zero_point: out.zero_point, range: out.range(product.activation) })
+        let has_wide_bias = product.bias.is_none_or(|place| site.inputs[place].dtype == DType::I64);
+        let wide = site.x().dtype == DType::I16 && has_wide_bias;
+        Ok(Self { factors, dense, wide, zero_point: out.zero_point, range: out.range(product.activation) })
     }
 }
 
@@ -133,12 +137,11 @@ fn build<A: Accumulator<i16> + Pod + Into<i64>, O: Pod>(
     narrow: impl Fn(i32) -> O + Send + Sync + 'static,
 ) -> Prepared {
     let product = Product::new(site)?;
-    let Requantization { factors, dense, zero_point, range: (low, high) } = Requantization::of(site, &product)?;
+    let Requantization { factors, dense, wide, zero_point, range: (low, high) } = Requantization::of(site, &product)?;
     let out = Affine { scale: 1.0, zero_point, low, high };
     let x = Operand::new(site, 0, site.x().affine()?.zero_point)?;
     let weights = Operand::new(site, 1, weight_scales(site, &product)?.1)?;
     let bias = product.bias.map(|place| (place, site.inputs[place].integer_reader()));
-    let wide = x.dtype == DType::I16 && product.bias.is_none_or(|place| site.inputs[place].dtype == DType::I64);
     let multipliers: Vec<Multiplier> = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
     let count = site.out().len();
     let channels = product.channels;

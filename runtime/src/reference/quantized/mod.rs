@@ -7,7 +7,7 @@ mod affine;
 pub(crate) mod binary;
 pub(super) mod convert;
 mod fixed;
-pub(super) mod hybrid;
+pub(crate) mod hybrid;
 pub(super) mod image;
 pub(crate) mod layer;
 pub(crate) mod reduce;

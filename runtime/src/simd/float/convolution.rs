@@ -4,10 +4,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::epilogue::Epilogue;
-use super::gemm::{Gemm, RowLayout};
+use super::gemm::{Gemm, RowLayout, Weights};
 use super::panels::Panels;
 use crate::kernel::{Buffers, Kernel};
+use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::{Axis, Geometry};
 use crate::threads::Threads;
 
@@ -16,14 +16,15 @@ pub(super) struct Convolution {
     /// The height and width of an image with its padding, if it has any.
     padded: Option<[usize; 2]>,
     gemm: Gemm,
-    epilogue: Epilogue,
+    epilogue: Epilogue<f32>,
 }
 
 impl Convolution {
-    pub fn new(layer: FloatParameters<'_>) -> Option<Self> {
-        let FloatParameters { isa, geometry, weights, bias, outputs, bounds, epilogue } = layer;
+    /// A depthwise filter has its outputs last. It stands for a convolution with a group for each input channel.
+    pub fn new(layer: FloatParameters<'_>, is_depthwise: bool) -> Option<Self> {
+        let depth = layer.weight_count() / layer.outputs;
+        let FloatParameters { target, geometry, weights, bias, outputs, bounds, epilogue } = layer;
         let Geometry { height, width, channels, .. } = geometry;
-        let depth = weights.len() / outputs;
         let group_channels = depth / geometry.taps();
         let groups = channels / group_channels;
 
@@ -51,9 +52,12 @@ impl Convolution {
         } else {
             layout
         };
-        let panels = Panels::new(isa, groups, depth, outputs / groups);
-        let pack = |packed: &mut [f32]| panels.pack(packed, weights, |column| column * depth, 1, bias);
-        Some(Self { geometry, padded: pads.then_some(span), gemm: Gemm::new(panels, layout, bounds, pack)?, epilogue })
+        let panels = Panels::new(target.isa, groups, depth, outputs / groups);
+        let (method, column_step, step) = if is_depthwise { ("f32 depthwise", 1, outputs) } else { ("f32", depth, 1) };
+        let pack =
+            |weights: &[f32], packed: &mut [f32]| panels.pack(packed, weights, |column| column * column_step, step);
+        let gemm = Gemm::new(Weights::new(target, weights, panels, (method, 0), &pack)?, layout, bias, bounds);
+        Some(Self { geometry, padded: pads.then_some(span), gemm, epilogue })
     }
 
     fn pad(&self, [lines, columns]: [usize; 2], input: &[f32], padded: &mut [f32], threads: &mut Threads) {
@@ -92,7 +96,7 @@ impl Kernel for Convolution {
             self.pad(size, values, padded, threads);
             values = padded;
         }
-        self.gemm.run(threads, values, cast_slice_mut(outputs[0]), |tile| self.epilogue.finish_tile(tile, inputs));
+        self.gemm.run(threads, values, cast_slice_mut(outputs[0]), |tile| self.epilogue.finish_tile(tile, 0, inputs));
         Ok(())
     }
 }

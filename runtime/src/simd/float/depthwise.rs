@@ -6,12 +6,12 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::epilogue::Epilogue;
-use super::lanes::FloatSimd;
 use crate::Isa;
 use crate::aligned::Aligned;
 use crate::kernel::{Buffers, Kernel};
+use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::Geometry;
+use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, unroll, with_simd};
 
 /// The pixels of a run. It divides the widths of the usual image networks.
@@ -25,12 +25,17 @@ macro_rules! each_pixel {
 }
 
 pub(super) struct Depthwise {
+    taps: Taps,
+    epilogue: Epilogue<f32>,
+}
+
+/// A packed filter.
+pub(super) struct Taps {
     isa: Isa,
     geometry: Geometry,
     /// For each vector of channels, its biases and then each of its taps.
     packed: Aligned,
     bounds: (f32, f32),
-    epilogue: Epilogue,
 }
 
 fn lanes<S: Simd>(_: S) -> usize {
@@ -39,8 +44,14 @@ fn lanes<S: Simd>(_: S) -> usize {
 
 impl Depthwise {
     pub fn new(
-        FloatParameters { isa, geometry, weights, bias, bounds, epilogue, .. }: FloatParameters<'_>,
+        FloatParameters { target, geometry, weights, bias, bounds, epilogue, .. }: FloatParameters<'_>,
     ) -> Option<Self> {
+        Some(Self { taps: Taps::new(target.isa, geometry, cast_slice(weights), bias, bounds)?, epilogue })
+    }
+}
+
+impl Taps {
+    pub fn new(isa: Isa, geometry: Geometry, weights: &[f32], bias: &[f32], bounds: (f32, f32)) -> Option<Self> {
         let channels = geometry.channels;
         let rows = geometry.taps() + 1;
         let lanes = with_simd!(isa, s => lanes(s));
@@ -51,10 +62,15 @@ impl Depthwise {
                 slots[(vector * rows + row) * lanes..][..values.len()].copy_from_slice(values);
             }
         }
-        Some(Self { isa, geometry, packed, bounds, epilogue })
+        Some(Self { isa, geometry, packed, bounds })
     }
 
-    fn line<S: FloatSimd>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
+    /// Fills line `y` of the result.
+    pub fn line(&self, image: &[f32], y: usize, line: &mut [f32]) {
+        with_simd!(self.isa, s => self.line_on(s, image, y, line));
+    }
+
+    fn line_on<S: FloatSimd>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
         let width = self.geometry.width;
         match (width.taps, width.stride, width.dilation) {
             (3, 1, 1) => super::compiled!(s, self.runs::<S, 3, 1>(s, image, y, line)),
@@ -159,18 +175,23 @@ impl Kernel for Depthwise {
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
-        let Geometry { images, height, width, channels } = self.geometry;
+        let Geometry { images, height, width, channels } = self.taps.geometry;
         let input: &[f32] = cast_slice(inputs[0]);
         let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let image_len = input.len() / images;
         let line_len = width.output * channels;
-        threads.bands(output, line_len, output.len().saturating_mul(self.geometry.taps()) / 8, &|rows, band, _| {
-            for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
-                let image = &input[row / height.output * image_len..][..image_len];
-                with_simd!(self.isa, s => self.line(s, image, row % height.output, line));
-                self.epilogue.finish(line, row * line_len, inputs);
-            }
-        });
+        threads.bands(
+            output,
+            line_len,
+            output.len().saturating_mul(self.taps.geometry.taps()) / 8,
+            &|rows, band, _| {
+                for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
+                    let image = &input[row / height.output * image_len..][..image_len];
+                    self.taps.line(image, row % height.output, line);
+                    self.epilogue.finish(line, row * line_len, inputs);
+                }
+            },
+        );
         Ok(())
     }
 }

@@ -4,11 +4,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::op::{Activation, Binary, Unary};
 use xconv_ir::{Op, Result};
 
-use super::lanes::within;
 use super::{math, vectorized};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::broadcast::Combine;
+use crate::simd::vector::floats::within;
 
 /// A function from f32 to f32.
 #[derive(Debug, Clone, Copy, PartialEq)]

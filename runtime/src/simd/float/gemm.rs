@@ -1,9 +1,14 @@
 //! A matrix product (GEMM) with constant weights, cut into tiles for the caches and the threads.
 
+use std::sync::Arc;
+
 use bytemuck::{cast_slice, cast_slice_mut};
+use xconv_ir::Bytes;
 
 use super::panels::{HEIGHT, Panels, Rows};
 use crate::aligned::Aligned;
+use crate::simd::Target;
+use crate::simd::cache::Cached;
 use crate::threads::{Threads, Tile};
 
 /// The most rows of a tile.
@@ -45,19 +50,43 @@ impl RowLayout {
     }
 }
 
+/// Constant weights, in panels.
+pub(super) struct Weights {
+    panels: Panels,
+    cached: Arc<Cached<Aligned>>,
+}
+
+impl Weights {
+    /// `pack` fills the panels, which start as zeros, in the way that `method` names. `taps` is of the filter.
+    pub fn new(
+        target: Target<'_>,
+        source: &Bytes,
+        panels: Panels,
+        (method, taps): (&'static str, usize),
+        pack: &dyn Fn(&[f32], &mut [f32]),
+    ) -> Option<Self> {
+        let cached =
+            target.cache.get(source, (method, [panels.groups, panels.depth, panels.columns, taps]), &|| {
+                let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?).ok()?;
+                pack(cast_slice(source), cast_slice_mut(&mut packed));
+                Some(packed)
+            })?;
+        Some(Self { panels, cached })
+    }
+}
+
 pub(super) struct Gemm {
     pub panels: Panels,
-    packed: Aligned,
+    weights: Arc<Cached<Aligned>>,
     layout: RowLayout,
+    /// Empty if there is none.
+    bias: Vec<f32>,
     bounds: (f32, f32),
 }
 
 impl Gemm {
-    /// `pack` fills the weights, which start as zeros.
-    pub fn new(panels: Panels, layout: RowLayout, bounds: (f32, f32), pack: impl FnOnce(&mut [f32])) -> Option<Self> {
-        let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?).ok()?;
-        pack(cast_slice_mut(&mut packed));
-        Some(Self { panels, packed, layout, bounds })
+    pub fn new(Weights { panels, cached }: Weights, layout: RowLayout, bias: &[f32], bounds: (f32, f32)) -> Self {
+        Self { panels, weights: cached, layout, bias: bias.to_vec(), bounds }
     }
 
     pub fn row_len(&self) -> usize {
@@ -78,7 +107,7 @@ impl Gemm {
         // Fetching a weight costs about as much as four multiplications by it.
         let cycles = (rows + 4).saturating_mul(self.panels.len()) / 16;
         let even = |count: usize| rows.div_ceil(count).next_multiple_of(HEIGHT);
-        let shape = if self.packed.len() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
+        let shape = if self.weights.packed.len() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
             [even(rows.div_ceil(8 * HEIGHT).next_multiple_of(threads.sharing(cycles))), row_len]
         } else {
             [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
@@ -88,7 +117,14 @@ impl Gemm {
             let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
             self.layout.locate(tile.rows().start, row_offsets);
             let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: *group_step };
-            self.panels.multiply(cast_slice(&self.packed), &rows, tile.columns().start, self.bounds, &mut tile);
+            self.panels.multiply(
+                cast_slice(&self.weights.packed),
+                &rows,
+                tile.columns().start,
+                &self.bias,
+                self.bounds,
+                &mut tile,
+            );
             then(&mut tile);
         });
     }

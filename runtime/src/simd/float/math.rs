@@ -4,7 +4,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
-use super::lanes::within;
+use crate::simd::vector::floats::within;
 
 /// Adding it leaves the nearest integer in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;

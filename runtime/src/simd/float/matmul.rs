@@ -46,14 +46,14 @@ impl Kernel for MatMul {
             let [values, y] = self.batch.matrices([x, y], top);
             let panels = self.panels.narrowed(tile.columns().len());
             let packed = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]);
-            panels.pack(packed, y, |column| (left + column) * column_step, step, &[]);
+            panels.pack(packed, y, |column| (left + column) * column_step, step);
             for first in (0..self.batch.rows).step_by(MAX_ROWS) {
                 let row_offsets = &mut [0; MAX_ROWS][..MAX_ROWS.min(self.batch.rows - first)];
                 row_offsets.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
                 let segments = &self.segments;
                 let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: 0 };
                 let mut part = tile.part(top + first..top + first + row_offsets.len());
-                panels.multiply(packed, &rows, 0, super::UNBOUNDED, &mut part);
+                panels.multiply(packed, &rows, 0, &[], super::UNBOUNDED, &mut part);
             }
         });
         Ok(())

@@ -2,10 +2,9 @@
 
 mod convolution;
 mod depthwise;
+mod dynamic;
 mod elementwise;
-mod epilogue;
 mod gemm;
-mod lanes;
 mod math;
 mod matmul;
 mod panels;
@@ -15,47 +14,52 @@ mod winograd;
 
 use xconv_ir::op::{PoolKind, Reduction};
 use xconv_ir::traits::Role;
-use xconv_ir::{DType, Op};
+use xconv_ir::{Bytes, DType, Op};
 
 use self::convolution::Convolution;
 use self::depthwise::Depthwise;
 use self::elementwise::Arithmetic;
 pub(crate) use self::elementwise::Function;
 pub(super) use self::elementwise::Mapping;
-use self::epilogue::Epilogue;
 use self::matmul::MatMul;
 use self::reduce::{Fold, Pool, Softmax};
 use self::transposed::Transposed;
 use self::winograd::{Winograd, patch_side};
 use super::batch::Batch;
 use super::broadcast::Broadcast;
+use super::epilogue::{Epilogue, Step};
 use super::geometry::Geometry;
 use super::vector::{compiled, vectorized};
-use super::{Border, Choice, Fusion, Map, Residual, Shapes, boxed, outputs_first};
-use crate::Isa;
+use super::{Border, Choice, Fusion, Map, Residual, Shapes, Target, boxed};
 use crate::kernel::Call;
 
 const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 
 /// A convolution or a dense layer with constant weights.
 struct FloatParameters<'a> {
-    isa: Isa,
+    target: Target<'a>,
     geometry: Geometry,
-    weights: &'a [f32],
+    weights: &'a Bytes,
     /// Empty if there is none.
     bias: &'a [f32],
     outputs: usize,
     bounds: (f32, f32),
-    epilogue: Epilogue,
+    epilogue: Epilogue<f32>,
 }
 
-pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
+pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: Target<'_>) -> Choice {
+    let isa = target.isa;
     match *call.op {
-        Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(call, shapes, fusion, isa),
+        Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } | Op::BatchMatMul { .. }
+            if call.inputs[1].ty.dtype == DType::I8 =>
+        {
+            dynamic::prepare(call, shapes, fusion.border, epilogue(fusion, target)?, target)
+        }
+        Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(call, shapes, fusion, target),
         Op::TransposeConv2D(ref layer) => {
             let taps = [shapes.inputs[1][1], shapes.inputs[1][2]];
             let geometry = Geometry::new(layer, taps, &shapes.out, shapes.x(), Border::default())?;
-            Transposed::new(FloatParameters::new(call, shapes, geometry, Epilogue::none(isa))?).map(boxed)
+            Transposed::new(FloatParameters::new(call, shapes, geometry, Epilogue::default(), target)?).map(boxed)
         }
         Op::BatchMatMul { transpose_x, transpose_y, .. } if call.inputs[1].ty.dtype == DType::F32 => {
             Some(boxed(MatMul::new(isa, Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?)))
@@ -83,37 +87,53 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa
     }
 }
 
-fn layer(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, isa: Isa) -> Choice {
-    let geometry = shapes.geometry(call.op, fusion.border)?;
-    let function = match &fusion.map {
-        Some(Map::Function(function)) => Some(*function),
+fn epilogue(fusion: &Fusion, Target { isa, .. }: Target<'_>) -> Option<Epilogue<f32>> {
+    let mut steps = Vec::new();
+    match fusion.map {
+        Some(Map::Function(function)) => steps.push(Step::Map(Box::new(move |values| function.apply(isa, values)))),
         Some(Map::Table(_)) => return None,
-        None => None,
-    };
-    let residual = fusion.residual.as_ref().and_then(|sum| Arithmetic::new(isa, Residual::KIND, sum.activation));
-    let layer = FloatParameters::new(call, shapes, geometry, Epilogue { isa, function, residual })?;
+        None => {}
+    }
+    if let Some(sum) = &fusion.residual {
+        steps.push(Step::Residual(Box::new(Arithmetic::new(isa, Residual::KIND, sum.activation)?)));
+    }
+    Some(Epilogue(steps))
+}
+
+fn layer(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: Target<'_>) -> Choice {
+    let geometry = shapes.geometry(call.op, fusion.border)?;
+    let layer = FloatParameters::new(call, shapes, geometry, epilogue(fusion, target)?, target)?;
     match (call.op, patch_side(&layer)) {
         (Op::DepthwiseConv2D(_), _) if layer.outputs == geometry.channels => Depthwise::new(layer).map(boxed),
-        (Op::DepthwiseConv2D(_), _) => {
-            let weights = &outputs_first(layer.weights, layer.outputs);
-            Convolution::new(FloatParameters { weights, ..layer }).map(boxed)
-        }
+        (Op::DepthwiseConv2D(_), _) => Convolution::new(layer, true).map(boxed),
         (_, Some(6)) => Winograd::<6, 4>::new(layer).map(boxed),
         (_, Some(_)) => Winograd::<4, 2>::new(layer).map(boxed),
-        (_, None) => Convolution::new(layer).map(boxed),
+        (_, None) => Convolution::new(layer, false).map(boxed),
     }
 }
 
+/// Empty if the layer has none, and `None` if it is no f32 constant.
+fn bias(call: Call<'_>) -> Option<&[f32]> {
+    call.operand(Role::Bias).map_or(Some(&[]), |bias| bias.constant?.values::<f32>().ok())
+}
+
 impl<'a> FloatParameters<'a> {
-    fn new(call: Call<'a>, shapes: &Shapes, geometry: Geometry, epilogue: Epilogue) -> Option<Self> {
-        let weights = call.operand(Role::Weights)?.constant?.values::<f32>().ok()?;
-        let bias = match call.operand(Role::Bias) {
-            Some(bias) => bias.constant?.values::<f32>().ok()?,
-            None => &[],
-        };
+    fn new(
+        call: Call<'a>,
+        shapes: &Shapes,
+        geometry: Geometry,
+        epilogue: Epilogue<f32>,
+        target: Target<'a>,
+    ) -> Option<Self> {
+        let weights = call.operand(Role::Weights)?.constant.filter(|weights| weights.dtype() == DType::F32)?.bytes();
+        let bias = bias(call)?;
         let outputs = shapes.channels();
         let bounds = call.op.activation().bounds();
-        let layer = Self { isa: epilogue.isa, geometry, weights, bias, outputs, bounds, epilogue };
+        let layer = Self { target, geometry, weights, bias, outputs, bounds, epilogue };
         (bias.is_empty() || bias.len() == outputs).then_some(layer)
+    }
+
+    fn weight_count(&self) -> usize {
+        self.weights.len() / size_of::<f32>()
     }
 }

@@ -4,8 +4,10 @@
 
 use std::ops::Range;
 
-use super::lanes::FloatSimd;
+use bytemuck::Zeroable;
+
 use crate::Isa;
+use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, unroll, with_simd};
 use crate::threads::Tile;
 
@@ -15,8 +17,8 @@ pub(super) const HEIGHT: usize = 6;
 /// The floats in a cache line.
 const LINE: usize = 16;
 
-/// The layout of `groups` matrices of `[depth, columns]`. A panel is a row of biases and then `depth` rows of weights,
-/// each padded to whole vectors.
+/// The layout of `groups` matrices of `[depth, columns]`. A panel is `depth` rows of weights, each padded
+/// to whole vectors.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Panels {
     isa: Isa,
@@ -69,7 +71,7 @@ impl Panels {
     }
 
     fn group_len(&self) -> usize {
-        self.columns.next_multiple_of(self.lanes) * (self.depth + 1)
+        self.columns.next_multiple_of(self.lanes) * self.depth
     }
 
     pub fn len(&self) -> usize {
@@ -82,7 +84,7 @@ impl Panels {
             let group = column / self.columns;
             let within = column % self.columns;
             let count = self.width.min(self.columns - within);
-            let start = group * self.group_len() + within * (self.depth + 1);
+            let start = group * self.group_len() + within * self.depth;
             let stride = count.next_multiple_of(self.lanes);
             (column < columns.end).then_some(Panel { group, column, count, stride, start })
         };
@@ -90,11 +92,9 @@ impl Panels {
     }
 
     /// Fills `packed` from a matrix whose element at `(k, column)` is `weights[start(column) + k * step]`.
-    pub fn pack(&self, packed: &mut [f32], weights: &[f32], start: impl Fn(usize) -> usize, step: usize, bias: &[f32]) {
+    pub fn pack(&self, packed: &mut [f32], weights: &[f32], start: impl Fn(usize) -> usize, step: usize) {
         for Panel { column, count, stride, start: at, .. } in self.each(0..self.groups * self.columns) {
-            let (head, rows) = packed[at..][..stride * (self.depth + 1)].split_at_mut(stride);
-            head.fill(0.0);
-            head.iter_mut().zip(bias.iter().skip(column).take(count)).for_each(|(slot, bias)| *slot = *bias);
+            let rows = &mut packed[at..][..stride * self.depth];
             if count < stride {
                 rows.fill(0.0);
             }
@@ -114,12 +114,14 @@ impl Panels {
         }
     }
 
-    /// Fills `tile` with the clamped product of `rows` and the panels from `first_column` on.
+    /// Fills `tile` with the product of `rows` and the panels from `first_column` on, plus `bias` unless it is empty,
+    /// and clamped.
     pub fn multiply(
         &self,
         packed: &[f32],
         rows: &Rows<'_>,
         first_column: usize,
+        bias: &[f32],
         bounds: (f32, f32),
         tile: &mut Tile<'_, f32>,
     ) {
@@ -132,7 +134,8 @@ impl Panels {
             assert!(reach <= values.len() && panel.column + panel.count <= end);
             let job = Job {
                 rows: Rows { values, ..*rows },
-                panel: &packed[panel.start..][..panel.stride * (self.depth + 1)],
+                panel: &packed[panel.start..][..panel.stride * self.depth],
+                bias: bias.get(panel.column..panel.column + panel.count).unwrap_or_default(),
                 count: panel.count,
                 bounds,
                 output: tile.as_mut_ptr().wrapping_add(panel.column - first_column),
@@ -148,6 +151,8 @@ impl Panels {
 struct Job<'a> {
     rows: Rows<'a>,
     panel: &'a [f32],
+    /// Empty, or one for each column.
+    bias: &'a [f32],
     count: usize,
     bounds: (f32, f32),
     output: *mut f32,
@@ -170,6 +175,11 @@ impl Job<'_> {
             #[inline(always)]
             || {
                 let depth = self.panel.len() / (V * S::LANES);
+                let mut bias = [S::Floats::zeroed(); V];
+                for (vector, values) in bias.iter_mut().zip(self.bias.chunks(S::LANES)) {
+                    // SAFETY: a chunk has at most a vector of floats.
+                    *vector = unsafe { s.read(values.as_ptr(), values.len()) };
+                }
                 let total = self.rows.row_offsets.len();
                 for first in (0..total).step_by(HEIGHT) {
                     // The first few tiles each fetch a part of the next panel, which may be far out in memory.
@@ -177,9 +187,9 @@ impl Job<'_> {
                     let part = if part < self.panel.len() { self.panel.len() + part } else { 0 };
                     let ahead = self.panel.as_ptr().wrapping_add(part);
                     match total - first {
-                        1 => self.tile::<S, 1, V>(s, first, ahead),
-                        2..=4 => self.tile::<S, 4, V>(s, first, ahead),
-                        _ => self.tile::<S, HEIGHT, V>(s, first, ahead),
+                        1 => self.tile::<S, 1, V>(s, first, &bias, ahead),
+                        2..=4 => self.tile::<S, 4, V>(s, first, &bias, ahead),
+                        _ => self.tile::<S, HEIGHT, V>(s, first, &bias, ahead),
                     }
                 }
             },
@@ -188,22 +198,28 @@ impl Job<'_> {
 
     /// `R` rows from `first` on. Those past the last repeat it.
     #[inline(always)]
-    fn tile<S: FloatSimd, const R: usize, const V: usize>(&self, s: S, first: usize, mut ahead: *const f32) {
+    fn tile<S: FloatSimd, const R: usize, const V: usize>(
+        &self,
+        s: S,
+        first: usize,
+        bias: &[S::Floats; V],
+        mut ahead: *const f32,
+    ) {
         let Rows { values, row_offsets, segments, length, .. } = self.rows;
         let last = row_offsets.len() - 1;
         // SAFETY: all reads and writes are those that the type's comment lists. The panel is `V` vectors wide, and
         // `count` reaches into the last of them.
         unsafe {
             let mut weights = self.panel.as_ptr().cast::<[S::Floats; V]>();
-            let mut sums = [weights.read_unaligned(); R];
+            let mut sums = [*bias; R];
             for &segment in segments {
                 let mut rows = [values.as_ptr(); R];
                 unroll!(for r in 0..R {
                     rows[r] = rows[r].add(*row_offsets.get_unchecked(last.min(first + r))).add(segment);
                 });
                 for k in 0..length {
-                    weights = weights.add(1);
                     let row = weights.read_unaligned();
+                    weights = weights.add(1);
                     s.prefetch(ahead);
                     ahead = ahead.wrapping_add(LINE);
                     unroll!(for r in 0..R {

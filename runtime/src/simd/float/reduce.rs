@@ -5,11 +5,11 @@ use xconv_ir::Result;
 use xconv_ir::op::Reduction;
 
 use super::elementwise::greatest;
-use super::lanes::within;
 use super::{math, vectorized};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::Geometry;
+use crate::simd::vector::floats::within;
 
 /// Folds a row into 16 partial results, and those in halves.
 macro_rules! fold {

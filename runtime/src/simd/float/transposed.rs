@@ -4,12 +4,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::gemm::{Gemm, RowLayout};
-use super::lanes::within;
+use super::gemm::{Gemm, RowLayout, Weights};
 use super::panels::Panels;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::{Axis, Geometry};
+use crate::simd::vector::floats::within;
 
 /// The products of one image may take this many times the memory of its result.
 const MAX_OVERLAP: usize = 32;
@@ -25,19 +25,20 @@ pub(super) struct Transposed {
 
 impl Transposed {
     /// `layer.geometry` is that of the convolution from the output to the input.
-    pub fn new(
-        FloatParameters { isa, geometry, weights, bias, outputs, bounds, .. }: FloatParameters<'_>,
-    ) -> Option<Self> {
+    pub fn new(layer: FloatParameters<'_>) -> Option<Self> {
+        let FloatParameters { target, geometry, weights, bias, outputs, bounds, .. } = layer;
+        let isa = target.isa;
         let Geometry { height, width, .. } = geometry;
         let taps = geometry.taps();
         if (height.output * width.output).saturating_mul(taps) / MAX_OVERLAP > height.input * width.input {
             return None;
         }
-        let depth = weights.len() / (outputs * taps);
+        let depth = layer.weight_count() / (outputs * taps);
         let panels = Panels::new(isa, 1, depth, taps * outputs);
         let start = |column: usize| (column % outputs * taps + column / outputs) * depth;
-        let pack = |packed: &mut [f32]| panels.pack(packed, weights, start, 1, &[]);
-        let gemm = Gemm::new(panels, RowLayout::matrix(depth, 0), super::UNBOUNDED, pack)?;
+        let pack = |weights: &[f32], packed: &mut [f32]| panels.pack(packed, weights, start, 1);
+        let weights = Weights::new(target, weights, panels, ("f32 transposed", taps), &pack)?;
+        let gemm = Gemm::new(weights, RowLayout::matrix(depth, 0), &[], super::UNBOUNDED);
         let bias = if bias.is_empty() { vec![0.0; outputs] } else { bias.to_vec() };
         Some(Self { isa, geometry, gemm, bias, bounds })
     }

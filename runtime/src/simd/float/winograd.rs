@@ -9,13 +9,13 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::epilogue::Epilogue;
-use super::gemm::{Gemm, RowLayout};
-use super::lanes::FloatSimd;
+use super::gemm::{Gemm, RowLayout, Weights};
 use super::panels::Panels;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
+use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::Geometry;
+use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{unroll, with_simd};
 
 /// With fewer channels, the transforms cost more than they save.
@@ -89,7 +89,7 @@ pub(super) struct Winograd<const P: usize, const R: usize> {
     gemm: Gemm,
     bias: Vec<f32>,
     bounds: (f32, f32),
-    epilogue: Epilogue,
+    epilogue: Epilogue<f32>,
     /// The patches in a line, and the lines of them that are in memory at once.
     across: usize,
     down: usize,
@@ -99,7 +99,7 @@ pub(super) struct Winograd<const P: usize, const R: usize> {
 pub(super) fn patch_side(layer: &FloatParameters<'_>) -> Option<usize> {
     let Geometry { height, width, channels, .. } = layer.geometry;
     let plain = [height, width].iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
-    let wide = channels.min(layer.outputs) >= MIN_CHANNELS && layer.weights.len() == layer.outputs * 9 * channels;
+    let wide = channels.min(layer.outputs) >= MIN_CHANNELS && layer.weight_count() == layer.outputs * 9 * channels;
     let gains = |&(side, least): &(usize, usize)| {
         let patches = height.output.div_ceil(side - 2) * width.output.div_ceil(side - 2);
         patches >= least && patches * side * side <= 6 * height.output * width.output
@@ -128,12 +128,15 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
     const TRANSFORMS: Transforms = if P == 4 { SMALL } else { LARGE };
 
     pub fn new(
-        FloatParameters { isa, geometry, weights, bias, outputs, bounds, epilogue }: FloatParameters<'_>,
+        FloatParameters { target, geometry, weights, bias, outputs, bounds, epilogue }: FloatParameters<'_>,
     ) -> Option<Self> {
+        let isa = target.isa;
         let channels = geometry.channels;
         let panels = Panels::new(isa, P * P, channels, outputs);
         let layout = RowLayout::matrix(Self::patch_len(channels), channels);
-        let gemm = Gemm::new(panels, layout, super::UNBOUNDED, |packed| Self::pack(isa, panels, weights, packed))?;
+        let pack = |weights: &[f32], packed: &mut [f32]| Self::pack(isa, panels, weights, packed);
+        let weights = Weights::new(target, weights, panels, ("f32 Winograd", 9), &pack)?;
+        let gemm = Gemm::new(weights, layout, &[], super::UNBOUNDED);
         let lines = geometry.height.output.div_ceil(R);
         let across = geometry.width.output.div_ceil(R);
         let down = lines.div_ceil((lines * across / PATCHES_AT_ONCE).clamp(1, lines));
@@ -159,14 +162,14 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
         let plain = Panels::new(isa, 1, 9 * channels, columns);
         let mut taps = vec![0.0; plain.narrowed(width).len()];
         for panel in plain.each(0..columns) {
-            plain.narrowed(panel.count).pack(&mut taps, weights, |i| (panel.column + i) * 9 * channels, 1, &[]);
+            plain.narrowed(panel.count).pack(&mut taps, weights, |i| (panel.column + i) * 9 * channels, 1);
             let len = channels * panel.stride;
-            let taps: [&[f32]; 9] = std::array::from_fn(|tap| &taps[panel.stride + tap * len..][..len]);
+            let taps: [&[f32]; 9] = std::array::from_fn(|tap| &taps[tap * len..][..len]);
             for point in 0..P * P {
                 let [down, across] = [point / P, point % P].map(|side| Self::TRANSFORMS.filter[side]);
                 let factors: [f32; 9] = std::array::from_fn(|tap| down[tap / 3] * across[tap % 3]);
                 let first = point * columns + panel.column;
-                let start = panels.each(first..first + 1).map(|target| target.start + target.stride).sum::<usize>();
+                let start = panels.each(first..first + 1).map(|target| target.start).sum::<usize>();
                 super::vectorized!(isa, weigh(&factors, &taps, &mut packed[start..][..len]));
             }
         }

@@ -8,10 +8,10 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use xconv_ir::Result;
 
-use super::epilogue::Epilogue;
 use super::parameters::Int8Parameters;
 use super::rescale::{Fixed, Float, Method, Rectified, Rescale};
 use crate::kernel::{Buffers, Kernel};
+use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::{Axis, Geometry};
 use crate::simd::vector::{Clamp, Quad, Simd, build, quad, spread, unroll};
 use crate::threads::Tile;
@@ -30,7 +30,7 @@ pub(super) struct Depthwise {
     blocks: Vec<Box<dyn Block>>,
     /// For one pixel.
     cycles: usize,
-    epilogue: Epilogue,
+    epilogue: Epilogue<u8>,
 }
 
 /// The layout of the input, with a line of padding to read in place of those that it lacks.
@@ -93,7 +93,9 @@ impl<S: Simd> Channels<'_, S> {
     /// The folded biases of a window in which `taps` are added.
     #[inline(never)]
     fn biases(&self, taps: &[usize]) -> Quad<S> {
-        let bias = |channel| self.layer.folded_bias::<S>(channel, taps.iter().map(|&tap| self.weight(tap, channel)));
+        let total =
+            |channel| taps.iter().fold(0i32, |total, &tap| total.wrapping_add(self.weight(tap, channel).into()));
+        let bias = |channel| self.layer.folded_bias(channel, total(channel), S::FLIP);
         let part = |part| build(&|lane| bias(self.at(part, lane)));
         quad!(|index| part(index))
     }
@@ -345,7 +347,7 @@ impl Depthwise {
         geometry: Geometry,
         layer: &Int8Parameters<'_>,
         method: Method,
-        epilogue: Epilogue,
+        epilogue: Epilogue<u8>,
     ) -> Self {
         let blocks = (0..geometry.channels).step_by(S::BYTES).map(|first| {
             if geometry.channels - first <= S::Half::BYTES {
@@ -381,7 +383,7 @@ impl Kernel for Depthwise {
             cycles,
             &|mut tile, _| {
                 self.blocks.iter().for_each(|block| block.run(&self.image, buffers.inputs[0], &mut tile));
-                self.epilogue.apply(&mut tile, line_bytes, buffers.inputs, 0);
+                self.epilogue.finish_tile(&mut tile, 0, buffers.inputs);
             },
         );
         Ok(())

@@ -1,4 +1,4 @@
-//! The int16 steps that lie between int8 layers, as in a transformer's layer norms. Both roundings are the reference's.
+//! Kernels on int16, in int16x8 models and between the int8 layers of a transformer. Both roundings are the reference's.
 //!
 //! Plain loops, which the compiler vectorizes, widen a run of values to 32 bits and narrow the results.
 
@@ -15,14 +15,18 @@ use crate::kernel::{Buffers, Call, Kernel};
 use crate::reference::quantized::binary::{Addition, product_multiplier};
 use crate::reference::quantized::{Affine, Multiplier, reduce};
 use crate::simd::broadcast::{Broadcast, Combine};
+use crate::simd::epilogue::{Epilogue, Step};
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::{Simd, compiled};
-use crate::simd::{Choice, Shapes, boxed};
+use crate::simd::{Choice, Fusion, Residual, Shapes, Target, boxed};
 
 const RUN: usize = 256;
 
-pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
-    let affine = |ty: &Type| Affine::of(ty).ok().filter(|affine| affine.scale.is_normal() && affine.scale > 0.0);
+fn affine(ty: &Type) -> Option<Affine> {
+    Affine::of(ty).ok().filter(|affine| affine.scale.is_normal() && affine.scale > 0.0)
+}
+
+pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: Target<'_>) -> Choice {
     let from = call.inputs[0].ty;
     let to = &call.outputs[0];
     let x = affine(from)?;
@@ -33,14 +37,17 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
         (Op::Quantize { .. }, DType::I16, DType::I16) => Some(requantize::<S, i16, i16>(s, x, out)),
         (&Op::Binary(kind, activation), DType::I16, DType::I16) => {
             let scales = [x, affine(call.inputs[1].ty)?, out.within(activation.bounds())];
-            let addition = Addition::new(kind, scales);
-            let operator = match kind {
-                Binary::Add => pairwise(s, scales, RescaledSum::<S, false, false>::new(addition)),
-                Binary::Sub => pairwise(s, scales, RescaledSum::<S, true, false>::new(addition)),
-                Binary::Mul => pairwise(s, scales, RescaledProduct(Fixed::<S>::uniform(product_multiplier(scales)))),
-                _ => return None,
-            };
-            Some(boxed(Broadcast::new(operator, shapes.operands(), &shapes.out)))
+            Some(boxed(Broadcast::new(operator(s, kind, scales)?, shapes.operands(), &shapes.out)))
+        }
+        (Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. }, DType::I16, DType::I16)
+            if fusion.map.is_none() =>
+        {
+            let mut steps = Vec::new();
+            if let Some(Residual { activation, types: [x, y, out] }) = &fusion.residual {
+                let scales = [affine(x)?, affine(y)?, affine(out)?.within(activation.bounds())];
+                steps.push(Step::Residual(operator(s, Residual::KIND, scales)?));
+            }
+            super::int16_layer::prepare(call, shapes.geometry(call.op, fusion.border)?, Epilogue(steps), target)
         }
         (Op::Reduce { kind: kind @ (Reduction::Sum | Reduction::Mean), axes, .. }, DType::I16, DType::I16) => {
             let length = Geometry::of_reduction(shapes.x(), axes).filter(|geometry| geometry.channels == 1)?.taps();
@@ -49,6 +56,17 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes) -> Choice {
         }
         _ => None,
     }
+}
+
+/// `scales` are those of the operands and the result.
+fn operator<S: Simd>(s: S, kind: Binary, scales: [Affine; 3]) -> Option<Box<dyn Combine<i16>>> {
+    let addition = Addition::new(kind, scales);
+    Some(match kind {
+        Binary::Add => pairwise(s, scales, RescaledSum::<S, false, false>::new(addition)),
+        Binary::Sub => pairwise(s, scales, RescaledSum::<S, true, false>::new(addition)),
+        Binary::Mul => pairwise(s, scales, RescaledProduct(Fixed::<S>::uniform(product_multiplier(scales)))),
+        _ => return None,
+    })
 }
 
 /// A run of values, in steps from their zero point.

@@ -7,7 +7,6 @@ use super::rescale::fits;
 use crate::kernel::Call;
 use crate::reference::quantized::Affine;
 use crate::reference::quantized::layer::Requantization;
-use crate::simd::vector::Simd;
 
 pub(super) struct Int8Parameters<'a> {
     /// Their zero point is 0.
@@ -45,17 +44,10 @@ impl<'a> Int8Parameters<'a> {
         self.output.low >= self.output.zero_point && self.factors.iter().all(|&factor| factor < 0.24)
     }
 
-    /// The weights of a column, if they are stored together.
-    pub fn filter(&self, column: usize) -> &'a [i8] {
-        let depth = self.weights.len() / self.columns();
-        &self.weights[column * depth..][..depth]
-    }
-
-    /// A column's bias with the input's zero point folded in, so that `weights` may multiply flipped activations as
-    /// they are.
-    pub fn folded_bias<S: Simd>(&self, column: usize, weights: impl Iterator<Item = i8>) -> i32 {
-        let total = weights.fold(0, |total: i32, weight| total.wrapping_add(weight.into()));
+    /// A column's bias with the input's zero point folded in, for weights that sum to `total` and activations that
+    /// have gained `shift`.
+    pub fn folded_bias(&self, column: usize, total: i32, shift: i32) -> i32 {
         let bias = self.bias.get(column).copied().unwrap_or(0);
-        bias.wrapping_sub(total.wrapping_mul(i32::from(self.input_zero_point) + S::FLIP))
+        bias.wrapping_sub(total.wrapping_mul(i32::from(self.input_zero_point) + shift))
     }
 }

@@ -3,7 +3,7 @@
 use xconv_ir::op::{Activation, Binary, Convolution, Padding, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::{DType, Op, Quantization, Tensor, ValueId};
 
-use super::Case;
+use super::{Case, Mode};
 
 impl Case {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -40,22 +40,33 @@ impl Case {
         )
     }
 
+    /// With a scale for each index of `axis` or one for all, unless they are floats.
+    fn weights(&mut self, shape: &[usize], axis: usize) -> ValueId {
+        let is_float = self.mode == Mode::Float;
+        let weights = self.tensor(if is_float { DType::F32 } else { DType::I8 }, shape);
+        let count = if self.random.bool() { shape[axis] } else { 1 };
+        let scales = (0..count).map(|_| 0.002 + 0.01 * self.random.f32()).collect();
+        self.constant(weights, (!is_float).then(|| Quantization { zero_points: vec![0; count], scales, axis }))
+    }
+
     fn layer(&mut self, op: Op, x: ValueId, filter: &[usize], axis: usize) -> ValueId {
         let outputs = filter[axis];
-        let weights = self.tensor(filter);
-        let count = if self.random.bool() { outputs } else { 1 };
-        let scales: Vec<f32> = (0..count).map(|_| 0.002 + 0.01 * self.random.f32()).collect();
-        let quantized = |scales: Vec<f32>, axis| Quantization { zero_points: vec![0; count], scales, axis };
-        let step = self.graph[x].ty.quantization.as_ref().map(|own| own.scales[0]);
+        let weights = self.weights(filter, axis);
+        let steps = self.graph[x].ty.quantization.clone().zip(self.graph[weights].ty.quantization.clone());
+        let quantization = steps.map(|(x, weights)| Quantization {
+            scales: weights.scales.iter().map(|scale| scale * x.scales[0]).collect(),
+            axis: 0,
+            ..weights
+        });
         let bias = match self.is_float {
-            true => self.tensor(&[outputs]),
+            true => self.tensor(DType::F32, &[outputs]),
             false => Tensor::vector((0..outputs).map(|_| self.random.i32(-9000..9000)).collect()),
         };
-        let scale = 0.03 * ((weights.len() / outputs) as f32).sqrt();
-        let bias =
-            self.constant(bias, step.map(|step| quantized(scales.iter().map(|scale| scale * step).collect(), 0)));
-        let weights = self.constant(weights, step.map(|_| quantized(scales, axis)));
-        self.scaled(op, &[x, weights, bias], scale)
+        let is_wide = self.mode == Mode::Int16 && self.random.u8(..4) > 0;
+        let bias = self.constant(if is_wide { bias.cast(DType::I64) } else { bias }, quantization);
+        let scale = 0.03 * ((self.values[weights.0].len() / outputs) as f32).sqrt();
+        let is_biased = self.random.u8(..8) > 0 || op.name() != "FULLY_CONNECTED";
+        self.scaled(op, &[x, weights, bias][..2 + usize::from(is_biased)], scale)
     }
 }
 
@@ -67,10 +78,11 @@ pub(super) fn convolution(case: &mut Case) -> ValueId {
     case.layer(Op::Conv2D(layer), x, &[outputs, height, width, depth], 0)
 }
 
-/// Wide enough for Winograd's method, in float.
+/// Wide enough for Winograd's method, in float and in integers.
 pub(super) fn wide_convolution(case: &mut Case) -> ValueId {
     let [height, width, depth, outputs] =
-        [(6, 22), (6, 22), (30, 8), (30, 8)].map(|(least, more)| least + case.size(more));
+        [(6, 22), (6, 22), (30, 8), (30, 20)].map(|(least, more)| least + case.size(more));
+    let depth = case.pick(&[depth, 32, 48]);
     let x = case.input(&[1, height, width, depth]);
     let padding = case.pick(&[Padding::Same, Padding::Valid]);
     let layer = Convolution { padding, strides: [1, 1], dilations: [1, 1], activation: case.activation() };
@@ -88,7 +100,25 @@ pub(super) fn dense(case: &mut Case) -> ValueId {
     let [rows, depth, outputs] = [70, 300, 200].map(|most| case.size(most));
     let x = case.input(&[rows, depth]);
     let activation = case.activation();
-    case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs: false }, x, &[outputs, depth], 0)
+    let asymmetric_inputs = case.mode == Mode::Dynamic && case.random.bool();
+    case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs }, x, &[outputs, depth], 0)
+}
+
+/// Rows that are all zero or of one sign, or hold a NaN, or whose range has no inverse.
+pub(super) fn unusual_values(case: &mut Case) -> ValueId {
+    let depth = case.size(70);
+    let rows: [fn(usize) -> f32; 5] = [
+        |_| 0.0,
+        |index| index as f32,
+        |index| -1.0 - index as f32,
+        |index| [f32::NAN, 1.0, -0.3, -f32::NAN][index % 4],
+        |index| index as f32 * 1e-41,
+    ];
+    let x = case.input(&[rows.len(), depth]);
+    case.values[x.0] = Tensor::new(&[rows.len(), depth], rows.iter().flat_map(|row| (0..depth).map(row)).collect());
+    let op =
+        Op::FullyConnected { activation: Activation::None, keep_dims: false, asymmetric_inputs: case.random.bool() };
+    case.layer(op, x, &[9, depth], 0)
 }
 
 /// Padding, a layer, `x * logistic(x)` and a residual sum.
@@ -106,9 +136,15 @@ pub(super) fn fused_layer(case: &mut Case) -> ValueId {
         (false, outputs) => case.layer(Op::Conv2D(layer), x, &[outputs, height, width, channels], 0),
     };
     let scale = case.graph[sums].ty.quantization.as_ref().map_or(1.0, |own| own.scales[0]);
-    let gate =
-        case.node(Unary::Logistic, &[sums], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)));
-    let gated = case.scaled(Binary::Mul, &[sums, gate], scale);
+    // A function of int16 has no kernel to be fused into.
+    let gated = if case.mode == Mode::Int16 {
+        sums
+    } else {
+        let steps = (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128));
+        let gate = case.node(Unary::Logistic, &[sums], steps);
+        case.scaled(Binary::Mul, &[sums, gate], scale)
+    };
+    let scale = if case.mode == Mode::Int16 { 256.0 * scale } else { scale };
     let other = case.input(&case.shape(sums));
     let operands = case.pick(&[[gated, other], [other, gated]]);
     let activation = case.activation();
@@ -120,9 +156,14 @@ pub(super) fn batch_product(case: &mut Case) -> ValueId {
     let transposed = [(); 2].map(|()| case.random.bool());
     let operands = [(0, rows, depth), (1, depth, columns)].map(|(side, first, second)| {
         let batch = case.pick(&[batch, batch, 1]);
-        case.input(&if transposed[side] { [batch, second, first] } else { [batch, first, second] })
+        let shape = if transposed[side] { [batch, second, first] } else { [batch, first, second] };
+        match (case.mode, side) {
+            (Mode::Dynamic, 1) => case.weights(&shape, if transposed[1] { 1 } else { 2 }),
+            _ => case.input(&shape),
+        }
     });
-    let op = Op::BatchMatMul { transpose_x: transposed[0], transpose_y: transposed[1], asymmetric_inputs: false };
+    let asymmetric_inputs = case.mode == Mode::Dynamic && case.random.bool();
+    let op = Op::BatchMatMul { transpose_x: transposed[0], transpose_y: transposed[1], asymmetric_inputs };
     case.scaled(op, &operands, 0.1 * (depth as f32).sqrt())
 }
 

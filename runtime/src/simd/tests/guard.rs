@@ -8,7 +8,7 @@ use xconv_ir::Type;
 use super::Case;
 use crate::Options;
 use crate::kernel::{Buffers, Call};
-use crate::simd::{Fusion, prepare};
+use crate::simd::{Fusion, Target, WeightCache, prepare};
 use crate::threads::Threads;
 
 /// A multiple of the page size on every system.
@@ -42,7 +42,9 @@ pub(super) fn run_between_guard_pages(case: &Case, options: &Options) {
     for (node, at_end) in case.graph.nodes.iter().flat_map(|node| [(node, false), (node, true)]) {
         let outputs: Vec<Type> = node.outputs.iter().map(|&id| case.graph[id].ty.clone()).collect();
         let call = Call { op: &node.op, inputs: &case.operands(&node.inputs), outputs: &outputs };
-        let Some(kernel) = prepare(call, &Fusion::default(), options) else { continue };
+        let Some(kernel) = prepare(call, &Fusion::default(), Target::new(options, &WeightCache::default())) else {
+            continue;
+        };
         let mut inputs: Vec<Guarded> =
             node.inputs.iter().map(|id| Guarded::new(case.values[id.0].bytes(), at_end)).collect();
         let mut output = Guarded::new(case.values[node.outputs[0].0].bytes(), at_end);

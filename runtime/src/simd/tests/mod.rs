@@ -14,9 +14,19 @@ use crate::{Isa, Options, Program, Rounding, reference};
 /// Other architectures are tested under emulation, which is slow.
 const SEEDS: u64 = if cfg!(target_arch = "x86_64") { 150 } else { 20 };
 
+/// The types of a layer.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Mode {
+    Int8,
+    Float,
+    Dynamic,
+    Int16,
+}
+
 /// A random graph, with the reference kernels' value for everything in it.
 struct Case {
     random: fastrand::Rng,
+    mode: Mode,
     is_float: bool,
     graph: Graph,
     values: Vec<Tensor>,
@@ -31,16 +41,19 @@ impl Case {
 
     fn quantization(&mut self, scale: f32) -> Option<Quantization> {
         let zero_point = [-128, 127, 0, self.random.i64(-128..128)][self.random.usize(..6).min(3)];
+        let (scale, zero_point) = if self.mode == Mode::Int16 { (scale / 256.0, 0) } else { (scale, zero_point) };
         (!self.is_float).then(|| Quantization::per_tensor(scale * (0.5 + self.random.f32()), zero_point))
     }
 
-    fn tensor(&mut self, shape: &[usize]) -> Tensor {
+    fn tensor(&mut self, dtype: DType, shape: &[usize]) -> Tensor {
         let count = shape.iter().product::<usize>();
         let is_extreme = self.random.u8(..4) == 0;
-        let mut level = |_| if is_extreme { [-128, 127][self.random.usize(..2)] } else { self.random.i8(..) };
-        match self.is_float {
-            true => Tensor::new(shape, (0..count).map(|index| f32::from(level(index)) / 61.0).collect()),
-            false => Tensor::new(shape, (0..count).map(level).collect()),
+        let levels = (0..count)
+            .map(|_| if is_extreme { [i16::MIN, i16::MAX][self.random.usize(..2)] } else { self.random.i16(..) });
+        match dtype {
+            DType::I16 => Tensor::new(shape, levels.collect()),
+            DType::I8 => Tensor::new(shape, levels.map(|level| (level >> 8) as i8).collect()),
+            _ => Tensor::new(shape, levels.map(|level| f32::from(level >> 8) / 61.0).collect()),
         }
     }
 
@@ -52,7 +65,8 @@ impl Case {
     }
 
     fn input(&mut self, shape: &[usize]) -> ValueId {
-        let tensor = self.tensor(shape);
+        let stored = if self.mode == Mode::Int16 { DType::I16 } else { DType::I8 };
+        let tensor = self.tensor(if self.is_float { DType::F32 } else { stored }, shape);
         let quantization = self.quantization(0.02);
         self.values.push(tensor.clone());
         self.graph.add_input(Type { quantization, ..tensor.ty() })
@@ -77,15 +91,28 @@ impl Case {
         self.values[id.0].shape().to_vec()
     }
 
+    fn new(seed: u64, mode: Mode) -> Self {
+        let is_float = matches!(mode, Mode::Float | Mode::Dynamic);
+        Self { random: fastrand::Rng::with_seed(seed), mode, is_float, graph: Graph::default(), values: Vec::new() }
+    }
+
+    /// With the graph as each of its signatures.
+    fn program(&self, options: Options, signatures: usize) -> Program {
+        let names = |ids: &[ValueId]| ids.iter().map(|id| id.0.to_string()).collect();
+        let signature = |index| Signature {
+            key: format!("main{index}"),
+            input_names: names(&self.graph.inputs),
+            output_names: names(&self.graph.outputs),
+            graph: self.graph.clone(),
+        };
+        Program::new(Model { signatures: (0..signatures).map(signature).collect(), variables: Vec::new() }, options)
+            .unwrap()
+    }
+
     /// The result, and the kernel of each step.
     fn run(&self, options: Options) -> (Tensor, Vec<&'static str>) {
-        let names = |ids: &[ValueId]| ids.iter().map(|id| id.0.to_string()).collect();
-        let graph = self.graph.clone();
-        let key = "main".into();
-        let signature =
-            Signature { key, input_names: names(&graph.inputs), output_names: names(&graph.outputs), graph };
         let inputs: Vec<Tensor> = self.graph.inputs.iter().map(|id| self.values[id.0].clone()).collect();
-        let program = Program::new(Model { signatures: vec![signature], variables: Vec::new() }, options).unwrap();
+        let program = self.program(options, 1);
         let mut session = program.session().unwrap();
         let kernels = session.profile(0, &inputs).unwrap().iter().map(|layer| layer.kernel).collect();
         (session.run(0, &inputs).unwrap().remove(0), kernels)
@@ -93,10 +120,9 @@ impl Case {
 }
 
 /// `build` must give a graph that runs as one SIMD step.
-fn hold_against_reference(build: fn(&mut Case) -> ValueId) {
-    for (seed, is_float) in (0..SEEDS).flat_map(|seed| [(seed, false), (seed, true)]) {
-        let mut case =
-            Case { random: fastrand::Rng::with_seed(seed), is_float, graph: Graph::default(), values: Vec::new() };
+fn hold_against_reference(build: fn(&mut Case) -> ValueId, modes: &[Mode]) {
+    for (seed, &mode) in (0..SEEDS).flat_map(|seed| modes.iter().map(move |mode| (seed, mode))) {
+        let mut case = Case::new(seed, mode);
         let result = build(&mut case);
         case.graph.outputs = vec![result];
         let expected = case.values[result.0].to_f64s();
@@ -108,10 +134,12 @@ fn hold_against_reference(build: fn(&mut Case) -> ValueId) {
             {
                 let options = Options::default().with_isa(isa).with_rounding(rounding);
                 let (got, kernels) = case.run(options.with_threads(NonZeroUsize::new(threads).unwrap()));
-                let context = format!("seed {seed}, {isa}, {rounding}, {kernels:?}\n{}", case.graph);
+                let context = format!("seed {seed}, {mode:?}, {isa}, {rounding}, {kernels:?}\n{}", case.graph);
                 assert!(kernels.len() == 1 && kernels[0] != "reference", "{context}");
                 assert!(*first.get_or_insert(got.bytes().to_vec()) == got.bytes()[..], "the bytes differ: {context}");
                 let allowed = match (is_real, rounding, case.graph.nodes.len()) {
+                    (true, _, 1) if mode == Mode::Dynamic => 0.0,
+                    (false, ..) if mode == Mode::Int16 => 0.0,
                     (true, ..) => 1e-4 * largest,
                     (false, Rounding::Reference, _) => 0.0,
                     (false, _, 1) => 1.0,
@@ -129,25 +157,35 @@ fn hold_against_reference(build: fn(&mut Case) -> ValueId) {
 }
 
 macro_rules! kernels {
-    ($($name:ident),*) => {$(
+    ($($modes:expr => $($name:ident),*;)*) => {$($(
         #[test]
         fn $name() {
-            hold_against_reference(cases::$name);
+            hold_against_reference(cases::$name, &$modes);
         }
-    )*};
+    )*)*};
 }
-kernels!(
-    convolution,
-    wide_convolution,
-    depthwise,
-    dense,
-    fused_layer,
-    batch_product,
-    arithmetic,
-    pool,
-    reduction,
-    softmax,
-    map,
-    conversion,
-    int16
-);
+kernels! {
+    [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] => convolution, wide_convolution, depthwise, dense, fused_layer;
+    [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product;
+    [Mode::Int8, Mode::Float] => arithmetic, pool, reduction, softmax, map, conversion, int16;
+    [Mode::Dynamic] => unusual_values;
+}
+
+#[test]
+fn plans_share_packed_weights() {
+    for mode in [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] {
+        let mut case = Case::new(1, mode);
+        let result = cases::dense(&mut case);
+        let x = case.graph.inputs[0];
+        let depth = case.shape(x)[1];
+        case.graph.outputs = vec![result];
+        for id in [x, result] {
+            case.graph[id].ty.shape[0] = xconv_ir::Dim::open();
+        }
+        let program = case.program(Options::default(), 2);
+        for (signature, rows) in (0..2).flat_map(|signature| (1..20).map(move |rows| (signature, rows))) {
+            program.arena_bytes(signature, &[vec![rows, depth]]).unwrap();
+            assert_eq!(program.target().cache.count(), 1, "{mode:?}");
+        }
+    }
+}

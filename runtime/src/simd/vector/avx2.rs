@@ -34,6 +34,20 @@ impl Avx2 {
         assert_eq!(isa.kind(), IsaKind::Avx2);
         Self(Plain(()))
     }
+
+    /// Widens signed bytes to 16 bits.
+    #[inline(always)]
+    pub fn words(self, bytes: __m128i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { _mm256_cvtepi8_epi16(bytes) }
+    }
+
+    /// In each lane, the sum of the products of its two 16-bit numbers.
+    #[inline(always)]
+    pub fn pair_products(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { _mm256_madd_epi16(a, b) }
+    }
 }
 
 // SAFETY: only `Avx2::new` makes a value, from an `Isa` that was detected.

@@ -23,6 +23,7 @@ macro_rules! intrinsics {
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
+pub(super) mod floats;
 #[cfg(target_arch = "aarch64")]
 pub(super) mod neon;
 pub(super) mod portable;
@@ -95,8 +96,6 @@ macro_rules! quad {
     };
 }
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(super) use intrinsics;
 pub(super) use {compiled, quad, unroll, vectorized, with_simd};
 
 /// The 32-bit lanes that one vector of bytes widens to.

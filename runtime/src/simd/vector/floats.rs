@@ -1,4 +1,4 @@
-//! The vector operations that only f32 kernels need.
+//! The vector operations on f32 beyond those of [`Simd`], which narrower vectors of a wide instruction set lack.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +10,7 @@ use crate::simd::vector::portable::Portable;
 use crate::simd::vector::{Simd, quad};
 
 /// Each operation gives the same bits on every instruction set, NaN payloads aside.
-pub(super) trait FloatSimd: Simd {
+pub(in crate::simd) trait FloatSimd: Simd {
     fn broadcast(self, value: f32) -> Self::Floats;
     /// `a * b + sum`, rounded once.
     fn fma(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
@@ -71,7 +71,7 @@ unsafe fn copy_under_four(from: *const f32, to: *mut f32, count: usize) {
 
 /// [`FloatSimd::within`] for one value.
 #[inline(always)]
-pub(super) fn within(x: f32, (low, high): (f32, f32)) -> f32 {
+pub(in crate::simd) fn within(x: f32, (low, high): (f32, f32)) -> f32 {
     let raised = if low > x { low } else { x };
     if high < raised { high } else { raised }
 }
@@ -100,7 +100,6 @@ mod x86 {
     use super::FloatSimd;
     use crate::simd::vector::avx2::Avx2;
     use crate::simd::vector::avx512::Avx512;
-    use crate::simd::vector::intrinsics;
 
     impl FloatSimd for Avx512 {
         intrinsics! {
@@ -166,7 +165,6 @@ mod arm {
     use std::arch::aarch64::*;
 
     use super::FloatSimd;
-    use crate::simd::vector::intrinsics;
     use crate::simd::vector::neon::Neon;
 
     impl FloatSimd for Neon {

@@ -1,0 +1,173 @@
+//! Dynamic-range layers: f32 in and out, int8 weights, and an input that is quantized as it comes.
+//!
+//! The sums are exact and the rest is done in the reference kernel's order, so the results are the same numbers.
+
+mod convolution;
+mod dense;
+mod depthwise;
+
+use std::iter::zip;
+
+use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
+use xconv_ir::Op;
+
+use self::convolution::Convolution;
+use self::dense::Dense;
+use self::depthwise::Depthwise;
+use crate::Isa;
+use crate::kernel::Call;
+use crate::reference::quantized::hybrid::{self, Grid};
+use crate::simd::batch::Batch;
+use crate::simd::epilogue::Epilogue;
+use crate::simd::product::{Block, Filter, PerColumn, Product};
+use crate::simd::vector::floats::FloatSimd;
+use crate::simd::vector::{compiled, unroll, vectorized, with_simd};
+use crate::simd::{Border, Choice, Shapes, Target, boxed};
+use crate::threads::Tile;
+
+struct DynamicParameters<'a> {
+    target: Target<'a>,
+    filter: Filter,
+    quantizer: Quantizer,
+    /// For each column.
+    scales: Vec<f32>,
+    biases: Vec<f32>,
+    bounds: (f32, f32),
+}
+
+pub(super) fn prepare(
+    call: Call<'_>,
+    shapes: &Shapes,
+    border: Border,
+    epilogue: Epilogue<f32>,
+    target: Target<'_>,
+) -> Choice {
+    let filter = Filter::of(call)?;
+    let (scales, asymmetric) = hybrid::parameters(call).ok()?;
+    // Adding -0 changes no number.
+    let biases = match super::bias(call)? {
+        [] => vec![-0.0; filter.columns],
+        biases => biases.to_vec(),
+    };
+    if biases.len() != filter.columns {
+        return None;
+    }
+    let quantizer = Quantizer { isa: target.isa, asymmetric };
+    let layer = DynamicParameters { target, filter, quantizer, scales, biases, bounds: call.op.activation().bounds() };
+    if let Op::BatchMatMul { transpose_x, transpose_y, .. } = *call.op {
+        let batch = Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?;
+        return Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed);
+    }
+    let geometry = shapes.geometry(call.op, border)?;
+    match call.op {
+        Op::FullyConnected { .. } => {
+            let batch = Batch::single(geometry.height.input, geometry.channels, layer.filter.columns);
+            Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed)
+        }
+        Op::DepthwiseConv2D(_) if Depthwise::suits(&layer, &geometry) => {
+            Depthwise::new(layer, geometry, epilogue).map(boxed)
+        }
+        _ => Convolution::new(&layer, geometry, epilogue).map(boxed),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Quantizer {
+    isa: Isa,
+    asymmetric: bool,
+}
+
+impl Quantizer {
+    /// The grid that spans `values` and zero. It passes over NaN.
+    fn grid(self, values: &[f32]) -> Grid {
+        // As signed integers the greatest number has the greatest bits, and as unsigned ones the least number has.
+        // The compiler vectorizes a search among integers, but not among floats.
+        let (least, most) = vectorized!(self.isa, {
+            let mut least = (-0.0f32).to_bits();
+            let mut most = 0;
+            for value in values {
+                let bits = if value.is_nan() { 0 } else { value.to_bits() };
+                least = least.max(bits);
+                most = most.max(bits.cast_signed());
+            }
+            (least, most)
+        });
+        Grid::new(f32::from_bits(least), f32::from_bits(most.cast_unsigned()), self.asymmetric)
+    }
+
+    fn store(self, grid: Grid, values: &[f32], stored: &mut [u8]) {
+        /// Added to a small whole number, it leaves that number in the lowest bits. A cast would not be vectorized.
+        const LOW_BITS: f32 = (3 << 22) as f32;
+        let offset = LOW_BITS + grid.zero_point;
+        vectorized!(self.isa, map(values, stored, move |value| (grid.steps(value) + offset).to_bits() as u8));
+    }
+
+    fn steps(self, grid: Grid, values: &[f32], steps: &mut [f32]) {
+        vectorized!(self.isa, map(values, steps, move |value| grid.steps(value)));
+    }
+}
+
+#[inline(always)]
+fn map<T>(values: &[f32], results: &mut [T], function: impl Fn(f32) -> T) {
+    for (result, &value) in zip(results, values) {
+        *result = function(value);
+    }
+}
+
+/// A product, and what turns its sums into real numbers.
+struct Scaled {
+    isa: Isa,
+    product: Product,
+    /// For each strip.
+    totals: Vec<PerColumn<i32>>,
+    scales: Vec<PerColumn<f32>>,
+    biases: Vec<PerColumn<f32>>,
+    bounds: (f32, f32),
+}
+
+impl Scaled {
+    fn new(layer: &DynamicParameters<'_>, product: Product) -> Self {
+        Self {
+            isa: layer.target.isa,
+            totals: product.per_column(&|_, total| total),
+            scales: product.per_column(&|column, _| layer.scales[column]),
+            biases: product.per_column(&|column, _| layer.biases[column]),
+            bounds: layer.bounds,
+            product,
+        }
+    }
+
+    /// Writes a block at the row `top` of the output. `grids` has one for each of its rows, or one for all.
+    fn write(&self, block: &Block<'_>, grids: &[Grid], top: usize, output: &mut Tile<'_, f32>) {
+        let output = output.part(top..top + block.rows.len());
+        with_simd!(self.isa, s => compiled!(s, self.rows(s, block, grids, output)));
+    }
+
+    #[inline(always)]
+    fn rows<S: FloatSimd>(&self, s: S, block: &Block<'_>, grids: &[Grid], mut output: Tile<'_, f32>) {
+        let totals = &cast_slice::<i32, S::Vector>(&self.totals[block.strip].0)[..4];
+        let scales = &cast_slice::<f32, S::Floats>(&self.scales[block.strip].0)[..4];
+        let biases = &cast_slice::<f32, S::Floats>(&self.biases[block.strip].0)[..4];
+        let low = s.broadcast(self.bounds.0);
+        let high = s.broadcast(self.bounds.1);
+        let shift = self.product.sizes().shift;
+        let columns = block.columns.clone();
+        let mut grids = grids.iter();
+        let mut zero = S::Vector::zeroed();
+        let mut step = S::Floats::zeroed();
+        for (row, sums) in zip(output.rows(), cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
+            if let Some(grid) = grids.next() {
+                zero = s.splat(grid.zero_point as i32 + shift);
+                step = s.broadcast(grid.scale);
+            }
+            let results: &mut [u8] = cast_slice_mut(&mut output.row(row)[columns.clone()]);
+            unroll!(for part in 0..4 {
+                if part * S::BYTES < results.len() {
+                    let sum = s.to_floats(s.sub(sums[part], s.mul(zero, totals[part])));
+                    let real = s.add_floats(s.mul_floats(sum, s.mul_floats(scales[part], step)), biases[part]);
+                    s.store(&mut results[part * S::BYTES..], cast(s.within(real, low, high)));
+                }
+            });
+        }
+    }
+}
