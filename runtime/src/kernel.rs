@@ -25,7 +25,7 @@ impl<'a> Call<'a> {
 /// The memory of one run. Each slice has its tensor's exact size and is aligned for its element type.
 pub(crate) struct Buffers<'a, 'm> {
     pub inputs: &'a [&'m [u8]],
-    /// They hold stale bytes, and overlap nothing.
+    /// They overlap nothing. They hold stale bytes, unless the kernel was prepared to work in place.
     pub outputs: &'a mut [&'m mut [u8]],
     /// Stale bytes too, aligned to 64.
     pub scratch: &'a mut [u8],

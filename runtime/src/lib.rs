@@ -12,6 +12,20 @@
 //! # Ok::<(), xconv_runtime::Error>(())
 //! ```
 //!
+//! An [`Input`] is a copy. An [`InputView`] lends the caller's array for one run:
+//!
+//! ```
+//! # use xconv_runtime::ndarray::array;
+//! # use xconv_runtime::{InputView, Model, Options};
+//! # let model = Model::from_bytes(include_bytes!("../examples/square.tflite"), Options::default())?;
+//! # let mut interpreter = model.interpreter()?;
+//! let frame = array![2.0f32, 3.0];
+//! let inputs = [InputView::new("x", &frame)?];
+//! assert_eq!(interpreter.run_borrowed(&inputs)?.get::<f32>("y")?, array![4.0, 9.0].into_dyn());
+//! # assert!(InputView::new("x", &array![[1, 2], [3, 4]].t()).is_err());
+//! # Ok::<(), xconv_runtime::Error>(())
+//! ```
+//!
 //! Threads share a [`Model`], and each has an [`Interpreter`] of its own:
 //!
 //! ```
@@ -39,7 +53,7 @@ mod session;
 mod simd;
 mod threads;
 
-pub use api::{Element, Error, Input, Interpreter, Model, Outputs, Result, Signature, TensorInfo};
+pub use api::{Element, Error, Input, InputView, Interpreter, Model, Outputs, Result, Signature, TensorInfo};
 pub use ndarray;
 pub use options::{Isa, Options, Rounding};
 

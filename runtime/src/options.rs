@@ -84,7 +84,7 @@ pub struct Isa(IsaKind);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IsaKind {
     Portable,
-    /// With FMA.
+    /// With FMA and F16C.
     #[cfg(target_arch = "x86_64")]
     Avx2,
     /// AVX-512 F, BW, DQ, VL and VNNI, and all of `Avx2`.
@@ -108,7 +108,7 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") {
+            if has!("avx2") && has!("fma") && has!("f16c") {
                 found.push(Self(IsaKind::Avx2));
                 if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("avx512vnni") {
                     found.push(Self(IsaKind::Avx512Vnni));

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use xconv_ir::{Model, Result, Signature, Tensor, invalid, require, verify_model};
+use xconv_ir::{Model, Result, Signature, invalid, require, verify_model};
 
 use crate::plan::{Action, Context, Plan, Step};
 use crate::session::Inputs;
@@ -91,9 +91,9 @@ impl Program {
         let signature = self.signature(index)?;
         for ((name, &id), input) in signature.input_names.iter().zip(&signature.graph.inputs).zip(inputs.iter()) {
             let dtype = signature.graph[id].ty.dtype;
-            require!(input.dtype() == dtype, "input `{name}` is {dtype}, not {}", input.dtype());
+            require!(input.dtype == dtype, "input `{name}` is {dtype}, not {}", input.dtype);
         }
-        check_shapes(signature, inputs.iter().map(Tensor::shape))
+        check_shapes(signature, inputs.iter().map(|input| input.shape))
     }
 
     fn signature(&self, index: usize) -> Result<&Signature> {

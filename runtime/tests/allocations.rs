@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use xconv_runtime::ndarray::ArrayD;
-use xconv_runtime::{Element, Input, Isa, Model, Options, Rounding};
+use xconv_runtime::{Element, Input, InputView, Isa, Model, Options, Rounding};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/converted");
 
@@ -42,7 +42,7 @@ fn allocations_of(work: impl FnOnce()) -> usize {
     ALLOCATIONS.load(Relaxed) - before
 }
 
-fn check<T: Element + From<i8>>(model: &Model, path: &Path) {
+fn check<T: Element + From<i8> + PartialEq>(model: &Model, path: &Path) {
     let signature = model.signatures().remove(0);
     let shape: Vec<usize> = signature.inputs[0].shape.iter().map(|size| size.unwrap()).collect();
     let [first, second] = [1, 2].map(|value| [Input::new("x", &ArrayD::from_elem(&shape[..], T::from(value)))]);
@@ -57,6 +57,16 @@ fn check<T: Element + From<i8>>(model: &Model, path: &Path) {
     // A worker allocates as its thread starts, which may be after the first run. One round without any is the proof.
     let is_quiet = (0..3).any(|_| allocations_of(|| run(&second)) + allocations_of(|| run(&first)) == 0);
     assert!(is_quiet, "later runs of {} allocate: {model:?}", path.display());
+
+    let array = ArrayD::from_elem(&shape[..], T::from(1));
+    let name = &signature.outputs[0].name;
+    let expected = interpreter.run(&first).unwrap().get::<T>(name).unwrap().to_owned();
+    let borrowed = || {
+        let inputs = [InputView::new("x", &array).unwrap()];
+        let outputs = interpreter.run_borrowed(&inputs).unwrap();
+        assert!(outputs.get::<T>(name).unwrap().as_slice() == expected.as_slice());
+    };
+    assert_eq!(allocations_of(borrowed), 0, "a borrowed input of {} allocates", path.display());
 }
 
 #[test]

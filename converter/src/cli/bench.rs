@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// Time the first of these samples [default: random numbers, with 1 for each open size]
     #[arg(short, long, value_name = "DATA")]
     input: Option<PathBuf>,
-    /// Also give the time, GMAC/s and kernel of each layer, from as many seconds again
+    /// Also give the time, GMAC/s, GB/s and kernel of each layer, from as many seconds again
     #[arg(long)]
     profile: bool,
     /// Print JSON
@@ -69,6 +69,8 @@ struct LayerTime {
     multiply_adds: u64,
     median_ms: f64,
     gmac_per_second: Option<f64>,
+    /// Of its operands and results, as the file stores them.
+    gb_per_second: Option<f64>,
 }
 
 pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
@@ -157,6 +159,7 @@ fn profile(
             multiply_adds: layer.multiply_adds,
             median_ms: milliseconds(median),
             gmac_per_second: counted.then(|| layer.multiply_adds as f64 / median.as_nanos() as f64),
+            gb_per_second: counted.then(|| layer.bytes as f64 / median.as_nanos() as f64),
         }
     };
     Ok(layers.into_iter().enumerate().map(summary).collect())
@@ -188,22 +191,28 @@ impl Report {
 
 fn print_layers(layers: &[LayerTime], out: &mut dyn Write) -> io::Result<()> {
     let total: f64 = layers.iter().map(|layer| layer.median_ms).sum();
+    let rate = |rate: Option<f64>| rate.map(|rate| format!("{rate:.1}")).unwrap_or_default();
     let row = |layer: &LayerTime| {
         [
             format!("{:.1}", layer.median_ms * 1e3),
             format!("{:.1}%", 100.0 * layer.median_ms / total.max(f64::MIN_POSITIVE)),
-            layer.gmac_per_second.map(|rate| format!("{rate:.1}")).unwrap_or_default(),
+            rate(layer.gmac_per_second),
+            rate(layer.gb_per_second),
             layer.operator.clone(),
             layer.kernel.to_owned(),
             layer.output.clone(),
             layer.name.escape_debug().to_string(),
         ]
     };
-    let heading = ["µs", "share", "GMAC/s", "operator", "kernel", "output", "name"].map(str::to_owned);
-    let rows: Vec<[String; 7]> = std::iter::once(heading).chain(layers.iter().map(row)).collect();
-    let [a, b, c, d, e, f] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).fold(0, usize::max));
-    for [time, share, rate, operator, kernel, output, name] in &rows {
-        writeln!(out, "{time:>a$}  {share:>b$}  {rate:>c$}  {operator:d$}  {kernel:e$}  {output:f$}  {name}")?;
+    let heading = ["µs", "share", "GMAC/s", "GB/s", "operator", "kernel", "output", "name"].map(str::to_owned);
+    let rows: Vec<[String; 8]> = std::iter::once(heading).chain(layers.iter().map(row)).collect();
+    let [a, b, c, d, e, f, g] =
+        std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).fold(0, usize::max));
+    for [time, share, products, bytes, operator, kernel, output, name] in &rows {
+        writeln!(
+            out,
+            "{time:>a$}  {share:>b$}  {products:>c$}  {bytes:>d$}  {operator:e$}  {kernel:f$}  {output:g$}  {name}"
+        )?;
     }
     writeln!(out)
 }

@@ -8,6 +8,7 @@ use xconv_ir::{Bytes, DType, Tensor};
 
 use super::error::{Error, Result};
 use crate::program::position;
+use crate::session::Given;
 
 mod sealed {
     pub trait Stored: bytemuck::CheckedBitPattern + bytemuck::NoUninit + Send + Sync {
@@ -61,6 +62,29 @@ impl Input {
     #[doc(hidden)]
     pub fn parts(&self) -> (&str, &Tensor) {
         (&self.name, &self.tensor)
+    }
+}
+
+/// An array that is lent to a run, for the input of some name.
+#[derive(Clone, Copy)]
+pub struct InputView<'a> {
+    pub(super) name: &'a str,
+    pub(crate) given: Given<'a>,
+}
+
+impl<'a> InputView<'a> {
+    /// Borrows `array`, whose elements must adjoin in row-major order. [`Input::new`] copies any other.
+    pub fn new<T: Element, D: Dimension>(name: &'a str, array: &'a ArrayRef<T, D>) -> Result<Self> {
+        let refusal = || Error::Mismatch(format!("input `{name}` cannot be borrowed: it is not in row-major order"));
+        let bytes = bytemuck::cast_slice(array.as_slice().ok_or_else(refusal)?);
+        Ok(Self { name, given: Given { dtype: T::DTYPE, shape: array.shape(), bytes, owner: None } })
+    }
+}
+
+impl fmt::Debug for InputView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Given { dtype, shape, .. } = self.given;
+        f.debug_struct("InputView").field("name", &self.name).field("dtype", &dtype).field("shape", &shape).finish()
     }
 }
 

@@ -6,6 +6,8 @@
 mod arena;
 mod control;
 mod fuse;
+mod halves;
+mod in_place;
 mod maps;
 pub(crate) mod select;
 mod trace;
@@ -29,6 +31,8 @@ pub(crate) enum Storage {
     Input(usize),
     /// A buffer of the arena. A reshaped value names the buffer of its source.
     Arena(usize),
+    /// A variable's own memory, in place of a copy.
+    Variable(usize),
     /// A buffer that is allocated when its shape is known. The slot's own shape means nothing.
     Dynamic(usize),
 }
@@ -124,10 +128,13 @@ impl Plan {
         };
         let inputs: Vec<Slot> = graph.inputs.iter().zip(input_shapes).enumerate().map(input).collect();
         let mut tracer = Tracer::new(context);
-        let outputs = tracer.graph(graph, &inputs)?;
+        let mut outputs = tracer.graph(graph, &inputs)?;
         let Tracer { mut steps, buffers, label_count, .. } = tracer;
         maps::find(&mut steps, &outputs);
         fuse::layers(&mut steps, &outputs, context.target);
+        if !context.observable {
+            in_place::share_buffers(&mut steps, &mut outputs);
+        }
         steps.iter_mut().for_each(|step| prepare(step, context.target));
 
         let mut labels = vec![0; label_count];

@@ -4,7 +4,7 @@ use xconv_ir::shape::Operand;
 use xconv_ir::{Graph, Location, Node, Op, Result, Tensor, Type, ValueId, invalid, require};
 
 use super::select::fixed_outputs;
-use super::{Action, Context, Slot, Step, Storage};
+use super::{Action, Context, Slot, Step, Storage, halves};
 use crate::reference;
 
 /// A loop is traced again when a carried shape turns out to change, so nested loops multiply the work.
@@ -48,9 +48,16 @@ impl<'a> Tracer<'a> {
             .map(|value| value.constant.as_ref().map(|tensor| constant(&value.ty, tensor)))
             .collect();
         bind(graph, &mut slots, &graph.inputs, inputs)?;
+        let kept_halves = if self.context.observable { Default::default() } else { halves::weights(graph) };
         for (index, node) in graph.nodes.iter().enumerate() {
             self.traced += 1;
             require!(self.traced <= MAX_TRACED_NODES, "planning is over the limit of {MAX_TRACED_NODES} operators");
+            if let [result] = node.outputs[..]
+                && kept_halves.contains(&result)
+            {
+                slots[result.0] = slots[node.inputs[0].0].clone();
+                continue;
+            }
             self.bound_node(graph, &mut slots, index).map_err(|error| error.at(&node.location))?;
         }
         look_up(&slots, &graph.outputs)
@@ -105,12 +112,19 @@ impl<'a> Tracer<'a> {
     }
 
     /// What cannot be worked out here, errors included, is left to the run: it may lie in a branch that is not taken.
-    fn operator(&mut self, node: &Node, inputs: Vec<Slot>, declared: Vec<Type>) -> Vec<Slot> {
-        let operands: Vec<Operand<'_>> = inputs.iter().map(Slot::operand).collect();
+    fn operator(&mut self, node: &Node, mut inputs: Vec<Slot>, declared: Vec<Type>) -> Vec<Slot> {
+        let widened = halves::declared_type(&node.op, &inputs);
+        let mut operands: Vec<Operand<'_>> = inputs.iter().map(Slot::operand).collect();
+        if let Some(ty) = &widened {
+            halves::declare(&mut operands, ty);
+        }
         let known = !inputs.iter().any(Slot::is_dynamic);
         let types = known.then(|| fixed_outputs(&node.op, &operands, &declared)).flatten();
         if let Some(outputs) = fold(&node.op, &operands, types.as_deref(), &declared) {
             return outputs;
+        }
+        if let (Some(ty), None) = (widened, &types) {
+            halves::widen(&mut inputs, ty);
         }
         let (action, outputs) = match (&node.op, types, &inputs[..]) {
             (Op::Reshape | Op::Bitcast { .. }, Some(mut types), [source, ..]) if types.len() == 1 => {

@@ -264,7 +264,8 @@ pub(super) fn strided_slice(site: &Site<'_>, masks: [u32; 3]) -> Prepared {
     window(site, &sizes, &steps, Box::new(corner))
 }
 
-pub(super) fn dynamic_update_slice(site: &Site<'_>) -> Prepared {
+/// If it works `in_place`, the result's buffer holds the first operand, which the kernel is not given.
+pub(super) fn dynamic_update_slice(site: &Site<'_>, in_place: bool) -> Prepared {
     let shape = site.x().shape.clone();
     let update = site.inputs[1].shape.clone();
     let read = site.inputs[2].integer_reader();
@@ -275,8 +276,11 @@ pub(super) fn dynamic_update_slice(site: &Site<'_>) -> Prepared {
         (0..shape.len()).map(|axis| first(axis) * own[axis] as usize).sum()
     };
     with_width!(site.x().dtype, T => checked(move |inputs, out: &mut [T]| {
-        out.copy_from_slice(view(inputs[0]));
-        copy.run(view(inputs[1]), out, [0, start(inputs[2])]);
+        let (whole, rest) = inputs.split_at(usize::from(!in_place));
+        if let [whole] = whole {
+            out.copy_from_slice(view(whole));
+        }
+        copy.run(view(rest[0]), out, [0, start(rest[1])]);
         Ok(())
     }))
 }

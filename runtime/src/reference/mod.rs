@@ -38,6 +38,11 @@ pub(crate) fn prepare(call: Call<'_>) -> Result<Box<dyn Kernel>> {
     kernel(&site)
 }
 
+/// A `DynamicUpdateSlice` whose result's buffer holds its first operand. The kernel takes the other two.
+pub(crate) fn prepare_update(call: Call<'_>) -> Result<Box<dyn Kernel>> {
+    layout::dynamic_update_slice(&Site::new(call)?, true)
+}
+
 /// Names every operator, so that the compiler asks for the kernel of a new one.
 fn kernel(site: &Site<'_>) -> Prepared {
     let is_quantized = site.inputs.iter().chain(&site.outputs).any(|tensor| tensor.quantization.is_some());
@@ -55,7 +60,7 @@ fn kernel(site: &Site<'_>) -> Prepared {
         Op::StridedSlice { begin_mask, end_mask, shrink_mask } => {
             layout::strided_slice(site, [begin_mask, end_mask, shrink_mask])
         }
-        Op::DynamicUpdateSlice => layout::dynamic_update_slice(site),
+        Op::DynamicUpdateSlice => layout::dynamic_update_slice(site, false),
         Op::Pad => layout::pad(site),
         Op::MirrorPad { symmetric } => layout::mirror_pad(site, symmetric),
         Op::Reverse { axis } => layout::reverse(site, axis),

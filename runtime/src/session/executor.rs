@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use xconv_ir::shape::Operand;
-use xconv_ir::{Bytes, DType, Op, Result, Tensor, Type, Variable, require};
+use xconv_ir::{DType, Op, Result, Tensor, Type, require};
 
-use super::memory::{Frame, Memory};
+use super::memory::{Frame, Memory, State};
 use super::{Inputs, Observation, View};
 use crate::kernel::{Buffers, Call, Kernel, run_once};
-use crate::plan::{Action, Plan, Slot, Step, select};
+use crate::plan::{Action, Plan, Slot, Step, Storage, select};
 use crate::threads::Threads;
 use crate::{Program, reference};
 
@@ -28,16 +28,9 @@ pub(super) struct Executor {
     program: Program,
     memory: Memory,
     threads: Threads,
-    variables: Vec<State>,
     /// The plan that ran last, and for its unplanned steps, the last operand types and their kernel.
     plan: Weak<Plan>,
     kernels: HashMap<usize, (Vec<Type>, Box<dyn Kernel>)>,
-}
-
-/// The value of a variable.
-struct State {
-    ty: Type,
-    bytes: Vec<u8>,
 }
 
 struct CopyKernel;
@@ -59,14 +52,13 @@ impl Executor {
         let memory = Memory::new();
         let plan = Weak::new();
         let kernels = HashMap::new();
-        let mut executor = Self { program, memory, threads, variables: Vec::new(), plan, kernels };
+        let mut executor = Self { program, memory, threads, plan, kernels };
         executor.reset();
         Ok(executor)
     }
 
     pub fn reset(&mut self) {
-        let state = |Variable { initial, .. }: &Variable| State { ty: initial.ty(), bytes: initial.bytes().to_vec() };
-        self.variables = self.program.model().variables.iter().map(state).collect();
+        self.memory.variables = self.program.model().variables.iter().map(State::new).collect();
     }
 
     pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: Inputs<'a>, mut watch: Watch<'_>) -> Result<Frame<'a>> {
@@ -126,13 +118,7 @@ impl Executor {
                 return Ok((bytes[0] == 0).then_some(*label));
             }
             Action::ReadVariable(variable) => self.read(*variable, plan, &step.outputs[0])?,
-            Action::AssignVariable(variable) => {
-                let value = frame.view(&step.inputs[0]);
-                let state = &mut self.variables[*variable];
-                require!(value.ty.dtype == state.ty.dtype, "{} is assigned to a {} variable", value.ty, state.ty.dtype);
-                state.ty.shape.clone_from(&value.ty.shape);
-                value.bytes.clone_into(&mut state.bytes);
-            }
+            Action::AssignVariable(variable) => self.memory.assign(*variable, (plan, &step.inputs[0]), inputs)?,
             Action::Report { path, node, inputs } => {
                 if let Watch::Values(observer) = watch {
                     let views: Vec<View<'_>> = step.inputs.iter().map(|slot| frame.view(slot)).collect();
@@ -145,13 +131,13 @@ impl Executor {
     }
 
     fn read(&mut self, variable: usize, plan: &Plan, slot: &Slot) -> Result<()> {
-        let State { ty, bytes } = &self.variables[variable];
+        let state = &self.memory.variables[variable];
+        let ty = &state.ty;
         require!(ty.may_equal(&slot.ty), "the variable holds {ty}, not {}", slot.ty);
-        if slot.is_dynamic() {
-            let shape = ty.fixed_shape().unwrap_or_default();
-            self.memory.store(plan, slot, Tensor::from_bytes(ty.dtype, &shape, Bytes::new(bytes.clone()))?);
-        } else {
-            self.memory.buffer_mut(plan, slot).copy_from_slice(bytes);
+        match slot.storage {
+            Storage::Variable(_) => {}
+            Storage::Dynamic(_) => self.memory.store(plan, slot, View { ty, bytes: state.bytes() }.to_tensor()?),
+            _ => self.memory.copy_variable(variable, plan, slot),
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! Finds the bytes of a slot, and lends a kernel its parts of the arena.
 
 use std::mem;
+use std::ops::Range;
 
-use xconv_ir::{Result, Tensor, Type};
+use xconv_ir::{Result, Tensor, Type, Variable, require};
 
 use super::{Inputs, View};
 use crate::aligned::Aligned;
@@ -12,9 +13,61 @@ use crate::threads::Threads;
 
 pub(super) struct Memory {
     arena: Aligned,
+    pub variables: Vec<State>,
     dynamic_buffers: Vec<Option<(Type, Tensor)>>,
     /// Empty lists, kept for their capacity.
     spare: [Vec<&'static [u8]>; 2],
+}
+
+/// The value of a variable.
+pub(super) struct State {
+    pub ty: Type,
+    storage: Aligned,
+    len: usize,
+}
+
+impl State {
+    pub fn new(Variable { initial, .. }: &Variable) -> Self {
+        let len = initial.bytes().len();
+        let mut storage = Aligned::zeroed(len);
+        storage.copy_from_slice(initial.bytes());
+        Self { ty: initial.ty(), storage, len }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.storage[..self.len]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[..self.len]
+    }
+}
+
+/// The variables but one, which a step writes.
+struct Others<'a> {
+    before: &'a [State],
+    after: &'a [State],
+}
+
+impl<'a> Others<'a> {
+    fn split(variables: &'a mut [State], written: Option<usize>) -> (Self, Option<&'a mut State>) {
+        let (before, rest) = variables.split_at_mut(written.unwrap_or(variables.len()));
+        match rest.split_first_mut() {
+            Some((written, after)) => (Self { before, after }, Some(written)),
+            None => (Self { before, after: &[] }, None),
+        }
+    }
+
+    /// The bytes of a slot that lies outside the arena and the dynamic buffers.
+    fn bytes(&self, slot: &'a Slot, given: Inputs<'a>) -> Option<&'a [u8]> {
+        Some(match slot.storage {
+            Storage::Constant(ref tensor) => tensor.bytes(),
+            Storage::Input(position) => given.get(position).bytes,
+            Storage::Variable(variable) if variable < self.before.len() => self.before[variable].bytes(),
+            Storage::Variable(variable) => self.after[variable - self.before.len() - 1].bytes(),
+            Storage::Arena(_) | Storage::Dynamic(_) => return None,
+        })
+    }
 }
 
 /// All that a slot can name during a run.
@@ -29,7 +82,8 @@ impl<'a> Frame<'a> {
     pub fn view(self, slot: &'a Slot) -> View<'a> {
         let bytes = match &slot.storage {
             Storage::Constant(tensor) => tensor.bytes(),
-            Storage::Input(position) => self.inputs.get(*position).bytes(),
+            Storage::Input(position) => self.inputs.get(*position).bytes,
+            Storage::Variable(variable) => self.memory.variables[*variable].bytes(),
             Storage::Arena(buffer) => &self.memory.arena[self.plan.buffers[*buffer].clone()],
             Storage::Dynamic(buffer) => {
                 let (ty, tensor) = self.dynamic_buffer(*buffer);
@@ -39,25 +93,33 @@ impl<'a> Frame<'a> {
         View { ty: &slot.ty, bytes }
     }
 
-    /// Only a buffer of the arena is copied.
+    /// It shares what is a tensor already, and copies the rest.
     pub fn tensor(self, slot: &Slot) -> Result<Tensor> {
-        let shared = match &slot.storage {
+        let owner = match &slot.storage {
             Storage::Constant(tensor) => return Ok(tensor.clone()),
             Storage::Dynamic(buffer) => return Ok(self.dynamic_buffer(*buffer).1.clone()),
-            Storage::Input(position) => self.inputs.get(*position).bytes().clone(),
-            Storage::Arena(_) => return self.view(slot).to_tensor(),
+            Storage::Input(position) => self.inputs.get(*position).owner,
+            Storage::Arena(_) | Storage::Variable(_) => None,
         };
-        Tensor::from_bytes(slot.ty.dtype, &slot.ty.fixed_shape().unwrap_or_default(), shared)
+        match owner {
+            Some(bytes) => Tensor::from_bytes(slot.ty.dtype, &slot.ty.fixed_shape().unwrap_or_default(), bytes.clone()),
+            None => self.view(slot).to_tensor(),
+        }
     }
 
     fn dynamic_buffer(self, buffer: usize) -> &'a (Type, Tensor) {
-        self.memory.dynamic_buffers[buffer].as_ref().expect("a plan writes a dynamic buffer before it reads it")
+        written(&self.memory.dynamic_buffers[buffer])
     }
 }
 
 impl Memory {
     pub fn new() -> Self {
-        Self { arena: Aligned::zeroed(0), dynamic_buffers: Vec::new(), spare: Default::default() }
+        Self {
+            arena: Aligned::zeroed(0),
+            variables: Vec::new(),
+            dynamic_buffers: Vec::new(),
+            spare: Default::default(),
+        }
     }
 
     pub fn fit(&mut self, plan: &Plan) -> Result<()> {
@@ -77,13 +139,34 @@ impl Memory {
             Storage::Dynamic(buffer) => {
                 self.dynamic_buffers[buffer] = Some((crate::plan::with_shape(&slot.ty, tensor.shape()), tensor));
             }
-            _ => self.buffer_mut(plan, slot).copy_from_slice(tensor.bytes()),
+            _ => self.arena[in_arena(plan, slot)].copy_from_slice(tensor.bytes()),
         }
     }
 
-    pub fn buffer_mut(&mut self, plan: &Plan, slot: &Slot) -> &mut [u8] {
-        let Storage::Arena(buffer) = slot.storage else { unreachable!("only the arena is written in place") };
-        &mut self.arena[plan.buffers[buffer].clone()]
+    pub fn copy_variable(&mut self, variable: usize, plan: &Plan, slot: &Slot) {
+        self.arena[in_arena(plan, slot)].copy_from_slice(self.variables[variable].bytes());
+    }
+
+    pub fn assign(&mut self, variable: usize, (plan, slot): (&Plan, &Slot), given: Inputs<'_>) -> Result<()> {
+        let (others, state) = Others::split(&mut self.variables, Some(variable));
+        let state = state.expect("a plan names the model's variables");
+        let (ty, bytes) = match slot.storage {
+            Storage::Variable(source) if source == variable => (&slot.ty, None),
+            Storage::Arena(_) => (&slot.ty, Some(&self.arena[in_arena(plan, slot)])),
+            Storage::Dynamic(buffer) => {
+                let (ty, tensor) = written(&self.dynamic_buffers[buffer]);
+                (ty, Some(&**tensor.bytes()))
+            }
+            _ => (&slot.ty, others.bytes(slot, given)),
+        };
+        require!(ty.dtype == state.ty.dtype, "{ty} is assigned to a {} variable", state.ty.dtype);
+        if let Some(bytes) = bytes {
+            state.storage.reserve(bytes.len())?;
+            state.len = bytes.len();
+            state.bytes_mut().copy_from_slice(bytes);
+        }
+        state.ty.shape.clone_from(&ty.shape);
+        Ok(())
     }
 
     /// Runs the kernel of a step that has no dynamic buffers.
@@ -96,13 +179,17 @@ impl Memory {
     ) -> Result<()> {
         let step = &plan.steps[index];
         let mut inputs: Vec<&[u8]> = mem::take(&mut self.spare[0]);
-        inputs.extend(step.inputs.iter().map(|slot| match &slot.storage {
-            Storage::Constant(tensor) => &**tensor.bytes(),
-            Storage::Input(position) => &**given.get(*position).bytes(),
-            Storage::Arena(_) | Storage::Dynamic(_) => &[],
-        }));
+        let updated = match step.outputs[..] {
+            [Slot { storage: Storage::Variable(variable), .. }] => Some(variable),
+            _ => None,
+        };
+        let (others, updated) = Others::split(&mut self.variables, updated);
+        inputs.extend(step.inputs.iter().map(|slot| others.bytes(slot, given).unwrap_or_default()));
         let mut outputs: Vec<&mut [u8]> = recycle(mem::take(&mut self.spare[1]));
         outputs.resize_with(step.outputs.len(), Default::default);
+        if let Some(state) = updated {
+            outputs[0] = state.bytes_mut();
+        }
         let mut scratch: &mut [u8] = &mut [];
 
         let mut rest = &mut *self.arena;
@@ -132,6 +219,15 @@ impl Memory {
         self.spare = [recycle(inputs), recycle(outputs)];
         result
     }
+}
+
+fn written(buffer: &Option<(Type, Tensor)>) -> &(Type, Tensor) {
+    buffer.as_ref().expect("a plan writes a dynamic buffer before it reads it")
+}
+
+fn in_arena(plan: &Plan, slot: &Slot) -> Range<usize> {
+    let Storage::Arena(buffer) = slot.storage else { unreachable!("the slot is not in the arena") };
+    plan.buffers[buffer].clone()
 }
 
 /// Empties a list of borrows, so that its allocation can hold others. `collect` reuses it when the layouts match.

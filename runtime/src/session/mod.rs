@@ -6,12 +6,12 @@ mod memory;
 use std::sync::Arc;
 use std::time::Duration;
 
-use xconv_ir::{Bytes, Element, Location, Result, Tensor, Type, invalid, require};
+use xconv_ir::{Bytes, DType, Element, Location, Result, Tensor, Type, invalid, require};
 
 use self::executor::{Executor, Watch};
 use self::memory::Frame;
-use crate::Program;
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Plan, Slot, Step};
+use crate::{InputView, Program};
 
 /// One caller's arena, variables and worker threads. Variables keep their values from one run to the next.
 pub struct Session {
@@ -26,20 +26,35 @@ pub struct Session {
 pub(crate) enum Inputs<'a> {
     Plain(&'a [Tensor]),
     Shared(&'a [Arc<Tensor>]),
+    /// In any order, with the place among them of each of the signature's inputs.
+    Borrowed(&'a [InputView<'a>], &'a [usize]),
+}
+
+/// One of the [`Inputs`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Given<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    pub bytes: &'a [u8],
+    /// What can share the bytes, unless they are only borrowed.
+    pub owner: Option<&'a Bytes>,
 }
 
 impl<'a> Inputs<'a> {
-    fn get(self, position: usize) -> &'a Tensor {
-        match self {
+    fn get(self, position: usize) -> Given<'a> {
+        let tensor = match self {
             Self::Plain(tensors) => &tensors[position],
             Self::Shared(tensors) => &tensors[position],
-        }
+            Self::Borrowed(views, places) => return views[places[position]].given,
+        };
+        Given { dtype: tensor.dtype(), shape: tensor.shape(), bytes: tensor.bytes(), owner: Some(tensor.bytes()) }
     }
 
-    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a Tensor> {
+    pub fn iter(self) -> impl ExactSizeIterator<Item = Given<'a>> {
         let count = match self {
             Self::Plain(tensors) => tensors.len(),
             Self::Shared(tensors) => tensors.len(),
+            Self::Borrowed(_, places) => places.len(),
         };
         (0..count).map(move |position| self.get(position))
     }
@@ -104,7 +119,17 @@ pub struct LayerProfile {
     pub kernel: &'static str,
     pub output: Option<Type>,
     pub multiply_adds: u64,
+    /// Of the operands and results of a layer that multiplies, as the file stores them. Other steps have 0.
+    pub bytes: u64,
     pub time: Duration,
+}
+
+fn stored_bytes(step: &Step) -> u64 {
+    let bytes = |slot: &Slot| match slot.constant() {
+        Some(weights) if weights.is_int4() => weights.len().div_ceil(2),
+        _ => slot.ty.byte_size().unwrap_or(0),
+    };
+    step.inputs.iter().chain(&step.outputs).map(bytes).sum::<usize>() as u64
 }
 
 impl Session {
@@ -152,7 +177,8 @@ impl Session {
             };
             let location = step.location.clone();
             let output = step.outputs.first().map(|slot| slot.ty.clone());
-            Some(LayerProfile { location, operator, kernel, output, multiply_adds: multiply_adds * runs, time })
+            let bytes = if multiply_adds > 0 { stored_bytes(step) * runs } else { 0 };
+            Some(LayerProfile { location, operator, kernel, output, multiply_adds: multiply_adds * runs, bytes, time })
         });
         Ok(layers.collect())
     }
@@ -164,7 +190,7 @@ impl Session {
 
     fn start<'a>(&'a mut self, index: usize, inputs: Inputs<'a>, watch: Watch<'_>) -> Result<Results<'a>> {
         self.program.check_inputs(index, inputs)?;
-        let shapes = || inputs.iter().map(Tensor::shape);
+        let shapes = || inputs.iter().map(|input| input.shape);
         let plan = match self.plans[index].take().filter(|plan| plan.fits(shapes())) {
             Some(plan) => plan,
             None => self.program.plan(index, &shapes().collect::<Vec<_>>())?,

@@ -31,10 +31,15 @@ impl Multiplier {
         self.multiplier.saturating_add(1 << 15) >> 16
     }
 
+    /// What [`Self::apply_wide`] shifts its product by.
+    pub fn wide_shift(self) -> i32 {
+        (15 - self.shift).clamp(1, 62)
+    }
+
     /// For sums of up to 48 bits. It rounds once, but keeps only 16 bits of the multiplier.
     #[inline]
     pub fn apply_wide(self, x: i64) -> i32 {
-        let bits = (15 - self.shift).clamp(1, 62);
+        let bits = self.wide_shift();
         (x.wrapping_mul(self.short().into()).wrapping_add(1 << (bits - 1)) >> bits) as i32
     }
 

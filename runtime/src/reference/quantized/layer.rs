@@ -31,6 +31,16 @@ impl Requantization {
         Self::of(&site, &Product::new(&site)?)
     }
 
+    /// The steps of the result for a sum that includes its bias. `multiplier` is that of `factor`.
+    pub fn steps(&self, sum: i64, factor: f64, multiplier: Multiplier) -> i32 {
+        match (self.dense, self.wide) {
+            (true, true) => (sum as f64 * factor).round() as i32,
+            (true, false) => (f64::from(sum as i32) * factor).round() as i32,
+            (false, true) => multiplier.apply_wide(sum),
+            (false, false) => multiplier.apply(sum as i32),
+        }
+    }
+
     fn of(site: &Site<'_>, product: &Product) -> Result<Self> {
         let [x, out] = site.affines(ACTIVATIONS)?;
         let dense = matches!(site.op, Op::FullyConnected { .. });
@@ -137,12 +147,13 @@ fn build<A: Accumulator<i16> + Pod + Into<i64>, O: Pod>(
     narrow: impl Fn(i32) -> O + Send + Sync + 'static,
 ) -> Prepared {
     let product = Product::new(site)?;
-    let Requantization { factors, dense, wide, zero_point, range: (low, high) } = Requantization::of(site, &product)?;
+    let requantization = Requantization::of(site, &product)?;
+    let Requantization { zero_point, range: (low, high), .. } = requantization;
     let out = Affine { scale: 1.0, zero_point, low, high };
     let x = Operand::new(site, 0, site.x().affine()?.zero_point)?;
     let weights = Operand::new(site, 1, weight_scales(site, &product)?.1)?;
     let bias = product.bias.map(|place| (place, site.inputs[place].integer_reader()));
-    let multipliers: Vec<Multiplier> = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
+    let multipliers: Vec<Multiplier> = requantization.factors.iter().map(|&factor| Multiplier::new(factor)).collect();
     let count = site.out().len();
     let channels = product.channels;
 
@@ -162,12 +173,7 @@ fn build<A: Accumulator<i16> + Pod + Into<i64>, O: Pod>(
         for (sums, results) in zip(sums.chunks(channels), view_mut(buffers.outputs[0]).chunks_mut(channels)) {
             for (channel, (&sum, result)) in zip(sums, results).enumerate() {
                 let sum = biases[channel].wrapping_add(sum.into());
-                let steps = match (dense, wide) {
-                    (true, true) => (sum as f64 * factors[channel]).round() as i32,
-                    (true, false) => (f64::from(sum as i32) * factors[channel]).round() as i32,
-                    (false, true) => multipliers[channel].apply_wide(sum),
-                    (false, false) => multipliers[channel].apply(sum as i32),
-                };
+                let steps = requantization.steps(sum, requantization.factors[channel], multipliers[channel]);
                 *result = narrow(out.store(steps));
             }
         }

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::gemm::{Gemm, RowLayout, Weights};
+use super::gemm::{Gemm, Method, RowLayout, Weights};
 use super::panels::Panels;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
@@ -22,7 +22,7 @@ pub(super) struct Convolution {
 impl Convolution {
     /// A depthwise filter has its outputs last. It stands for a convolution with a group for each input channel.
     pub fn new(layer: FloatParameters<'_>, is_depthwise: bool) -> Option<Self> {
-        let depth = layer.weight_count() / layer.outputs;
+        let depth = layer.weights.len() / layer.outputs;
         let FloatParameters { target, geometry, weights, bias, outputs, bounds, epilogue } = layer;
         let Geometry { height, width, channels, .. } = geometry;
         let group_channels = depth / geometry.taps();
@@ -53,10 +53,11 @@ impl Convolution {
             layout
         };
         let panels = Panels::new(target.isa, groups, depth, outputs / groups);
-        let (method, column_step, step) = if is_depthwise { ("f32 depthwise", 1, outputs) } else { ("f32", depth, 1) };
+        let (method, column_step, step) =
+            if is_depthwise { (Method::Depthwise, 1, outputs) } else { (Method::Convolution, depth, 1) };
         let pack =
             |weights: &[f32], packed: &mut [f32]| panels.pack(packed, weights, |column| column * column_step, step);
-        let gemm = Gemm::new(Weights::new(target, weights, panels, (method, 0), &pack)?, layout, bias, bounds);
+        let gemm = Gemm::new(Weights::new(target, weights, panels, method, &pack)?, layout, bias, bounds);
         Some(Self { geometry, padded: pads.then_some(span), gemm, epilogue })
     }
 
@@ -87,6 +88,10 @@ impl Kernel for Convolution {
     fn scratch_bytes(&self) -> usize {
         let Geometry { images, channels, .. } = self.geometry;
         self.padded.map_or(0, |[lines, columns]| (images * channels * size_of::<f32>()).saturating_mul(lines * columns))
+    }
+
+    fn thread_scratch_bytes(&self) -> usize {
+        self.gemm.thread_scratch_bytes()
     }
 
     fn run(&self, Buffers { inputs, outputs, scratch, threads }: Buffers<'_, '_>) -> Result<()> {

@@ -46,7 +46,7 @@ impl Depthwise {
     pub fn new(
         FloatParameters { target, geometry, weights, bias, bounds, epilogue, .. }: FloatParameters<'_>,
     ) -> Option<Self> {
-        Some(Self { taps: Taps::new(target.isa, geometry, cast_slice(weights), bias, bounds)?, epilogue })
+        Some(Self { taps: Taps::new(target.isa, geometry, &super::widened(weights), bias, bounds)?, epilogue })
     }
 }
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use xconv_ir::Bytes;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use xconv_ir::{DType, Tensor};
 
-use super::panels::{HEIGHT, Panels, Rows};
+use super::panels::{HEIGHT, Packed, Panels, Rows};
 use crate::aligned::Aligned;
 use crate::simd::Target;
 use crate::simd::cache::Cached;
@@ -50,34 +52,59 @@ impl RowLayout {
     }
 }
 
+/// A way to fill panels.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Convolution,
+    Depthwise,
+    Transposed { taps: usize },
+    Winograd,
+}
+
 /// Constant weights, in panels.
 pub(super) struct Weights {
     panels: Panels,
     cached: Arc<Cached<Aligned>>,
+    is_half: bool,
 }
 
 impl Weights {
-    /// `pack` fills the panels, which start as zeros, in the way that `method` names. `taps` is of the filter.
+    /// `pack` fills the panels, which start as zeros.
     pub fn new(
         target: Target<'_>,
-        source: &Bytes,
+        source: &Tensor,
         panels: Panels,
-        (method, taps): (&'static str, usize),
+        method: Method,
         pack: &dyn Fn(&[f32], &mut [f32]),
     ) -> Option<Self> {
-        let cached =
-            target.cache.get(source, (method, [panels.groups, panels.depth, panels.columns, taps]), &|| {
-                let mut packed = Aligned::try_zeroed(panels.len().checked_mul(size_of::<f32>())?).ok()?;
-                pack(cast_slice(source), cast_slice_mut(&mut packed));
-                Some(packed)
-            })?;
-        Some(Self { panels, cached })
+        let (name, taps) = match method {
+            Method::Convolution => ("f32", 0),
+            Method::Depthwise => ("f32 depthwise", 0),
+            Method::Transposed { taps } => ("f32 transposed", taps),
+            Method::Winograd => ("f32 Winograd", 0),
+        };
+        let bytes = panels.len().checked_mul(size_of::<f32>())?;
+        // Weights that stay in the cache are better widened once, and transformed ones are no longer float16.
+        let is_half = source.dtype() == DType::F16 && bytes > CACHED_BYTES && matches!(method, Method::Convolution);
+        let layout = (name, [panels.groups, panels.depth, panels.columns, taps]);
+        let cached = target.cache.get(source.bytes(), layout, &|| {
+            let mut packed = Aligned::try_zeroed(bytes).ok()?;
+            pack(&super::widened(source), cast_slice_mut(&mut packed));
+            if !is_half {
+                return Some(packed);
+            }
+            let mut halves = Aligned::try_zeroed(bytes / 2).ok()?;
+            cast_slice_mut::<u8, f16>(&mut halves).convert_from_f32_slice(cast_slice(&packed));
+            Some(halves)
+        })?;
+        Some(Self { panels, cached, is_half })
     }
 }
 
 pub(super) struct Gemm {
     pub panels: Panels,
     weights: Arc<Cached<Aligned>>,
+    is_half: bool,
     layout: RowLayout,
     /// Empty if there is none.
     bias: Vec<f32>,
@@ -85,8 +112,17 @@ pub(super) struct Gemm {
 }
 
 impl Gemm {
-    pub fn new(Weights { panels, cached }: Weights, layout: RowLayout, bias: &[f32], bounds: (f32, f32)) -> Self {
-        Self { panels, weights: cached, layout, bias: bias.to_vec(), bounds }
+    pub fn new(
+        Weights { panels, cached, is_half }: Weights,
+        layout: RowLayout,
+        bias: &[f32],
+        bounds: (f32, f32),
+    ) -> Self {
+        Self { panels, weights: cached, is_half, layout, bias: bias.to_vec(), bounds }
+    }
+
+    pub fn thread_scratch_bytes(&self) -> usize {
+        if self.is_half { self.panels.width * self.panels.depth * size_of::<f32>() } else { 0 }
     }
 
     pub fn row_len(&self) -> usize {
@@ -107,24 +143,23 @@ impl Gemm {
         // Fetching a weight costs about as much as four multiplications by it.
         let cycles = (rows + 4).saturating_mul(self.panels.len()) / 16;
         let even = |count: usize| rows.div_ceil(count).next_multiple_of(HEIGHT);
-        let shape = if self.weights.packed.len() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
+        let shape = if self.panels.len() * size_of::<f32>() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
             [even(rows.div_ceil(8 * HEIGHT).next_multiple_of(threads.sharing(cycles))), row_len]
         } else {
             [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
         };
         let RowLayout { segments, group_step, .. } = &self.layout;
-        threads.tiles(output, row_len, shape, cycles, &|mut tile, _| {
+        threads.tiles(output, row_len, shape, cycles, &|mut tile, scratch| {
             let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
             self.layout.locate(tile.rows().start, row_offsets);
             let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: *group_step };
-            self.panels.multiply(
-                cast_slice(&self.weights.packed),
-                &rows,
-                tile.columns().start,
-                &self.bias,
-                self.bounds,
-                &mut tile,
-            );
+            let packed = match self.is_half {
+                true => {
+                    Packed::Halves(&self.weights.packed, cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]))
+                }
+                false => Packed::Floats(cast_slice(&self.weights.packed)),
+            };
+            self.panels.multiply(packed, &rows, tile.columns().start, &self.bias, self.bounds, &mut tile);
             then(&mut tile);
         });
     }

@@ -1,25 +1,83 @@
 //! Batched products whose right side is packed during the run, one panel at a time.
+//!
+//! A few rows, such as a decoder's queries, do not repay packing the whole of its cache. That is read where it lies.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::gemm::MAX_ROWS;
-use super::panels::{Panels, Rows};
+use super::panels::{HEIGHT, Packed, Panels, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
+use crate::simd::{split_scratch, total_scratch};
+use crate::threads::Tile;
 
 pub(super) struct MatMul {
+    /// Those of the right side, or if the sides are swapped, of the left.
     panels: Panels,
     batch: Batch,
     /// Where a row's values lie from its start, if they do not adjoin.
     segments: Vec<usize>,
+    /// Whether the transpose of the result is computed, with the right side's columns for rows.
+    is_swapped: bool,
 }
 
 impl MatMul {
     pub fn new(isa: Isa, batch: Batch) -> Self {
-        let segments = (0..if batch.transposed[0] { batch.depth } else { 1 }).map(|k| k * batch.rows).collect();
-        Self { panels: Panels::new(isa, 1, batch.depth, batch.columns), batch, segments }
+        let Batch { rows, depth, columns, transposed, .. } = batch;
+        let segments = (0..if transposed[0] { depth } else { 1 }).map(|k| k * rows).collect();
+        let is_swapped = transposed == [false, true] && rows <= HEIGHT && columns > rows;
+        Self {
+            panels: Panels::new(isa, 1, depth, if is_swapped { rows } else { columns }),
+            batch,
+            segments,
+            is_swapped,
+        }
+    }
+
+    /// The bytes of a panel, and of a transposed tile.
+    fn scratch_parts(&self) -> [usize; 2] {
+        [self.panels.narrowed(self.panels.width).len(), MAX_ROWS * HEIGHT].map(|floats| floats * size_of::<f32>())
+    }
+
+    /// Fills `tile`, which has at most [`MAX_ROWS`], from the rows of `values` from `first` on.
+    fn multiply(&self, panels: Panels, packed: Packed<'_>, values: &[f32], first: usize, tile: &mut Tile<'_, f32>) {
+        let row_step = if self.batch.transposed[0] { 1 } else { panels.depth };
+        let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
+        row_offsets.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
+        let segments = &self.segments;
+        let rows = Rows { values, row_offsets, segments, length: panels.depth / segments.len(), group_step: 0 };
+        panels.multiply(packed, &rows, 0, &[], super::UNBOUNDED, tile);
+    }
+
+    fn compute(&self, [x, y]: [&[f32]; 2], tile: &mut Tile<'_, f32>, packed: &mut [f32]) {
+        let Batch { rows, depth, columns, transposed, .. } = self.batch;
+        let top = tile.rows().start;
+        let left = tile.columns().start;
+        let panels = self.panels.narrowed(tile.columns().len());
+        if rows <= HEIGHT && !transposed[1] && panels.columns.is_multiple_of(panels.lanes) {
+            return self.multiply(panels, Packed::Unpacked(&y[left..], columns), x, 0, tile);
+        }
+        let (column_step, step) = if transposed[1] { (depth, 1) } else { (1, columns) };
+        panels.pack(packed, y, |column| (left + column) * column_step, step);
+        for first in (0..rows).step_by(MAX_ROWS) {
+            let mut part = tile.part(top + first..top + rows.min(first + MAX_ROWS));
+            self.multiply(panels, Packed::Floats(packed), x, first, &mut part);
+        }
+    }
+
+    fn compute_swapped(&self, [x, y]: [&[f32]; 2], tile: &mut Tile<'_, f32>, packed: &mut [f32], swapped: &mut [f32]) {
+        let Batch { rows, depth, .. } = self.batch;
+        let swapped = &mut swapped[..tile.columns().len() * rows];
+        self.panels.pack(packed, x, |row| row * depth, 1);
+        self.multiply(self.panels, Packed::Floats(packed), y, tile.columns().start, &mut Tile::whole(swapped, rows));
+        for (place, row) in tile.rows().enumerate() {
+            tile.row(row)
+                .iter_mut()
+                .zip(swapped.chunks_exact(rows))
+                .for_each(|(result, column)| *result = column[place]);
+        }
     }
 }
 
@@ -29,31 +87,21 @@ impl Kernel for MatMul {
     }
 
     fn thread_scratch_bytes(&self) -> usize {
-        self.panels.narrowed(self.panels.width).len() * size_of::<f32>()
+        total_scratch(&self.scratch_parts())
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
-        let Panels { depth, columns, width, .. } = self.panels;
-        let x: &[f32] = cast_slice(inputs[0]);
-        let y: &[f32] = cast_slice(inputs[1]);
+        let Batch { rows, depth, columns, .. } = self.batch;
+        let operands: [&[f32]; 2] = [cast_slice(inputs[0]), cast_slice(inputs[1])];
         let output: &mut [f32] = cast_slice_mut(outputs[0]);
-        let row_step = if self.batch.transposed[0] { 1 } else { depth };
-        let (column_step, step) = if self.batch.transposed[1] { (depth, 1) } else { (1, columns) };
-        let cycles = output.len().saturating_mul(depth) / 12 + y.len();
-        threads.tiles(output, columns, [self.batch.rows, width], cycles, &|mut tile, scratch| {
-            let top = tile.rows().start;
-            let left = tile.columns().start;
-            let [values, y] = self.batch.matrices([x, y], top);
-            let panels = self.panels.narrowed(tile.columns().len());
-            let packed = cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]);
-            panels.pack(packed, y, |column| (left + column) * column_step, step);
-            for first in (0..self.batch.rows).step_by(MAX_ROWS) {
-                let row_offsets = &mut [0; MAX_ROWS][..MAX_ROWS.min(self.batch.rows - first)];
-                row_offsets.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
-                let segments = &self.segments;
-                let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: 0 };
-                let mut part = tile.part(top + first..top + first + row_offsets.len());
-                panels.multiply(packed, &rows, 0, &[], super::UNBOUNDED, &mut part);
+        let cycles = output.len().saturating_mul(depth) / 12 + operands[1].len();
+        let width = if self.is_swapped { MAX_ROWS } else { self.panels.width };
+        threads.tiles(output, columns, [rows, width], cycles, &|mut tile, scratch| {
+            let matrices = self.batch.matrices(operands, tile.rows().start);
+            let [packed, swapped] = split_scratch(scratch, self.scratch_parts()).map(cast_slice_mut);
+            match self.is_swapped {
+                true => self.compute_swapped(matrices, &mut tile, packed, swapped),
+                false => self.compute(matrices, &mut tile, packed),
             }
         });
         Ok(())

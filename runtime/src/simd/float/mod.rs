@@ -12,9 +12,14 @@ mod reduce;
 mod transposed;
 mod winograd;
 
+use std::borrow::Cow;
+
+use bytemuck::cast_slice;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use xconv_ir::op::{PoolKind, Reduction};
 use xconv_ir::traits::Role;
-use xconv_ir::{Bytes, DType, Op};
+use xconv_ir::{DType, Op, Tensor};
 
 use self::convolution::Convolution;
 use self::depthwise::Depthwise;
@@ -39,7 +44,8 @@ const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 struct FloatParameters<'a> {
     target: Target<'a>,
     geometry: Geometry,
-    weights: &'a Bytes,
+    /// In f32 or float16.
+    weights: &'a Tensor,
     /// Empty if there is none.
     bias: &'a [f32],
     outputs: usize,
@@ -125,15 +131,21 @@ impl<'a> FloatParameters<'a> {
         epilogue: Epilogue<f32>,
         target: Target<'a>,
     ) -> Option<Self> {
-        let weights = call.operand(Role::Weights)?.constant.filter(|weights| weights.dtype() == DType::F32)?.bytes();
+        let weights = call
+            .operand(Role::Weights)?
+            .constant
+            .filter(|weights| [DType::F32, DType::F16].contains(&weights.dtype()))?;
         let bias = bias(call)?;
         let outputs = shapes.channels();
         let bounds = call.op.activation().bounds();
         let layer = Self { target, geometry, weights, bias, outputs, bounds, epilogue };
         (bias.is_empty() || bias.len() == outputs).then_some(layer)
     }
+}
 
-    fn weight_count(&self) -> usize {
-        self.weights.len() / size_of::<f32>()
+fn widened(weights: &Tensor) -> Cow<'_, [f32]> {
+    match weights.dtype() {
+        DType::F16 => cast_slice::<u8, f16>(weights.bytes()).to_f32_vec().into(),
+        _ => cast_slice(weights.bytes()).into(),
     }
 }

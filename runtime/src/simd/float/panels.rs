@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast_slice_mut};
 
 use crate::Isa;
 use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{Simd, unroll, with_simd};
+use crate::simd::vector::{Simd, compiled, unroll, with_simd};
 use crate::threads::Tile;
 
 /// The rows that are multiplied together. With four vectors, their sums fill 24 of 32 registers; with two, 12 of 16.
@@ -22,7 +22,7 @@ const LINE: usize = 16;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Panels {
     isa: Isa,
-    lanes: usize,
+    pub lanes: usize,
     pub groups: usize,
     pub depth: usize,
     pub columns: usize,
@@ -51,6 +51,23 @@ pub(super) struct Rows<'a> {
     pub length: usize,
     /// How much further on each group reads.
     pub group_step: usize,
+}
+
+/// The weights in a layout of [`Panels`].
+pub(super) enum Packed<'a> {
+    Floats(&'a [f32]),
+    /// The bytes of float16 weights, and room to widen one panel. Widening in the product's own loop would take the
+    /// ports that multiply.
+    Halves(&'a [u8], &'a mut [f32]),
+    /// No panels at all, but a matrix whose rows are this far apart. Its columns must fill whole vectors.
+    Unpacked(&'a [f32], usize),
+}
+
+#[inline(always)]
+fn widen<S: FloatSimd>(s: S, halves: &[u8], floats: &mut [f32]) {
+    for (vector, halves) in cast_slice_mut::<f32, S::Floats>(floats).iter_mut().zip(halves.chunks_exact(S::BYTES / 2)) {
+        *vector = s.halves(halves);
+    }
 }
 
 fn limits<S: Simd>(_: S) -> (usize, usize) {
@@ -118,7 +135,7 @@ impl Panels {
     /// and clamped.
     pub fn multiply(
         &self,
-        packed: &[f32],
+        mut packed: Packed<'_>,
         rows: &Rows<'_>,
         first_column: usize,
         bias: &[f32],
@@ -132,9 +149,26 @@ impl Panels {
         for panel in self.each(first_column..end) {
             let values = &rows.values[panel.group * rows.group_step..];
             assert!(reach <= values.len() && panel.column + panel.count <= end);
+            let place = panel.start..panel.start + panel.stride * self.depth;
+            let mut step = panel.stride;
+            let (weights, next): (&[f32], _) = match &mut packed {
+                Packed::Floats(floats) => (&floats[place.clone()], bytemuck::cast_slice(&floats[place.end..])),
+                Packed::Unpacked(floats, row_step) => {
+                    step = *row_step;
+                    let floats = &floats[panel.column..][..(self.depth - 1) * step + panel.stride];
+                    (floats, bytemuck::cast_slice(floats))
+                }
+                Packed::Halves(halves, room) => {
+                    let room = &mut room[..place.len()];
+                    with_simd!(self.isa, s => compiled!(s, widen(s, &halves[2 * place.start..], room)));
+                    (room, &halves[2 * place.end..])
+                }
+            };
             let job = Job {
                 rows: Rows { values, ..*rows },
-                panel: &packed[panel.start..][..panel.stride * self.depth],
+                panel: weights,
+                step,
+                next: next.as_ptr().cast(),
                 bias: bias.get(panel.column..panel.column + panel.count).unwrap_or_default(),
                 count: panel.count,
                 bounds,
@@ -151,6 +185,10 @@ impl Panels {
 struct Job<'a> {
     rows: Rows<'a>,
     panel: &'a [f32],
+    /// From one of the panel's rows to the next.
+    step: usize,
+    /// Where the next panel is stored. It is only prefetched.
+    next: *const f32,
     /// Empty, or one for each column.
     bias: &'a [f32],
     count: usize,
@@ -174,7 +212,7 @@ impl Job<'_> {
         s.vectorize(
             #[inline(always)]
             || {
-                let depth = self.panel.len() / (V * S::LANES);
+                let depth = self.rows.segments.len() * self.rows.length;
                 let mut bias = [S::Floats::zeroed(); V];
                 for (vector, values) in bias.iter_mut().zip(self.bias.chunks(S::LANES)) {
                     // SAFETY: a chunk has at most a vector of floats.
@@ -184,8 +222,8 @@ impl Job<'_> {
                 for first in (0..total).step_by(HEIGHT) {
                     // The first few tiles each fetch a part of the next panel, which may be far out in memory.
                     let part = first / HEIGHT * depth * LINE;
-                    let part = if part < self.panel.len() { self.panel.len() + part } else { 0 };
-                    let ahead = self.panel.as_ptr().wrapping_add(part);
+                    let ahead =
+                        if part < self.panel.len() { self.next.wrapping_add(part) } else { self.panel.as_ptr() };
                     match total - first {
                         1 => self.tile::<S, 1, V>(s, first, &bias, ahead),
                         2..=4 => self.tile::<S, 4, V>(s, first, &bias, ahead),
@@ -219,7 +257,7 @@ impl Job<'_> {
                 });
                 for k in 0..length {
                     let row = weights.read_unaligned();
-                    weights = weights.add(1);
+                    weights = weights.wrapping_byte_add(self.step * size_of::<f32>());
                     s.prefetch(ahead);
                     ahead = ahead.wrapping_add(LINE);
                     unroll!(for r in 0..R {

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::gemm::{Gemm, RowLayout, Weights};
+use super::gemm::{Gemm, Method, RowLayout, Weights};
 use super::panels::Panels;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
@@ -33,11 +33,11 @@ impl Transposed {
         if (height.output * width.output).saturating_mul(taps) / MAX_OVERLAP > height.input * width.input {
             return None;
         }
-        let depth = layer.weight_count() / (outputs * taps);
+        let depth = layer.weights.len() / (outputs * taps);
         let panels = Panels::new(isa, 1, depth, taps * outputs);
         let start = |column: usize| (column % outputs * taps + column / outputs) * depth;
         let pack = |weights: &[f32], packed: &mut [f32]| panels.pack(packed, weights, start, 1);
-        let weights = Weights::new(target, weights, panels, ("f32 transposed", taps), &pack)?;
+        let weights = Weights::new(target, weights, panels, Method::Transposed { taps }, &pack)?;
         let gemm = Gemm::new(weights, RowLayout::matrix(depth, 0), &[], super::UNBOUNDED);
         let bias = if bias.is_empty() { vec![0.0; outputs] } else { bias.to_vec() };
         Some(Self { isa, geometry, gemm, bias, bounds })

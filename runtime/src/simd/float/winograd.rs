@@ -9,7 +9,7 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
-use super::gemm::{Gemm, RowLayout, Weights};
+use super::gemm::{Gemm, Method, RowLayout, Weights};
 use super::panels::Panels;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
@@ -99,7 +99,7 @@ pub(super) struct Winograd<const P: usize, const R: usize> {
 pub(super) fn patch_side(layer: &FloatParameters<'_>) -> Option<usize> {
     let Geometry { height, width, channels, .. } = layer.geometry;
     let plain = [height, width].iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
-    let wide = channels.min(layer.outputs) >= MIN_CHANNELS && layer.weight_count() == layer.outputs * 9 * channels;
+    let wide = channels.min(layer.outputs) >= MIN_CHANNELS && layer.weights.len() == layer.outputs * 9 * channels;
     let gains = |&(side, least): &(usize, usize)| {
         let patches = height.output.div_ceil(side - 2) * width.output.div_ceil(side - 2);
         patches >= least && patches * side * side <= 6 * height.output * width.output
@@ -135,7 +135,7 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
         let panels = Panels::new(isa, P * P, channels, outputs);
         let layout = RowLayout::matrix(Self::patch_len(channels), channels);
         let pack = |weights: &[f32], packed: &mut [f32]| Self::pack(isa, panels, weights, packed);
-        let weights = Weights::new(target, weights, panels, ("f32 Winograd", 9), &pack)?;
+        let weights = Weights::new(target, weights, panels, Method::Winograd, &pack)?;
         let gemm = Gemm::new(weights, layout, &[], super::UNBOUNDED);
         let lines = geometry.height.output.div_ceil(R);
         let across = geometry.width.output.div_ceil(R);

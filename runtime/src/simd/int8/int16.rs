@@ -17,6 +17,7 @@ use crate::reference::quantized::{Affine, Multiplier, reduce};
 use crate::simd::broadcast::{Broadcast, Combine};
 use crate::simd::epilogue::{Epilogue, Step};
 use crate::simd::geometry::Geometry;
+use crate::simd::vector::floats::low_bits;
 use crate::simd::vector::{Simd, compiled};
 use crate::simd::{Choice, Fusion, Residual, Shapes, Target, boxed};
 
@@ -29,6 +30,9 @@ fn affine(ty: &Type) -> Option<Affine> {
 pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: Target<'_>) -> Choice {
     let from = call.inputs[0].ty;
     let to = &call.outputs[0];
+    if let (Op::Quantize { .. }, DType::F32) = (call.op, from.dtype) {
+        return Some(boxed(Quantize { simd: s, out: affine(to).filter(|out| out.zero_point == 0)? }));
+    }
     let x = affine(from)?;
     let out = affine(to)?;
     match (call.op, from.dtype, to.dtype) {
@@ -50,9 +54,10 @@ pub(super) fn choose<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fu
             super::int16_layer::prepare(call, shapes.geometry(call.op, fusion.border)?, Epilogue(steps), target)
         }
         (Op::Reduce { kind: kind @ (Reduction::Sum | Reduction::Mean), axes, .. }, DType::I16, DType::I16) => {
-            let length = Geometry::of_reduction(shapes.x(), axes).filter(|geometry| geometry.channels == 1)?.taps();
+            let geometry = Geometry::of_reduction(shapes.x(), axes)?;
+            let length = geometry.taps();
             let rescale = reduce::multiplier(x, out, if *kind == Reduction::Mean { length } else { 1 });
-            Some(boxed(RowSums { simd: s, length, x, rescale, out }))
+            Some(boxed(Sums { simd: s, length, channels: geometry.channels, x, rescale, out }))
         }
         _ => None,
     }
@@ -177,27 +182,76 @@ impl<S: Simd, X: Stored, O: Stored> Kernel for Requantize<S, X, O> {
     }
 }
 
-struct RowSums<S> {
+struct Quantize<S> {
+    simd: S,
+    /// Its zero point is 0.
+    out: Affine,
+}
+
+impl<S: Simd> Kernel for Quantize<S> {
+    fn name(&self) -> &'static str {
+        "int16 quantize"
+    }
+
+    fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
+        let input: &[f32] = cast_slice(inputs[0]);
+        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), 1, input.len(), &|range, band, _| {
+            compiled!(self.simd, {
+                let scale = self.out.scale;
+                for (stored, real) in zip(band, &input[range]) {
+                    let steps = (real / scale).round().clamp(i16::MIN.into(), i16::MAX.into());
+                    *stored = if steps.is_nan() { 0 } else { low_bits(steps) as i16 };
+                }
+            });
+        });
+        Ok(())
+    }
+}
+
+/// Sums `[images, length, channels]` along its middle axis.
+struct Sums<S> {
     simd: S,
     length: usize,
+    channels: usize,
     x: Affine,
     rescale: Multiplier,
     out: Affine,
 }
 
-impl<S: Simd> Kernel for RowSums<S> {
+impl<S: Simd> Sums<S> {
+    #[inline(always)]
+    fn image(&self, image: &[i16], results: &mut [i16]) {
+        let add = |sum: i32, &stored: &i16| sum.wrapping_add(self.x.centred(stored.into()));
+        let finish = |sum: i32| self.out.store(self.rescale.apply(sum)) as i16;
+        if let [result] = results {
+            *result = finish(image.iter().fold(0, add));
+            return;
+        }
+        for (first, results) in zip((0..).step_by(RUN), results.chunks_mut(RUN)) {
+            let sums = &mut [0; RUN][..results.len()];
+            for pixel in image.chunks(self.channels) {
+                zip(&mut *sums, &pixel[first..]).for_each(|(sum, stored)| *sum = add(*sum, stored));
+            }
+            zip(results, sums).for_each(|(result, sum)| *result = finish(*sum));
+        }
+    }
+}
+
+impl<S: Simd> Kernel for Sums<S> {
     fn name(&self) -> &'static str {
         "int16 reduction"
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[i16] = cast_slice(inputs[0]);
-        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), 1, input.len() / 8, &|rows, band, _| {
+        let image_len = self.length * self.channels;
+        threads.bands(cast_slice_mut::<u8, i16>(outputs[0]), self.channels, input.len() / 8, &|rows, band, _| {
             compiled!(
                 self.simd,
-                for (result, row) in zip(band, input[rows.start * self.length..].chunks(self.length)) {
-                    let sum = row.iter().fold(0i32, |sum, &stored| sum.wrapping_add(self.x.centred(stored.into())));
-                    *result = self.out.store(self.rescale.apply(sum)) as i16;
+                for (results, image) in
+                    zip(band.chunks_mut(self.channels), input[rows.start * image_len..].chunks(image_len))
+                {
+                    self.image(image, results);
                 }
             );
         });

@@ -7,7 +7,7 @@ use std::iter::zip;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::traits::Role;
-use xconv_ir::{DType, Op, Result};
+use xconv_ir::{Op, Result};
 
 use crate::Isa;
 use crate::kernel::{Buffers, Call, Kernel};
@@ -27,16 +27,15 @@ const MAX_DEPTHWISE_TAPS: usize = (1 << 9) - 1;
 pub(super) fn prepare(call: Call<'_>, geometry: Geometry, epilogue: Epilogue<i16>, target: Target<'_>) -> Choice {
     let filter = Filter::of(call).filter(|filter| filter.depth() <= MAX_DEPTH)?;
     Affine::of(call.inputs[0].ty).ok().filter(|x| x.zero_point == 0)?;
-    let mut stage = OutputStage::new(call, target.isa)?;
     let is_depthwise = matches!(call.op, Op::DepthwiseConv2D(_)) && filter.columns == geometry.channels;
     if is_depthwise && geometry.taps() <= MAX_DEPTHWISE_TAPS {
+        let stage = OutputStage::new(call, target.isa, filter.depth(), &[])?;
         let weights = filter.bytes.iter().map(|&byte| (byte as i8).into()).collect();
         return Some(boxed(Depthwise { geometry, weights, stage, epilogue }));
     }
     let product = Product::new(target, geometry, &filter)?;
-    for (bias, total) in zip(&mut stage.biases, product.totals()) {
-        *bias = bias.wrapping_add(128 * i64::from(total));
-    }
+    let offsets: Vec<i64> = product.totals().map(|total| 128 * i64::from(total)).collect();
+    let stage = OutputStage::new(call, target.isa, filter.depth(), &offsets)?;
     let shift = product.sizes().shift;
     let starts = product.per_column(&|_, total| total.wrapping_mul(-shift));
     Some(boxed(Convolution { product, starts, stage, epilogue }))
@@ -48,44 +47,52 @@ struct OutputStage {
     biases: Vec<i64>,
     multipliers: Vec<Multiplier>,
     requantization: Requantization,
+    /// The biases and factors in f64, which vectors multiply far faster than i64, if no result changes by that.
+    doubles: Option<[Vec<f64>; 2]>,
 }
 
 impl OutputStage {
-    fn new(call: Call<'_>, isa: Isa) -> Option<Self> {
+    /// `offsets` are added to the biases, and `depth` is the length of a sum.
+    fn new(call: Call<'_>, isa: Isa, depth: usize, offsets: &[i64]) -> Option<Self> {
         let requantization = Requantization::new(call).ok()?;
-        let columns = requantization.factors.len();
-        let biases = match call.operand(Role::Bias) {
-            Some(bias) if [DType::I32, DType::I64].contains(&bias.ty.dtype) => bias.constant?.to_i64s(),
-            Some(_) => return None,
-            None => vec![0; columns],
+        let Requantization { ref factors, dense, wide, zero_point, .. } = requantization;
+        let mut biases = match call.operand(Role::Bias) {
+            Some(bias) => bias.constant?.to_i64s(),
+            None => vec![0; factors.len()],
         };
-        let multipliers = requantization.factors.iter().map(|&factor| Multiplier::new(factor)).collect();
-        (biases.len() == columns).then_some(Self { isa, biases, multipliers, requantization })
+        zip(&mut biases, offsets).for_each(|(bias, &offset)| *bias = bias.wrapping_add(offset));
+        let multipliers: Vec<Multiplier> = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
+
+        let short = |multiplier: &Multiplier| f64::from(multiplier.short()) / 2f64.powi(multiplier.wide_shift());
+        let factors = if dense { factors.clone() } else { multipliers.iter().map(short).collect() };
+        let doubles: Vec<f64> = biases.iter().map(|&bias| bias as f64).collect();
+        // A sum of 37 bits times a multiplier of 15 is exact, and the result must not wrap in the reference kernel.
+        let is_exact = |(bias, factor): (&f64, &f64)| {
+            let largest = depth as f64 * 129.0 * 32768.0 + bias.abs();
+            largest < 2f64.powi(if dense { 52 } else { 37 }) && largest * factor.abs() < 2f64.powi(30)
+        };
+        let doubles = (wide && zero_point == 0 && zip(&doubles, &factors).all(is_exact)).then_some([doubles, factors]);
+        (biases.len() == multipliers.len()).then_some(Self { isa, biases, multipliers, requantization, doubles })
     }
 
-    /// Fills `results`, which are the columns from `first` on.
+    /// Fills `results`, which are the columns from `first` on. The sums are whole numbers.
     #[inline(always)]
-    fn write(&self, first: usize, sums: impl Iterator<Item = i64>, results: &mut [i16]) {
-        let Requantization { ref factors, dense, wide, zero_point, range: (low, high) } = self.requantization;
-        let store = |steps: i32| steps.saturating_add(zero_point).max(low).min(high) as i16;
-        let sums = zip(results, zip(sums, &self.biases[first..]).map(|(sum, &bias)| sum.wrapping_add(bias)));
-        match (dense, wide) {
-            (true, _) => {
-                for ((result, sum), factor) in zip(sums, &factors[first..]) {
-                    let sum = if wide { sum } else { (sum as i32).into() };
-                    *result = store((sum as f64 * factor).round() as i32);
-                }
+    fn write(&self, first: usize, sums: impl Iterator<Item = f64>, results: &mut [i16]) {
+        /// Added to a whole number, it leaves that number in the lowest bits. A cast would not be vectorized.
+        const LOW_BITS: f64 = (3u64 << 51) as f64;
+        let Requantization { ref factors, dense, zero_point, range: (low, high), .. } = self.requantization;
+        let Some([biases, factors]) = &self.doubles else {
+            for (column, (result, sum)) in zip(first.., zip(results, sums)) {
+                let sum = self.biases[column].wrapping_add(sum as i64);
+                let steps = self.requantization.steps(sum, factors[column], self.multipliers[column]);
+                *result = steps.saturating_add(zero_point).clamp(low, high) as i16;
             }
-            (false, true) => {
-                for ((result, sum), multiplier) in zip(sums, &self.multipliers[first..]) {
-                    *result = store(multiplier.apply_wide(sum));
-                }
-            }
-            (false, false) => {
-                for ((result, sum), multiplier) in zip(sums, &self.multipliers[first..]) {
-                    *result = store(multiplier.apply(sum as i32));
-                }
-            }
+            return;
+        };
+        for ((result, sum), (bias, factor)) in zip(zip(results, sums), zip(&biases[first..], &factors[first..])) {
+            let real = (sum + bias) * factor;
+            let steps = if dense { real.round() } else { (real + 0.5).floor() };
+            *result = ((steps + LOW_BITS).to_bits() as i32).max(low).min(high) as i16;
         }
     }
 }
@@ -126,7 +133,7 @@ impl Convolution {
         let first = tile.columns().start + high.columns.start;
         vectorized!(self.stage.isa, {
             for (row, (highs, lows)) in zip(high.rows.clone(), zip(high.sums.chunks(strip), low.chunks(strip))) {
-                let sums = zip(highs, lows).map(|(&high, &low)| 256 * i64::from(high) + i64::from(low));
+                let sums = zip(highs, lows).map(|(&high, &low)| 256.0 * f64::from(high) + f64::from(low));
                 self.stage.write(first, sums, &mut tile.row(row)[high.columns.clone()]);
             }
         });
@@ -175,22 +182,35 @@ struct Depthwise {
 impl Depthwise {
     #[inline(always)]
     fn line(&self, image: &[i16], y: usize, sums: &mut [i32], line: &mut [i16]) {
+        for (x, results) in line.chunks_exact_mut(self.geometry.channels).enumerate() {
+            let done = self.window::<32>(image, [y, x], 0, sums);
+            let done = self.window::<8>(image, [y, x], done, sums);
+            self.window::<1>(image, [y, x], done, sums);
+            self.stage.write(0, sums.iter().map(|&sum| sum.into()), results);
+        }
+    }
+
+    /// Sums one window, `N` channels at a time from `first` on, and returns the channel after the last whole `N`.
+    #[inline(always)]
+    fn window<const N: usize>(&self, image: &[i16], [y, x]: [usize; 2], mut first: usize, sums: &mut [i32]) -> usize {
         let Geometry { height, width, channels, .. } = self.geometry;
-        for (x, results) in line.chunks_exact_mut(channels).enumerate() {
-            sums.fill(0);
+        for results in sums[first..].as_chunks_mut::<N>().0 {
+            let mut sums = [0i32; N];
             for tap_y in 0..height.taps {
                 let Some(row) = height.source(y, tap_y) else { continue };
                 for tap_x in 0..width.taps {
                     let Some(column) = width.source(x, tap_x) else { continue };
-                    let pixel = &image[(row * width.input + column) * channels..][..channels];
-                    let weights = &self.weights[(tap_y * width.taps + tap_x) * channels..][..channels];
-                    for (sum, (&value, &weight)) in zip(&mut *sums, zip(pixel, weights)) {
-                        *sum = sum.wrapping_add(i32::from(value) * i32::from(weight));
+                    let pixel = &image[(row * width.input + column) * channels + first..][..N];
+                    let weights = &self.weights[(tap_y * width.taps + tap_x) * channels + first..][..N];
+                    for lane in 0..N {
+                        sums[lane] = sums[lane].wrapping_add(i32::from(pixel[lane]) * i32::from(weights[lane]));
                     }
                 }
             }
-            self.stage.write(0, sums.iter().map(|&sum| sum.into()), results);
+            *results = sums;
+            first += N;
         }
+        first
     }
 }
 

@@ -104,6 +104,23 @@ pub(super) fn dense(case: &mut Case) -> ValueId {
     case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs }, x, &[outputs, depth], 0)
 }
 
+/// A layer whose weights are float16, and at times too many to be widened once.
+pub(super) fn half_weights(case: &mut Case) -> ValueId {
+    let is_large = case.random.u8(..16) == 0;
+    let [depth, outputs] = [(); 2].map(|()| case.size(40) + if is_large { 320 } else { 0 });
+    let side = if is_large { 1 } else { 3 };
+    let width = case.size(if is_large { 3 } else { 14 });
+    let x = case.input(&[1, width, width, depth]);
+    let halves = case.tensor(DType::F32, &[outputs, side, side, depth]).cast(DType::F16);
+    let halves = case.constant(halves, None);
+    let weights = case.node(Op::Dequantize, &[halves], None);
+    let bias = case.tensor(DType::F32, &[outputs]);
+    let bias = case.constant(bias, None);
+    let layer =
+        Convolution { padding: Padding::Same, strides: [1, 1], dilations: [1, 1], activation: case.activation() };
+    case.node(Op::Conv2D(layer), &[x, weights, bias], None)
+}
+
 /// Rows that are all zero or of one sign, or hold a NaN, or whose range has no inverse.
 pub(super) fn unusual_values(case: &mut Case) -> ValueId {
     let depth = case.size(70);
@@ -229,7 +246,7 @@ pub(super) fn conversion(case: &mut Case) -> ValueId {
 /// The int16 steps of a layer norm.
 pub(super) fn int16(case: &mut Case) -> ValueId {
     let shape = [4, 9, 600].map(|most| case.size(most));
-    let scale = |case: &mut Case| Some(Quantization::per_tensor(2f32.powf(-12.0 + 6.0 * case.random.f32()), 0));
+    let scale = |case: &mut Case| Some(Quantization::per_tensor(2f32.powf(-15.0 + 9.0 * case.random.f32()), 0));
     let input = |case: &mut Case, shape: &[usize]| {
         let is_extreme = case.random.u8(..4) == 0;
         let level = |_| if is_extreme { case.pick(&[i16::MIN, i16::MAX]) } else { case.random.i16(..) };
@@ -239,7 +256,11 @@ pub(super) fn int16(case: &mut Case) -> ValueId {
         case.graph.add_input(ty)
     };
     case.is_float = false;
-    let (op, operands) = match case.random.u8(..8) {
+    let (op, operands) = match case.random.u8(..9) {
+        8 => {
+            case.is_float = true;
+            (Op::Quantize { to: DType::I16 }, vec![case.input(&shape)])
+        }
         0 => (Op::Quantize { to: DType::I16 }, vec![case.input(&shape)]),
         1 => (Op::Quantize { to: DType::I16 }, vec![input(case, &shape)]),
         2 => {
@@ -248,7 +269,7 @@ pub(super) fn int16(case: &mut Case) -> ValueId {
         }
         3 => {
             let kind = case.pick(&[Reduction::Mean, Reduction::Sum]);
-            (Op::Reduce { kind, axes: vec![2], keep_dims: true }, vec![input(case, &shape)])
+            (Op::Reduce { kind, axes: vec![case.random.usize(1..3)], keep_dims: true }, vec![input(case, &shape)])
         }
         _ => {
             let other = shape.map(|size| case.pick(&[size, size, 1]));

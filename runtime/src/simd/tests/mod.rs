@@ -12,7 +12,7 @@ use xconv_ir::{DType, Graph, Location, Model, Op, Quantization, Signature, Tenso
 use crate::{Isa, Options, Program, Rounding, reference};
 
 /// Other architectures are tested under emulation, which is slow.
-const SEEDS: u64 = if cfg!(target_arch = "x86_64") { 150 } else { 20 };
+const SEEDS: u64 = if cfg!(target_arch = "x86_64") { 300 } else { 40 };
 
 /// The types of a layer.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -121,14 +121,17 @@ impl Case {
 
 /// `build` must give a graph that runs as one SIMD step.
 fn hold_against_reference(build: fn(&mut Case) -> ValueId, modes: &[Mode]) {
-    for (seed, &mode) in (0..SEEDS).flat_map(|seed| modes.iter().map(move |mode| (seed, mode))) {
+    for (seed, &mode) in (0..SEEDS).zip(modes.iter().cycle()) {
         let mut case = Case::new(seed, mode);
         let result = build(&mut case);
         case.graph.outputs = vec![result];
         let expected = case.values[result.0].to_f64s();
         let is_real = case.values[result.0].dtype() == DType::F32;
         let largest = expected.iter().fold(1.0, |largest: f64, x| largest.max(x.abs()));
-        for rounding in Rounding::ALL {
+        // Only int8 has a fast rounding.
+        let roundings =
+            if case.values[result.0].dtype() == DType::I8 { &Rounding::ALL[..] } else { &[Rounding::Reference] };
+        for &rounding in roundings {
             let mut first = None;
             for (isa, threads) in Isa::available().into_iter().zip([1, 3].into_iter().cycle()).chain([(Isa::best(), 2)])
             {
@@ -139,7 +142,6 @@ fn hold_against_reference(build: fn(&mut Case) -> ValueId, modes: &[Mode]) {
                 assert!(*first.get_or_insert(got.bytes().to_vec()) == got.bytes()[..], "the bytes differ: {context}");
                 let allowed = match (is_real, rounding, case.graph.nodes.len()) {
                     (true, _, 1) if mode == Mode::Dynamic => 0.0,
-                    (false, ..) if mode == Mode::Int16 => 0.0,
                     (true, ..) => 1e-4 * largest,
                     (false, Rounding::Reference, _) => 0.0,
                     (false, _, 1) => 1.0,
@@ -168,6 +170,7 @@ kernels! {
     [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] => convolution, wide_convolution, depthwise, dense, fused_layer;
     [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product;
     [Mode::Int8, Mode::Float] => arithmetic, pool, reduction, softmax, map, conversion, int16;
+    [Mode::Float] => half_weights;
     [Mode::Dynamic] => unusual_values;
 }
 

@@ -57,7 +57,7 @@ unsafe impl Extension for Plain {
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn compiled<R>(code: impl FnOnce() -> R) -> R {
             code()
         }

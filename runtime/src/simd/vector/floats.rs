@@ -4,7 +4,8 @@
 
 use std::ptr;
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, pod_read_unaligned};
+use half::f16;
 
 use crate::simd::vector::portable::Portable;
 use crate::simd::vector::{Simd, quad};
@@ -16,6 +17,8 @@ pub(in crate::simd) trait FloatSimd: Simd {
     fn fma(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
     /// Clamps, and keeps a NaN.
     fn within(self, x: Self::Floats, low: Self::Floats, high: Self::Floats) -> Self::Floats;
+    /// Widens the float16 numbers in `bytes`, which has one for each lane.
+    fn halves(self, bytes: &[u8]) -> Self::Floats;
 
     /// The first `count` lanes from memory, then zeros.
     ///
@@ -76,7 +79,18 @@ pub(in crate::simd) fn within(x: f32, (low, high): (f32, f32)) -> f32 {
     if high < raised { high } else { raised }
 }
 
+/// The lowest 16 bits are those of `whole`, a small whole number. The compiler would not vectorize a cast.
+#[inline(always)]
+pub(in crate::simd) fn low_bits(whole: f32) -> u32 {
+    (whole + (3 << 22) as f32).to_bits()
+}
+
 impl FloatSimd for Portable {
+    #[inline(always)]
+    fn halves(self, bytes: &[u8]) -> [f32; 4] {
+        pod_read_unaligned::<[f16; 4]>(bytes).map(f16::to_f32_const)
+    }
+
     #[inline(always)]
     fn broadcast(self, value: f32) -> [f32; 4] {
         [value; 4]
@@ -97,12 +111,15 @@ impl FloatSimd for Portable {
 mod x86 {
     use std::arch::x86_64::*;
 
+    use bytemuck::pod_read_unaligned;
+
     use super::FloatSimd;
     use crate::simd::vector::avx2::Avx2;
     use crate::simd::vector::avx512::Avx512;
 
     impl FloatSimd for Avx512 {
         intrinsics! {
+            fn halves(bytes: &[u8]) -> __m512 { _mm512_cvtph_ps(pod_read_unaligned(bytes)) }
             fn broadcast(value: f32) -> __m512 { _mm512_set1_ps(value) }
             fn fma(a: __m512, b: __m512, sum: __m512) -> __m512 { _mm512_fmadd_ps(a, b, sum) }
             fn within(x: __m512, low: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, _mm512_max_ps(low, x)) }
@@ -132,6 +149,7 @@ mod x86 {
 
     impl FloatSimd for Avx2 {
         intrinsics! {
+            fn halves(bytes: &[u8]) -> __m256 { _mm256_cvtph_ps(pod_read_unaligned(bytes)) }
             fn broadcast(value: f32) -> __m256 { _mm256_set1_ps(value) }
             fn fma(a: __m256, b: __m256, sum: __m256) -> __m256 { _mm256_fmadd_ps(a, b, sum) }
             fn within(x: __m256, low: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, _mm256_max_ps(low, x)) }
@@ -164,11 +182,24 @@ mod x86 {
 mod arm {
     use std::arch::aarch64::*;
 
+    use bytemuck::pod_read_unaligned;
+
     use super::FloatSimd;
     use crate::simd::vector::neon::Neon;
 
     impl FloatSimd for Neon {
         intrinsics! {
+            fn halves(bytes: &[u8]) -> float32x4_t {
+                // The intrinsic takes a type of float that is not stable.
+                let halves: uint16x4_t = pod_read_unaligned(bytes);
+                let floats;
+                std::arch::asm!(
+                    "fcvtl {0:v}.4s, {1:v}.4h",
+                    lateout(vreg) floats, in(vreg) halves,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+                floats
+            }
             fn broadcast(value: f32) -> float32x4_t { vdupq_n_f32(value) }
             fn fma(a: float32x4_t, b: float32x4_t, sum: float32x4_t) -> float32x4_t { vfmaq_f32(sum, a, b) }
             fn within(x: float32x4_t, low: float32x4_t, high: float32x4_t) -> float32x4_t {

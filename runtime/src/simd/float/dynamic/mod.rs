@@ -20,7 +20,7 @@ use crate::reference::quantized::hybrid::{self, Grid};
 use crate::simd::batch::Batch;
 use crate::simd::epilogue::Epilogue;
 use crate::simd::product::{Block, Filter, PerColumn, Product};
-use crate::simd::vector::floats::FloatSimd;
+use crate::simd::vector::floats::{FloatSimd, low_bits};
 use crate::simd::vector::{compiled, unroll, vectorized, with_simd};
 use crate::simd::{Border, Choice, Shapes, Target, boxed};
 use crate::threads::Tile;
@@ -96,10 +96,7 @@ impl Quantizer {
     }
 
     fn store(self, grid: Grid, values: &[f32], stored: &mut [u8]) {
-        /// Added to a small whole number, it leaves that number in the lowest bits. A cast would not be vectorized.
-        const LOW_BITS: f32 = (3 << 22) as f32;
-        let offset = LOW_BITS + grid.zero_point;
-        vectorized!(self.isa, map(values, stored, move |value| (grid.steps(value) + offset).to_bits() as u8));
+        vectorized!(self.isa, map(values, stored, move |value| low_bits(grid.steps(value) + grid.zero_point) as u8));
     }
 
     fn steps(self, grid: Grid, values: &[f32], steps: &mut [f32]) {
