@@ -9,6 +9,7 @@ use xconv_ir::{Bytes, DType, Graph, Model, Op, Tensor, Value};
 use xconv_quant::{Expectation, expectations, has_trained_ranges};
 use xconv_templates::Library;
 
+use crate::cut::{self, Lowered};
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
 use crate::read::{Attachments, Loaded, load};
@@ -17,7 +18,7 @@ use crate::sources::Sources;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
 use crate::write::{c, saved_model, tflite};
-use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files};
+use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files, metadata, pixels};
 
 /// A converted model, ready to be saved. It no longer needs the files that it came from.
 pub struct Converted {
@@ -38,34 +39,42 @@ pub(crate) struct Imported {
     /// What the model's first steps told of its inputs, before they were rewritten.
     expectations: Vec<Expectation>,
     pub warnings: Vec<String>,
-    attachments: Attachments,
+    pub attachments: Attachments,
 }
 
 /// Reads a model in any format as a core graph. A source model gets its rewrites; a `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
-    let module = match load(path, &options.selection())? {
-        Loaded::Source(module) => module,
-        Loaded::Tflite(mut model, mut attachments) => {
-            if options.quantize.mode.is_some() {
-                model.signatures.iter_mut().for_each(|signature| gather_float_rows(&mut signature.graph));
-            }
-            let warnings = std::mem::take(&mut attachments.warnings);
-            return Ok(Imported { expectations: expectations(&model), model, warnings, attachments: *attachments });
-        }
-    };
-    let capabilities = Target::capabilities(options.target);
-    let settings = Settings {
-        input_shapes: options.input_shapes.clone(),
-        closes_sizes: !capabilities.has(Feature::OpenSizes),
-        is_integer: options.quantize.is_integer(),
-    };
-    let (mut model, warnings) = lower(&module, &settings)?;
-    let expectations = if options.quantize.mode.is_some() { expectations(&model) } else { Vec::new() };
-    if !options.skip_rewrites {
-        rewrite(&mut model, capabilities, &options.quantize.recipe(options.quantize.mode))?;
+    let Lowered { mut model, warnings, attachments } = cut::read(path, options, read)?;
+    let pixels = options.pixels()?;
+    pixels.normalization.iter().try_for_each(|normalization| pixels::check(&model, normalization))?;
+    pixels.folded().into_iter().try_for_each(|normalization| pixels::fold(&mut model, normalization))?;
+    let is_quantizing = options.quantize.mode.is_some();
+    if is_quantizing && attachments.is_some() {
+        model.signatures.iter_mut().for_each(|signature| gather_float_rows(&mut signature.graph));
+    }
+    let expectations = if is_quantizing { expectations(&model) } else { Vec::new() };
+    if !options.skip_rewrites && attachments.is_none() {
+        rewrite(&mut model, Target::capabilities(options.target), &options.quantize.recipe(options.quantize.mode))?;
     }
     model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
-    Ok(Imported { model, expectations, warnings, attachments: Attachments::default() })
+    Ok(Imported { model, expectations, warnings, attachments: attachments.unwrap_or_default() })
+}
+
+fn read(path: &Path, options: &Options) -> Result<Lowered> {
+    let module = match load(path, &options.selection())? {
+        Loaded::Source(module) => module,
+        Loaded::Tflite(model, mut attachments) => {
+            let warnings = std::mem::take(&mut attachments.warnings);
+            return Ok(Lowered { model, warnings, attachments: Some(*attachments) });
+        }
+    };
+    let settings = Settings {
+        input_shapes: options.input_shapes.clone(),
+        closes_sizes: !Target::capabilities(options.target).has(Feature::OpenSizes),
+        is_integer: options.quantize.is_integer(),
+    };
+    let (model, warnings) = lower(&module, &settings)?;
+    Ok(Lowered { model, warnings, attachments: None })
 }
 
 /// A lookup in a float table is a `GATHER`, and as one the quantizer compresses its table.
@@ -142,7 +151,10 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format == Format::Tflite && options.opset != Opset::Tf {
         return Err(Error::Options("--opset needs --to saved-model or --to mlir".into()));
     }
-    let Imported { mut model, expectations, warnings: import_warnings, attachments } = import(path, options)?;
+    if options.format != Format::Tflite && !options.labels.is_empty() {
+        return Err(Error::Options("--labels go into a .tflite file's metadata, so they need --to tflite".into()));
+    }
+    let Imported { mut model, expectations, warnings: import_warnings, mut attachments } = import(path, options)?;
     if options.prefers_trained_ranges && has_trained_ranges(&model) {
         // The rewrites were chosen for the mode, so the model is read again without one.
         let mut as_trained = Options { prefers_trained_ranges: false, ..options.clone() };
@@ -158,6 +170,12 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     let (output, bytes) = match options.format {
         Format::Tflite => {
             separate_outputs(&mut model);
+            warnings.extend(metadata::describe(
+                &model.signatures[0],
+                &options.pixels()?,
+                &options.labels,
+                &mut attachments,
+            )?);
             let (encoded, stale_facts) = tflite::encode(&model, attachments)?;
             warnings.extend(stale_facts);
             options.target.map(|target| target.check(&model, encoded.operators())).transpose()?;
@@ -173,6 +191,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
             (Output::Text(text), Some(bytes))
         }
     };
+    if options.deny_warnings && !warnings.is_empty() {
+        return Err(Error::Warnings(warnings));
+    }
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
     let report = Report { operators, bytes, quantization, warnings };
     Ok(Converted { model, output, report, sources: Sources::new([path], options.quantize.calibration.as_ref()) })

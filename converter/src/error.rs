@@ -30,6 +30,9 @@ pub enum Error {
     /// A template is faulty. The message shows `file:line`.
     #[error(transparent)]
     Template(#[from] xconv_templates::Error),
+    /// The model converts, but with warnings, and those were denied.
+    #[error("--deny-warnings allows no warning, but:\n  {}", .0.join("\n  "))]
+    Warnings(Vec<String>),
     /// A graph is invalid, or holds something that xconv does not handle.
     #[error(transparent)]
     Graph(#[from] xconv_ir::Error),
@@ -38,6 +41,20 @@ pub enum Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    /// What JSON calls the failure. docs/commands.md lists these.
+    #[cfg(feature = "cli")]
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Io { .. } => "io",
+            Self::File { .. } | Self::Syntax(_) | Self::Template(_) => "bad_file",
+            Self::Options(_) | Self::Quantization(xconv_quant::Error::Settings(_)) => "options",
+            Self::Obstacles(_) | Self::Graph(xconv_ir::Error::Unsupported(_)) => "unsupported",
+            Self::Quantization(_) => "quantization",
+            Self::Warnings(_) => "warnings",
+            Self::Graph(_) => "bad_model",
+        }
+    }
+
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause }
     }

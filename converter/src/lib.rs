@@ -20,12 +20,15 @@
 pub mod cli;
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the tools look at a converted graph"))]
 mod convert;
+mod cut;
 mod data;
 mod error;
 mod files;
 mod lower;
+mod metadata;
 mod obstacle;
 mod options;
+mod pixels;
 mod quantize;
 mod read;
 mod report;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::pixels::{Normalization, Pixels};
 use crate::read::Selection;
-use crate::{Opset, QuantizeOptions, Target};
+use crate::{IoType, Opset, QuantizeOptions, Result, Target};
 
 /// The default converts the default signature, with no quantization but the graph's own.
 #[derive(Debug, Clone, Default)]
@@ -26,6 +27,15 @@ pub struct Options {
     /// The runtime that must load the file. None means the latest LiteRT.
     pub target: Option<Target>,
     pub quantize: QuantizeOptions,
+    /// The model takes `(pixel - mean) / std`: one number for all channels, or one for each. Pictures and `uint8`
+    /// samples are prepared so, and the metadata says so. A `uint8` input takes raw pixels, and the file does the rest.
+    pub input_mean: Vec<f32>,
+    /// See `input_mean`.
+    pub input_std: Vec<f32>,
+    /// The names of the classes, for the metadata.
+    pub labels: Vec<String>,
+    /// Fails with [`Error::Warnings`](crate::Error::Warnings) if the report would hold any.
+    pub deny_warnings: bool,
     /// Is told how many calibration samples are done, and how many there are.
     #[doc(hidden)]
     pub progress: Option<fn(usize, usize)>,
@@ -50,6 +60,11 @@ pub enum Format {
 }
 
 impl Options {
+    pub(crate) fn pixels(&self) -> Result<Pixels> {
+        let normalization = Normalization::new(&self.input_mean, &self.input_std)?;
+        Ok(Pixels { is_folded: normalization.is_some() && self.quantize.input_type == IoType::Uint8, normalization })
+    }
+
     pub(crate) fn selection(&self) -> Selection {
         Selection {
             signatures: self.signatures.clone(),

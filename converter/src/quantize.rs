@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use xconv_ir::{Model, Signature};
+use xconv_ir::{DType, Model, Signature};
 use xconv_quant::{Expectation, IoType, Mode, Quantizer, Recipe, Settings, has_trained_ranges};
 use xconv_templates::Library;
 
 use crate::data::{Data, Purpose};
+use crate::pixels::{self, Pixels, picture_input};
 use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample, Target};
 
 /// How to quantize. The default applies only the ranges that the graph itself carries.
@@ -60,6 +61,27 @@ impl QuantizeOptions {
     /// Whether the mode stores activations as integers.
     pub(crate) fn is_integer(&self) -> bool {
         self.mode.is_some_and(Mode::is_integer)
+    }
+
+    /// The given ranges, and all of 0 to 255 for a `uint8` input of raw pixels, so that each level is its own value.
+    fn input_ranges(&self, model: &Model, pixels: &Pixels) -> Result<BTreeMap<String, [f32; 2]>> {
+        let mut ranges = self.input_ranges.clone();
+        let has_pictures = self.calibration.as_ref().is_some_and(Data::holds_pictures);
+        if !(pixels.is_folded || has_pictures && self.input_type == IoType::Uint8) {
+            return Ok(ranges);
+        }
+        for signature in &model.signatures {
+            let Some((position, _)) = picture_input(signature) else { continue };
+            let Signature { input_names, graph, .. } = signature;
+            let name = &input_names[position];
+            if pixels.is_folded && self.input_ranges.contains_key(name) {
+                return Err(Error::Options(format!("`{name}` takes raw pixels, so it cannot have an --input-range")));
+            }
+            if graph[graph.inputs[position]].ty.dtype == DType::F32 {
+                ranges.entry(name.clone()).or_insert(pixels::RANGE);
+            }
+        }
+        Ok(ranges)
     }
 
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
@@ -121,12 +143,13 @@ pub(crate) fn quantize<'l>(
     if mode.is_none() && (!is_trained || options.format != Format::Tflite) {
         return Ok((model, None));
     }
+    let pixels = options.pixels()?;
     let settings = Settings {
         recipe: own.recipe(mode),
         capabilities: Target::capabilities(options.target),
         input_type: own.input_type,
         output_type: own.output_type,
-        input_ranges: own.input_ranges.clone(),
+        input_ranges: own.input_ranges(&model, &pixels)?,
         default_range: own.default_range,
         strict: own.strict,
         min_sqnr: own.min_sqnr,
@@ -138,12 +161,16 @@ pub(crate) fn quantize<'l>(
     let mut quantizer = Quantizer::new(model, &settings)?;
     let mut fed = vec![0; signatures.len()];
     for (number, sample) in samples.into_iter().flatten().enumerate() {
-        for (index, inputs) in sample.arrange(&signatures).map_err(|cause| QuantizationError::sample(number, cause))? {
+        for (index, inputs) in
+            sample.arrange(&signatures, &pixels).map_err(|cause| QuantizationError::sample(number, cause))?
+        {
             fed[index] += 1;
             quantizer.push(index, inputs)?;
         }
     }
     if let Some(data) = &own.calibration {
+        data.check_keys(&signatures)?;
+        let data = data.with_pixels(pixels);
         for (index, signature) in signatures.iter().enumerate() {
             let count = data.count(signature, Purpose::Calibration)?;
             fed[index] += count;

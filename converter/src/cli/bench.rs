@@ -79,7 +79,12 @@ pub(super) fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let place = || args.execution.model.display().to_string();
     let inputs = match &args.input {
         Some(path) => {
-            let first = Data::open(path)?.samples(signature, Purpose::Calibration).next();
+            let data = Data::open(path)?.for_file(
+                &crate::files::map(&args.execution.model)?,
+                signature,
+                &Default::default(),
+            )?;
+            let first = data.samples(signature, Purpose::Calibration).next();
             first.with_context(|| format!("{}: there is no sample", path.display()))??
         }
         None => made_up(signature).with_context(place)?,

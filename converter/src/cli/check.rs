@@ -25,10 +25,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let outcome = args
-        .flags
-        .into_options(Path::new(""))
-        .and_then(|options| crate::convert::convert_in_place(&args.model, &options));
+    let outcome = args.flags.into_options(Path::new("")).and_then(|options| {
+        options.quantize.calibration.iter().for_each(|data| console.note_on(data));
+        crate::convert::convert_in_place(&args.model, &options)
+    });
     // A closed pipe must not turn a failure into a success.
     let mut printed = Ok(());
     if args.json {
@@ -37,7 +37,8 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
             other => (&[][..], other.as_ref().err().map(Error::to_string)),
         };
         let report = outcome.as_ref().ok().map(|converted| converted.report());
-        let json = json!({"converts": outcome.is_ok(), "obstacles": obstacles, "error": error, "report": report});
+        let kind = outcome.as_ref().err().map(Error::kind);
+        let json = json!({"converts": outcome.is_ok(), "obstacles": obstacles, "error": error, "kind": kind, "report": report});
         printed = print_json(console, &json);
     }
     match outcome {

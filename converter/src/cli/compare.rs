@@ -3,13 +3,16 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::bail;
 
 use super::console::{Console, print_json};
+use super::failure::{Mismatch, Verdict};
+use super::samples::{DATA_HELP, Samples};
 use super::selection::Selection;
+use crate::metadata::read_labels;
 use crate::sources::Sources;
-use crate::tools::compare::{Output, compare, page};
-use crate::{Data, files};
+use crate::tools::compare::{self, Comparison, Output, compare, page};
+use crate::{Error, files};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -18,9 +21,14 @@ pub(super) struct Args {
     a: PathBuf,
     /// The model to hold against it
     b: PathBuf,
-    /// The samples: an .npz keyed by input name, an .npy for a single input, or a folder of them
-    #[arg(short, long, value_name = "DATA")]
+    #[arg(short, long, value_name = "DATA", help = DATA_HELP)]
     input: PathBuf,
+    /// The array in DATA that holds each sample's class [default: labels, label or y]
+    #[arg(long, value_name = "KEY")]
+    label_key: Option<String>,
+    /// The class names that the sub-folders of DATA have, one on each line [default: those in a model's metadata]
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     /// Write a page with a chart and a sortable table
     #[arg(long, value_name = "PAGE.html")]
     report: Option<PathBuf>,
@@ -35,6 +43,8 @@ pub(super) struct Args {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    samples: Samples,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -42,28 +52,50 @@ const EXAMPLES: &str = "Examples:
   xconv compare float.tflite int8.tflite --input data.npz --min-sqnr 20";
 
 pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let (models, data) = ([&*args.a, &*args.b], Data::open(&args.input)?);
-    let comparison = compare(models, &data, &args.selection.into_options())?;
+    if let Some(share) = args.min_agreement.filter(|share| !(0.0..=1.0).contains(share)) {
+        return Err(
+            Error::Options(format!("--min-agreement takes a share from 0 to 1, such as 0.99, not {share}")).into()
+        );
+    }
+    if args.min_sqnr.is_some_and(f64::is_nan) {
+        return Err(Error::Options("--min-sqnr takes a number of decibels".into()).into());
+    }
+    let models = [&*args.a, &*args.b];
+    let data = args.samples.open(&args.input)?;
+    console.note_on(&data);
+    let samples = compare::Samples {
+        data: &data,
+        pixels: args.samples.pixels()?,
+        label_key: args.label_key.as_deref(),
+        labels: args.labels.as_deref().map(read_labels).transpose()?.unwrap_or_default(),
+    };
+    let comparison = compare(models, &samples, &args.selection.into_options())?;
+    comparison.warnings.iter().for_each(|warning| console.warn(warning));
     if let Some(path) = &args.report {
-        Sources::new(models, Some(&data)).protect_from(path)?;
+        Sources::new(models.into_iter().chain(args.labels.as_deref()), Some(&data)).protect_from(path)?;
         files::replace(path, |file| file.write_all(page(&comparison).as_bytes()))?;
     }
+    let outcome = judge(&comparison, args.min_sqnr, args.min_agreement);
     let printed = if args.json {
-        print_json(console, &comparison)
+        print_json(console, &Verdict::new(&comparison, &outcome))
     } else {
         writeln!(console, "{comparison}").map_err(Into::into)
     };
-    ensure!(
-        args.min_agreement.is_none() || comparison.outputs.iter().any(|output| output.agreement.is_some()),
-        "--min-agreement needs an output of integers, or one with several values on its last axis"
-    );
+    outcome.and(printed)
+}
+
+fn judge(comparison: &Comparison, min_sqnr: Option<f64>, min_agreement: Option<f64>) -> anyhow::Result<()> {
+    if min_agreement.is_some() && comparison.outputs.iter().all(|output| output.agreement.is_none()) {
+        let cause = "--min-agreement needs an output of integers, or one with several values on its last axis";
+        return Err(Error::Options(cause.into()).into());
+    }
     for Output { name, sqnr_db, agreement, .. } in &comparison.outputs {
-        if let Some(least) = args.min_sqnr {
-            ensure!(*sqnr_db >= least, "output `{name}` has an SQNR of {sqnr_db:.1} dB, under --min-sqnr {least}");
+        if let Some(least) = min_sqnr.filter(|least| sqnr_db.is_nan() || sqnr_db < least) {
+            bail!(Mismatch(format!("output `{name}` has an SQNR of {sqnr_db:.1} dB, under --min-sqnr {least}")));
         }
-        if let Some((share, least)) = agreement.zip(args.min_agreement) {
-            ensure!(share >= least, "output `{name}` has an agreement of {share:.3}, under --min-agreement {least}");
+        if let Some((share, least)) = agreement.zip(min_agreement).filter(|(share, least)| share < least) {
+            bail!(Mismatch(format!("output `{name}` has an agreement of {share:.3}, under --min-agreement {least}")));
         }
     }
-    printed
+    Ok(())
 }

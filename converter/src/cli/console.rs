@@ -6,6 +6,8 @@ use std::io::{self, Write};
 pub(super) struct Console<'a> {
     pub out: &'a mut dyn Write,
     pub quiet: bool,
+    /// Whether any result has been written.
+    pub has_written: bool,
 }
 
 impl Console<'_> {
@@ -15,6 +17,10 @@ impl Console<'_> {
         }
     }
 
+    pub fn note_on(&self, data: &crate::Data) {
+        data.note().iter().for_each(|note| self.note(note));
+    }
+
     pub fn warn(&self, message: &str) {
         warn(message);
     }
@@ -22,6 +28,7 @@ impl Console<'_> {
 
 impl Write for Console<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.has_written = true;
         self.out.write(bytes)
     }
 

@@ -1,5 +1,6 @@
 //! `xconv convert`.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -8,7 +9,9 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::console::{Console, print_json};
 use super::flags::{Flags, To};
-use crate::files;
+use super::recipe;
+use crate::sources::Sources;
+use crate::{Error, files};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -18,6 +21,9 @@ pub(super) struct Args {
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Also write these flags as a recipe, with what --min-sqnr found in place of its search
+    #[arg(long, value_name = "FILE")]
+    write_recipe: Option<PathBuf>,
     /// Print the report as JSON on standard output
     #[arg(long)]
     json: bool,
@@ -28,6 +34,7 @@ pub(super) struct Args {
 const EXAMPLES: &str = "Examples:
   xconv convert saved_model/ -o model.tflite
   xconv convert saved_model/ -o model.tflite --quantize int8 --calibration data.npz
+  xconv convert saved_model/ -o app.tflite --quantize int8 --calibration photos/ --input-type uint8 --labels labels.txt
   xconv convert frozen.pb -o model.tflite --inputs image --outputs logits --input-shape image=1,224,224,3
   xconv convert module.mlir -o raised/ --to saved-model
 
@@ -44,12 +51,27 @@ fn show_progress(done: usize, count: usize) {
     PROGRESS.set_position(done as u64);
 }
 
-pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
-    let (to, mut options) = (args.flags.to, args.flags.into_options(Path::new(""))?);
+/// `arguments` are those that `args` came from.
+pub(super) fn run(args: Args, arguments: &[OsString], console: &mut Console<'_>) -> anyhow::Result<()> {
+    let to = args.flags.to;
+    Sources::new(args.flags.labels.iter().chain(&args.flags.recipe).map(|path| &**path), None)
+        .protect_from(&args.output)?;
+    if let Some(path) = &args.write_recipe {
+        Sources::new([&*args.output].into_iter().chain(args.flags.labels.as_deref()), None).protect_from(path)?;
+        if *path == args.output {
+            return Err(Error::Options("--write-recipe and --output name one file".into()).into());
+        }
+    }
+    let mut options = args.flags.into_options(Path::new(""))?;
+    options.quantize.calibration.iter().for_each(|data| console.note_on(data));
     options.progress = (!console.quiet).then_some(show_progress);
     let converted = crate::convert::convert_in_place(&args.model, &options);
     PROGRESS.finish_and_clear();
     let converted = converted?;
+    if let Some(path) = &args.write_recipe {
+        converted.sources.protect_from(path)?;
+        recipe::write(path, arguments, &[])?;
+    }
     if to == To::C {
         let source = converted.to_c_source(&array_name(&args.output))?;
         converted.sources.protect_from(&args.output)?;

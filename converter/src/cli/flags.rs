@@ -1,11 +1,14 @@
 //! The flags that say how to convert, which `convert`, `check`, a golden manifest and the Python package share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use super::quantize::Quantize;
+use super::recipe;
+use super::samples::Samples;
 use super::selection::Selection;
+use crate::metadata::read_labels;
 use crate::{Error, Format, Opset, Options, Result, Target};
 
 #[derive(Parser)]
@@ -23,8 +26,19 @@ pub(super) struct Flags {
     /// For the stand-ins for TensorFlow's converter: a model's own ranges take the place of --quantize
     #[arg(long, hide = true)]
     unless_trained: bool,
+    /// A TOML file of these flags; one on the command line replaces the file's
+    #[arg(long, value_name = "FILE")]
+    pub recipe: Option<PathBuf>,
+    /// The names of the classes, one on each line, for the file's metadata
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// Exit with 1, and write nothing, if there is a warning
+    #[arg(long)]
+    deny_warnings: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    samples: Samples,
     #[command(flatten)]
     quantize: Quantize,
 }
@@ -61,8 +75,12 @@ impl Flags {
             To::SavedModel => Format::SavedModel,
             To::Mlir => Format::Mlir,
         };
-        let quantize = self.quantize.into_options(folder)?;
+        let quantize = self.quantize.into_options(folder, &self.samples)?;
         Ok(Options {
+            input_mean: self.samples.input_mean,
+            input_std: self.samples.input_std,
+            labels: self.labels.map(|path| read_labels(&folder.join(path))).transpose()?.unwrap_or_default(),
+            deny_warnings: self.deny_warnings,
             format,
             opset: self.opset.into(),
             target: self.target,
@@ -75,9 +93,11 @@ impl Flags {
 
 /// The options that flags of `xconv convert` stand for. Relative paths start at `folder`.
 pub fn parse_options(flags: &[String], folder: &Path) -> Result<Options> {
-    let first_paragraph = |error: clap::Error| {
-        let text = error.to_string();
-        Error::Options(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned())
-    };
-    Flags::try_parse_from(flags).map_err(first_paragraph)?.into_options(folder)
+    let flags = recipe::expand(flags.iter().map(Into::into).collect(), &Flags::command(), folder)?;
+    Flags::try_parse_from(flags).map_err(|error| Error::Options(first_paragraph(&error)))?.into_options(folder)
+}
+
+/// The error without clap's advice on usage.
+pub(super) fn first_paragraph(error: &clap::Error) -> String {
+    error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }

@@ -6,20 +6,25 @@ mod compare;
 mod console;
 mod convert;
 mod execution;
+mod failure;
 mod flags;
 mod golden;
 mod inspect;
 mod quantize;
+mod recipe;
 mod run;
+mod samples;
 mod selection;
 mod templates;
 mod tflite_convert;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use console::{Console, tell};
+use console::{Console, print_json, tell};
+use failure::Failure;
 pub use flags::parse_options;
 
 /// Converts TensorFlow and StableHLO models to TFLite, quantizes them, and runs them.
@@ -63,19 +68,53 @@ enum Command {
 
 /// Runs the command line `arguments`, whose first is the program's name, and returns the exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match parse(arguments.into_iter().collect()) {
-        Ok(cli) => cli,
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { 2 } else { 0 };
-        }
-    };
     #[cfg(unix)]
     crate::files::signals::install();
-    let console = &mut Console { out: &mut io::stdout().lock(), quiet: cli.quiet };
-    let outcome = match cli.command {
-        Command::Convert(args) => convert::run(args, console),
-        Command::Run(args) => run::run(args),
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    let wants_json = arguments.iter().any(|argument| argument == "--json");
+    let console = &mut Console { out: &mut io::stdout().lock(), quiet: false, has_written: false };
+    let Err(error) = execute(arguments, console) else { return 0 };
+    let usage = error.downcast_ref::<clap::Error>();
+    // Whoever read our output has seen enough, as `head` does.
+    let is_unheard = error.downcast_ref::<io::Error>().is_some_and(|own| own.kind() == io::ErrorKind::BrokenPipe);
+    match usage {
+        Some(usage) => drop(usage.print()),
+        None if is_unheard => return 0,
+        None => tell(format_args!("error: {error:#}")),
+    }
+    if usage.is_some_and(|usage| !usage.use_stderr()) {
+        return 0;
+    }
+    if wants_json && !console.has_written {
+        let _ = print_json(console, &Failure::of(&error));
+    }
+    if usage.is_some() { 2 } else { 1 }
+}
+
+/// What a command prints with `--json`, for the Python package. `arguments` start with the command's name.
+pub fn json(arguments: impl IntoIterator<Item = OsString>) -> String {
+    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
+    arguments.insert(arguments.len().min(1), "--json".into());
+    arguments.insert(0, "xconv".into());
+    let mut printed = Vec::new();
+    let console = &mut Console { out: &mut printed, quiet: true, has_written: false };
+    if let Some(error) = execute(arguments, console).err().filter(|_| !console.has_written) {
+        let _ = print_json(console, &Failure::of(&error));
+    }
+    String::from_utf8_lossy(&printed).into_owned()
+}
+
+fn execute(mut arguments: Vec<OsString>, console: &mut Console<'_>) -> anyhow::Result<()> {
+    let command = arguments.iter().skip(1).position(|argument| !argument.as_encoded_bytes().starts_with(b"-"));
+    let own = match command {
+        Some(position) => spell_out(arguments.split_off(position + 2), &arguments[position + 1])?,
+        None => Vec::new(),
+    };
+    let cli = Cli::try_parse_from(arguments.iter().chain(&own))?;
+    console.quiet |= cli.quiet;
+    match cli.command {
+        Command::Convert(args) => convert::run(args, &own, console),
+        Command::Run(args) => run::run(args, console),
         Command::Bench(args) => bench::run(args, console),
         Command::Inspect(args) => inspect::run(args, console),
         Command::Check(args) => check::run(args, console),
@@ -87,25 +126,18 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             clap_complete::generate(shell, &mut Cli::command(), "xconv", &mut script);
             console.write_all(&script).map_err(Into::into)
         }
-    };
-    match outcome.and_then(|()| Ok(console.flush()?)) {
-        Ok(()) => 0,
-        // Whoever read our output has seen enough, as `head` does.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => 0,
-        Err(error) => {
-            tell(format_args!("error: {error:#}"));
-            1
-        }
-    }
+    }?;
+    Ok(console.flush()?)
 }
 
-fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
-    let command = arguments.iter().skip(1).position(|argument| !argument.as_encoded_bytes().starts_with(b"-"));
-    if let Some(position) = command.filter(|position| arguments[position + 1] == "convert") {
-        let restated = tflite_convert::restate(arguments.split_off(position + 2));
-        arguments.extend(
-            restated.map_err(|message| clap::Error::raw(clap::error::ErrorKind::InvalidValue, message + "\n"))?,
-        );
+/// A command's arguments, with `tflite_convert`'s flags restated and a recipe's added.
+fn spell_out(mut arguments: Vec<OsString>, command: &OsString) -> anyhow::Result<Vec<OsString>> {
+    if command == "convert" {
+        let misuse = |message: String| clap::Error::raw(clap::error::ErrorKind::InvalidValue, message + "\n");
+        arguments = tflite_convert::restate(arguments).map_err(misuse)?;
     }
-    Cli::try_parse_from(arguments)
+    match Cli::command().find_subcommand(command).filter(|_| command == "convert" || command == "check") {
+        Some(definition) => Ok(recipe::expand(arguments, definition, Path::new(""))?),
+        None => Ok(arguments),
+    }
 }

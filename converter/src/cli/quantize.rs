@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Data, IoType, Mode, QuantizeOptions};
+use super::samples::{DATA_HELP, Samples};
+use crate::{Error, IoType, Mode, QuantizeOptions};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Quantization")]
@@ -12,8 +13,7 @@ pub(super) struct Quantize {
     /// How to quantize; a graph's own FakeQuant ranges apply without it
     #[arg(long, value_name = "MODE", value_parser = mode())]
     quantize: Option<Mode>,
-    /// Samples of the inputs: an .npz keyed by input name, an .npy, or a folder of them
-    #[arg(long, value_name = "DATA")]
+    #[arg(long, value_name = "DATA", help = DATA_HELP)]
     calibration: Option<PathBuf>,
     /// What the float inputs and outputs become
     #[arg(long, value_enum, value_name = "TYPE", default_value = "float32")]
@@ -64,7 +64,10 @@ enum IoName {
 }
 
 impl Quantize {
-    pub fn into_options(self, folder: &Path) -> crate::Result<QuantizeOptions> {
+    pub fn into_options(self, folder: &Path, samples: &Samples) -> crate::Result<QuantizeOptions> {
+        if self.calibration.is_none() && !samples.data_keys.is_empty() {
+            return Err(Error::Options("--data-key needs --calibration".into()));
+        }
         let io = |own: Option<IoName>| match own.unwrap_or(self.io_type) {
             IoName::Float32 => IoType::Float32,
             IoName::Int8 => IoType::Int8,
@@ -73,7 +76,7 @@ impl Quantize {
         };
         Ok(QuantizeOptions {
             mode: self.quantize,
-            calibration: self.calibration.map(|path| Data::open(folder.join(path))).transpose()?,
+            calibration: self.calibration.map(|path| samples.open(&folder.join(path))).transpose()?,
             input_type: io(self.input_type),
             output_type: io(self.output_type),
             input_ranges: self.input_ranges.into_iter().collect(),

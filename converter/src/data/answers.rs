@@ -1,12 +1,27 @@
 //! Runs a model on every sample, and joins the results the way that the samples were joined.
 
-use xconv_ir::{Bytes, Result as IrResult, Tensor, require};
+use xconv_ir::{Bytes, Model, Result as IrResult, Signature, Tensor, require};
 use xconv_runtime::Program;
 
 use super::{Data, Purpose};
+use crate::metadata::Description;
+use crate::pixels::Pixels;
+use crate::read::Attachments;
 use crate::{Error, Result};
 
 impl Data {
+    /// The same samples, with pixels prepared as `given` says, or else as the metadata in the `.tflite` file `bytes` does.
+    pub(crate) fn for_file(&self, bytes: &Bytes, signature: &Signature, given: &Pixels) -> Result<Self> {
+        let description = match Attachments::of(bytes, &Model::default()) {
+            // Damaged metadata does not keep a model from running, and `inspect` reports it.
+            Ok(attachments) => Description::of(&attachments).ok().flatten(),
+            // A model that came through a pipe cannot be read a second time.
+            Err(_) if !self.holds_pictures() => None,
+            Err(_) => return Err(Error::Options("pictures need the model as a file, for its metadata".into())),
+        };
+        Ok(self.with_pixels(given.for_file(description.as_ref(), signature)?))
+    }
+
     /// Each output of the signature at `index` by name, for all the samples. Variables carry over from one sample to the next.
     pub(crate) fn run(&self, program: &Program, index: usize) -> Result<Vec<(String, Tensor)>> {
         let signature = &program.model().signatures[index];

@@ -3,6 +3,7 @@
 use xconv_ir::{Bytes, DType, Dim, Signature, Tensor, Type};
 
 use super::array::{Array, Entry};
+use crate::pixels::{Layout, Pixels, picture_input};
 use crate::{Error, Result};
 
 /// What samples are for. It decides how a batch is cut.
@@ -30,6 +31,8 @@ struct Input<'a> {
     ty: &'a Type,
     array: Array,
     form: Form,
+    /// For the input that takes pictures.
+    pixels: Option<(&'a Pixels, Layout)>,
 }
 
 /// One array for each input, and the samples that they hold.
@@ -41,10 +44,13 @@ pub(super) struct Part<'a> {
 
 impl<'a> Part<'a> {
     /// `entries` run parallel to the signature's inputs.
-    pub fn open(entries: &[Entry], signature: &'a Signature, purpose: Purpose) -> Result<Self> {
+    pub fn open(entries: &[Entry], signature: &'a Signature, pixels: &'a Pixels, purpose: Purpose) -> Result<Self> {
         let types = signature.graph.inputs.iter().map(|&id| &signature.graph[id].ty);
         let named = entries.iter().zip(&signature.input_names).zip(types);
-        let inputs = named.map(|((entry, name), ty)| Input::open(entry, name, ty)).collect::<Result<Vec<_>>>()?;
+        let mut inputs = named.map(|((entry, name), ty)| Input::open(entry, name, ty)).collect::<Result<Vec<_>>>()?;
+        if let Some((position, layout)) = picture_input(signature) {
+            inputs[position].pixels = Some((pixels, layout));
+        }
 
         let counts = inputs.iter().map(|input| input.count(purpose)).collect::<Result<Vec<_>>>()?;
         let settled = counts.iter().zip(&inputs).find_map(|(count, input)| Some(((*count)?, input.name)));
@@ -63,6 +69,11 @@ impl<'a> Part<'a> {
             return Err(input.error(format!("its {count} samples have no elements")));
         }
         Ok(Self { inputs, count, next: 0 })
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn dtypes(&self) -> Vec<DType> {
+        self.inputs.iter().map(|input| input.array.dtype).collect()
     }
 
     /// Whether the samples lie along an axis of their own.
@@ -109,7 +120,7 @@ impl<'a> Input<'a> {
                 return Err(Error::file(&entry.path, cause));
             }
         };
-        Ok(Self { name, ty, array, form })
+        Ok(Self { name, ty, array, form, pixels: None })
     }
 
     /// The number of samples, unless the batch size is open.
@@ -148,7 +159,11 @@ impl<'a> Input<'a> {
         let dtype = self.array.dtype;
         let mut read = || -> Result<Tensor, Box<dyn std::error::Error>> {
             Tensor::allowed_len(dtype, &shape)?;
-            Ok(convert(&Tensor::from_bytes(dtype, &shape, Bytes::new(self.array.read(rows)?))?, self.ty.dtype)?)
+            let mut tensor = Tensor::from_bytes(dtype, &shape, Bytes::new(self.array.read(rows)?))?;
+            if let Some((pixels, layout)) = &self.pixels {
+                tensor = pixels.prepare(&tensor, self.ty, layout)?;
+            }
+            Ok(convert(&tensor, self.ty.dtype)?)
         };
         read().map_err(|cause| {
             let advice = self.ty.quantization.as_ref().filter(|_| dtype.is_float()).map(|quantization| {

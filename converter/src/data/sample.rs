@@ -5,6 +5,7 @@ use xconv_runtime::Input;
 
 use super::listed;
 use super::part::convert;
+use crate::pixels::{Pixels, picture_input};
 
 /// The inputs of one run. If none has a name, they are in the signature's order.
 #[derive(Debug, Clone)]
@@ -20,11 +21,16 @@ impl Sample {
     }
 
     /// Each signature that the sample is for, with its tensors in that signature's order and types.
-    pub(crate) fn arrange(&self, signatures: &[Signature]) -> Result<Vec<(usize, Vec<Tensor>)>, String> {
+    pub(crate) fn arrange(
+        &self,
+        signatures: &[Signature],
+        pixels: &Pixels,
+    ) -> Result<Vec<(usize, Vec<Tensor>)>, String> {
         let given: Vec<(&str, &Tensor)> = self.inputs.iter().map(Input::parts).collect();
         let is_positional = given.iter().all(|(name, _)| name.is_empty());
         let mut arranged = Vec::new();
-        for (index, Signature { key, input_names, graph, .. }) in signatures.iter().enumerate() {
+        for (index, signature) in signatures.iter().enumerate() {
+            let Signature { key, input_names, graph, .. } = signature;
             let find = |(position, name): (usize, &String)| match is_positional {
                 true => given.get(position),
                 false => given.iter().find(|(own, _)| own == name),
@@ -32,9 +38,16 @@ impl Sample {
             let found: Option<Vec<_>> = input_names.iter().enumerate().map(find).collect();
             let is_meant = given.len() == input_names.len() && self.signature.as_ref().is_none_or(|own| own == key);
             if let Some(found) = found.filter(|_| is_meant) {
-                let typed = found.iter().zip(input_names).zip(&graph.inputs).map(|(((_, tensor), name), &id)| {
-                    convert(&batched(tensor, &graph[id].ty), graph[id].ty.dtype)
-                        .map_err(|cause| format!("input `{name}`: {cause}"))
+                let picture = picture_input(signature);
+                let typed = found.iter().enumerate().map(|(position, (_, tensor))| {
+                    let ty = &graph[graph.inputs[position]].ty;
+                    let tensor = batched(tensor, ty);
+                    let prepared = match picture {
+                        Some((own, layout)) if own == position => pixels.prepare(&tensor, ty, &layout),
+                        _ => Ok(tensor),
+                    };
+                    let typed = prepared.and_then(|tensor| convert(&tensor, ty.dtype));
+                    typed.map_err(|cause| format!("input `{}`: {cause}", input_names[position]))
                 });
                 arranged.push((index, typed.collect::<Result<_, _>>()?));
             }

@@ -8,7 +8,8 @@ use serde::Serialize;
 use xconv_ir::{Bytes, Graph, Model, Op, Type, ValueId, tflite};
 use xconv_runtime::Program;
 
-use crate::read::{read_tflite, tflite_file};
+use crate::metadata::{self, Description};
+use crate::read::{Attachments, read_tflite, tflite_file};
 use crate::{Error, Options, Result};
 
 #[derive(Serialize)]
@@ -22,6 +23,9 @@ pub(crate) struct Inspection {
     /// The elements of the constants, by type.
     parameters: BTreeMap<&'static str, usize>,
     signatures: Vec<Signature>,
+    /// What TFLITE_METADATA tells an app.
+    metadata: Option<Description>,
+    pub warnings: Vec<String>,
     /// Why xconv cannot read the file's graphs, if it cannot.
     unreadable: Option<String>,
     #[serde(skip)]
@@ -75,7 +79,10 @@ pub(crate) fn inspect(path: &Path, options: &Options) -> Result<Inspection> {
     model.signatures.iter().for_each(|signature| gather_constants(&signature.graph, &mut constants));
     let mut parameters = BTreeMap::new();
     constants.into_values().for_each(|(dtype, count)| *parameters.entry(dtype).or_default() += count);
+    let described = Attachments::of(&bytes, &model).and_then(|attachments| Description::of(&attachments));
     Ok(Inspection {
+        warnings: Vec::from_iter(described.as_ref().err().map(|cause| format!("{}: {cause}", path.display()))),
+        metadata: described.ok().flatten(),
         converted,
         bytes: bytes.len(),
         oldest_runtime: tflite::oldest_release(&operators).map(|release| release.to_string()),
@@ -137,6 +144,27 @@ fn describe(signature: &xconv_ir::Signature, index: usize, program: Option<&Prog
     }
 }
 
+fn described(metadata::Port { name, kind, normalization, folded, labels }: &metadata::Port) -> String {
+    const SHOWN_LABELS: usize = 5;
+    let kind = match kind {
+        metadata::Kind::Features => "features",
+        metadata::Kind::RgbImage => "RGB image",
+        metadata::Kind::GreyImage => "grey image",
+        metadata::Kind::Boxes => "boxes",
+        metadata::Kind::Audio => "audio",
+    };
+    let mut text = format!("{name}: {kind}");
+    if let Some(own) = normalization {
+        text += &if *folded { format!(", as raw pixels; the file computes {own}") } else { format!(", as {own}") };
+    }
+    if !labels.is_empty() {
+        let shown: Vec<String> = labels.iter().take(SHOWN_LABELS).map(|label| format!("{label:?}")).collect();
+        let more = if labels.len() > SHOWN_LABELS { ", …" } else { "" };
+        text += &format!(", {} labels: {}{more}", labels.len(), shown.join(", "));
+    }
+    text
+}
+
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use indicatif::{HumanBytes, HumanCount};
@@ -168,6 +196,11 @@ impl fmt::Display for Inspection {
                 };
                 writeln!(f, "  {} multiply-adds, arena of {}{open}", HumanCount(count), HumanBytes(bytes as u64))?;
             }
+        }
+        if let Some(Description { inputs, outputs }) = &self.metadata {
+            writeln!(f, "metadata")?;
+            inputs.iter().try_for_each(|port| writeln!(f, "  input  {}", described(port)))?;
+            outputs.iter().try_for_each(|port| writeln!(f, "  output {}", described(port)))?;
         }
         write!(f, "operators")?;
         self.operators

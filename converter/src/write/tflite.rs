@@ -8,11 +8,8 @@ use xconv_ir::{Model, Signature, Type, ValueId, invalid};
 use zip::result::ZipResult;
 use zip::{ZipArchive, ZipWriter};
 
-use crate::Result;
 use crate::read::Attachments;
-
-/// The entry in which TFLite's support libraries describe the inputs and outputs of the first subgraph.
-const DESCRIPTION: &str = "TFLITE_METADATA";
+use crate::{Result, metadata};
 
 /// The file with all that its source had attached, and a warning for each fact there that no longer holds.
 pub(crate) fn encode(model: &Model, attachments: Attachments) -> Result<(Encoded, Vec<String>)> {
@@ -21,7 +18,7 @@ pub(crate) fn encode(model: &Model, attachments: Attachments) -> Result<(Encoded
         let moved = moved_to(encoded.size(), archive);
         encoded.append(moved.map_err(|cause| invalid!("the archive at the end of the source is damaged ({cause})"))?);
     }
-    let is_described = attachments.metadata.iter().any(|entry| entry.name == DESCRIPTION);
+    let is_described = attachments.metadata.iter().any(|entry| entry.name == metadata::ENTRY);
     let described = attachments.described.filter(|_| is_described);
     Ok((encoded, described.map(|before| stale_facts(&before, &model.signatures[0])).unwrap_or_default()))
 }

@@ -140,7 +140,7 @@ fn no_flag_is_quietly_ignored() {
     folder.refuses("convert @digits/saved_model -o c.tflite --opset uniform", "--opset needs");
     folder.refuses(&format!("{INT8} -o c --to saved-model --strict"), "--strict needs");
     folder.refuses("inspect a.tflite --signature other", "serving_default");
-    folder.refuses("compare a.tflite b.tflite -i @digits/test.npz --outputs other", "--outputs is for");
+    folder.refuses("compare a.tflite b.tflite -i @digits/test.npz --outputs other", "no tensor 'other'");
     let guessed = folder.succeeds("convert a.tflite -o c.tflite --quantize int8 --default-range 0,6 --quiet");
     assert!(guessed.messages.contains("is a guess"));
     assert!(folder.succeeds(&format!("{INT8} -o c.tflite --input-range image=0,1")).messages.contains("far past"));

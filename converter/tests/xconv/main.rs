@@ -2,12 +2,15 @@
 
 mod bad_files;
 mod commands;
+mod cutting;
 mod exactness;
 mod golden;
 #[cfg(unix)]
 mod interruptions;
 mod limits;
 mod ordinary_files;
+mod pictures;
+mod pipelines;
 mod quantization;
 mod reducers;
 mod standing_in;

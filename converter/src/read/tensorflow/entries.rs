@@ -26,6 +26,8 @@ struct End {
 
 pub(super) struct Entries<'a> {
     pub graph: &'a Graph<'a>,
+    /// The nodes that names from inside functions stand for.
+    pub aliases: &'a HashMap<String, String>,
     pub signatures: &'a BTreeMap<String, SignatureDef>,
     pub selection: &'a Selection,
     /// The version of the GraphDef.
@@ -40,6 +42,24 @@ impl Entries<'_> {
             return Err(Error::Options("--inputs and --outputs apply to one signature, not to several".to_owned()));
         }
         keys.into_iter().map(|key| self.entry(key)).collect()
+    }
+
+    /// The names to cut at that are neither a signature's keys nor nodes of the graph itself.
+    pub fn hidden_names(&self) -> Vec<&str> {
+        let is_key = |name: &str| {
+            self.signatures.values().any(|own| own.inputs.contains_key(name) || own.outputs.contains_key(name))
+        };
+        let names = self.selection.inputs.iter().chain(&self.selection.outputs).map(String::as_str);
+        names.filter(|name| !is_key(name) && self.graph.port(name).is_none()).collect()
+    }
+
+    /// The nodes whose functions may hold such names. Other signatures have copies of the same layers.
+    pub fn callers(&self) -> Result<Vec<usize>> {
+        let Some(signature) = self.keys()?.first().and_then(|key| self.signatures.get(*key)) else {
+            return Ok((0..self.graph.nodes.len()).collect());
+        };
+        let fetches = signature.outputs.values().filter_map(|info| self.graph.port(&info.name)).collect();
+        Ok(self.graph.needed(&Cut { fetches, ..Cut::default() })?)
     }
 
     fn keys(&self) -> Result<Vec<&str>> {
@@ -117,7 +137,8 @@ impl Entries<'_> {
             wanted.extend(declared.iter().flat_map(|declared| declared.keys()));
             wanted.sort_by(|a, b| names::natural_order(a, b));
         }
-        let end = |name: &String| match (declared.and_then(|declared| declared.get(name)), self.graph.port(name)) {
+        let port = |name: &String| self.graph.port(self.aliases.get(name).unwrap_or(name));
+        let end = |name: &String| match (declared.and_then(|declared| declared.get(name)), port(name)) {
             (Some(info), _) => self.declared_end(name, info),
             (None, Some(port)) => Ok(End { name: name.clone(), port, ty: None }),
             (None, None) => Err(self.unknown_name(name, declared)),

@@ -7,7 +7,7 @@ use xconv_ir::{Location, Result, invalid, require};
 use super::library::Library;
 use super::proto::NodeDef;
 use super::proto::attr_value::Value;
-use super::{assertions, ops, order, types};
+use super::{assertions, inlining, ops, order, types};
 use crate::read::source::{Attribute, Attributes, Definition, Id, Node, Region, Type};
 
 /// The most tensors in one graph or function.
@@ -54,6 +54,19 @@ impl<'a> Graph<'a> {
 
     /// Finds `node`, `node:1` or, as a function spells it, `node:output:1`.
     pub fn port(&self, name: &str) -> Option<Port> {
+        let mut port = self.named_port(name)?;
+        // What needs one result of an inlined call need not compute the others.
+        for _ in 0..inlining::MOST_DEPTH {
+            let node = &self.nodes[port.node];
+            match node.input.get(port.index) {
+                Some(result) if inlining::forwards(node) && !name.starts_with('^') => port = self.named_port(result)?,
+                _ => break,
+            }
+        }
+        Some(port)
+    }
+
+    fn named_port(&self, name: &str) -> Option<Port> {
         let mut parts = name.trim_start_matches('^').splitn(3, ':');
         let node = *self.by_name.get(parts.next()?)?;
         let index = match (parts.next(), parts.next()) {
@@ -77,8 +90,11 @@ impl<'a> Graph<'a> {
 
     /// The placeholders that the cut needs and does not feed.
     pub fn unfed(&self, cut: &Cut) -> Result<Vec<usize>> {
-        let needed = self.order(cut)?.into_iter().map(|step| step.node);
-        Ok(needed.filter(|&node| ops::is_placeholder(&self.nodes[node].op)).collect())
+        Ok(self.needed(cut)?.into_iter().filter(|&node| ops::is_placeholder(&self.nodes[node].op)).collect())
+    }
+
+    pub fn needed(&self, cut: &Cut) -> Result<Vec<usize>> {
+        Ok(self.order(cut)?.into_iter().map(|step| step.node).collect())
     }
 
     pub fn region(&self, cut: &Cut) -> Result<Region> {

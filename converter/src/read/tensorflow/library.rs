@@ -46,6 +46,10 @@ impl Library {
         self.functions.contains_key(name)
     }
 
+    pub fn definition(&self, name: &str) -> Result<Option<FunctionDef>> {
+        self.functions.get(name).map(Function::decode).transpose()
+    }
+
     /// The position of a named output of an operator or a function.
     pub fn output_position(&self, op: &str, output: &str) -> Option<usize> {
         let Some(function) = self.functions.get(op) else { return ops::output_position(op, output) };

@@ -4,6 +4,7 @@ mod assertions;
 mod checkpoint;
 mod entries;
 mod graph;
+mod inlining;
 mod library;
 mod names;
 mod ops;
@@ -13,7 +14,7 @@ mod restore;
 mod structure;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 pub(crate) use names::natural_order;
@@ -73,7 +74,15 @@ fn import(path: &Path, meta: &MetaGraphDef, checkpoint: &Path, selection: &Selec
         let library = Library::new(def)?;
         let graph = Graph::new(&def.node, &library)?;
         let producer = def.versions.as_ref().map_or(0, |versions| versions.producer);
-        let entries = Entries { graph: &graph, signatures: &meta.signature_def, selection, producer }.select()?;
+        let aliases = HashMap::new();
+        let whole = Entries { graph: &graph, aliases: &aliases, signatures: &meta.signature_def, selection, producer };
+        let entries = match whole.hidden_names() {
+            hidden if hidden.is_empty() => whole.select()?,
+            hidden => {
+                let opened = inlining::open_calls(&def.node, &whole.callers()?, &hidden, &library)?;
+                Entries { graph: &Graph::new(&opened.nodes, &library)?, aliases: &opened.aliases, ..whole }.select()?
+            }
+        };
         let functions = library.reached_from(entries.iter().map(|entry| &entry.body))?;
         let mut module = Module { entries, functions, ..Module::default() };
         module.variables = restore::variables(&module, meta, (&graph, &library), checkpoint)?;

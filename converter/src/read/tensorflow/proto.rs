@@ -18,6 +18,7 @@ const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors
 /// The text parser recurses, so deeper text is refused before it starts. The binary decoder has the same limit.
 const MAX_NESTING: usize = 100;
 
+#[derive(Clone)]
 pub(crate) struct Mapped(pub xconv_ir::Bytes);
 
 impl AsRef<[u8]> for Mapped {

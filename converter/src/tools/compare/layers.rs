@@ -8,12 +8,12 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use xconv_ir::shape::Operand;
-use xconv_ir::{DType, Graph, Node, Op, Result, Signature, Tensor, Type, ValueId, tflite};
+use xconv_ir::{DType, Graph, Node, Op, Result, Tensor, Type, ValueId, tflite};
 use xconv_quant::Distance;
-use xconv_runtime::Observation;
 use xconv_runtime::reference::evaluate;
 
-use super::side::Side;
+use super::scope::{Scope, Values, paired_regions};
+use crate::pixels::held_range;
 
 /// Gains count if they remove all but this share of the error.
 const MOST_UNEXPLAINED: f64 = 0.25;
@@ -22,6 +22,8 @@ const MOST_UNEXPLAINED: f64 = 0.25;
 pub(super) struct LayerDistance {
     pub name: String,
     pub operator: &'static str,
+    /// The loop or branch that it is a part of.
+    pub within: Option<String>,
     /// With the reference's values as its operands.
     pub own_sqnr_db: Option<f64>,
     /// In a whole run.
@@ -35,6 +37,10 @@ pub(super) struct LayerDistance {
 }
 
 impl LayerDistance {
+    pub fn title(&self) -> String {
+        self.within.as_ref().map_or(self.name.clone(), |outer| format!("{}, in {outer}", self.name))
+    }
+
     pub fn used_share(&self) -> Option<f32> {
         self.range.map(|[low, high]| (self.used[1] - self.used[0]) / (high - low))
     }
@@ -65,12 +71,12 @@ fn origins(graph: &Graph) -> Vec<ValueId> {
     origins
 }
 
-/// The real values of a signature, by a key that its counterpart in another model has too.
-fn keyed(
-    Signature { graph, input_names, output_names, .. }: &Signature,
-) -> HashMap<(String, Option<usize>, usize), ValueId> {
-    let (origins, mut keys) = (origins(graph), HashMap::new());
-    let ports = input_names.iter().zip(&graph.inputs).chain(output_names.iter().zip(&graph.outputs));
+/// The real values of a graph, by a key that its counterpart in another model has too.
+fn keyed(scope: &Scope<'_>) -> HashMap<(String, Option<usize>, usize), ValueId> {
+    let graph = scope.graph;
+    let origins = origins(graph);
+    let mut keys = HashMap::new();
+    let ports = scope.ports();
     let ports: HashMap<ValueId, &str> = ports.map(|(name, id)| (origins[id.0], name.as_str())).collect();
     let results = graph
         .nodes
@@ -85,24 +91,6 @@ fn keyed(
         }
     }
     keys
-}
-
-/// Every value of the signature's own graph in one run, as it is stored.
-fn record(side: &Side, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
-    let graph = &side.signature().graph;
-    let mut values: Vec<Option<Tensor>> = graph.values.iter().map(|value| value.constant.clone()).collect();
-    graph.inputs.iter().zip(inputs).for_each(|(id, input)| values[id.0] = Some(input.clone()));
-    let mut keep = |seen: &Observation<'_>| {
-        if seen.path.is_empty() {
-            graph.nodes[seen.node]
-                .outputs
-                .iter()
-                .zip(seen.outputs)
-                .for_each(|(id, view)| values[id.0] = view.to_tensor().ok());
-        }
-    };
-    side.program.session()?.observe(side.index, inputs, &mut keep)?;
-    Ok(values)
 }
 
 /// A value of the second model and its counterpart in the first, with the sums that fit one to the other.
@@ -157,66 +145,61 @@ impl Pair {
 }
 
 /// `samples` has the inputs of both models.
-pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result<Vec<LayerDistance>> {
-    let [reference, graph] = sides.each_ref().map(|side| &side.signature().graph);
-    let (counterparts, origins) = (keyed(sides[0].signature()), origins(graph));
+pub(super) fn compare(scopes: &[Scope<'_>; 2], samples: &[[Vec<Tensor>; 2]]) -> Result<Vec<LayerDistance>> {
+    let [reference, graph] = scopes.each_ref().map(|scope| scope.graph);
+    let (counterparts, origins) = (keyed(&scopes[0]), origins(graph));
     let pair = |(key, id): ((String, Option<usize>, usize), ValueId)| {
         let sums = vec![[0.0; 3]; key.1.unwrap_or(1).max(1)];
         let held = held_range(&graph[id].ty).unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
         let (counterpart, used) = (*counterparts.get(&key)?, [f32::INFINITY, f32::NEG_INFINITY]);
         Some((id, Pair { counterpart, sums, used, held, counts: [0; 2], own: Distance::default() }))
     };
-    let mut pairs: HashMap<ValueId, Pair> = keyed(sides[1].signature()).into_iter().filter_map(pair).collect();
+    let mut pairs: HashMap<ValueId, Pair> = keyed(&scopes[1]).into_iter().filter_map(pair).collect();
     let real = |values: &[Option<Tensor>], graph: &Graph, id: ValueId| {
         Distance::real(values[id.0].as_ref()?, &graph[id].ty).ok()
     };
-    for is_fitted in [false, true] {
-        for inputs in samples {
-            let (expected, got) = (record(&sides[0], &inputs[0])?, record(&sides[1], &inputs[1])?);
-            if !is_fitted {
-                pairs.retain(|&id, pair| {
-                    match real(&expected, reference, pair.counterpart).zip(real(&got, graph, id)) {
-                        Some((counterpart, own)) if counterpart.shape() == own.shape() => {
-                            pair.add(counterpart.values().unwrap_or_default(), own.values().unwrap_or_default());
-                            true
-                        }
-                        _ => false,
-                    }
-                });
-                continue;
+    let mut has_run = false;
+    each_run(scopes, samples, |expected, got| {
+        has_run = true;
+        pairs.retain(|&id, pair| match real(expected, reference, pair.counterpart).zip(real(got, graph, id)) {
+            Some((counterpart, own)) if counterpart.shape() == own.shape() => {
+                pair.add(counterpart.values().unwrap_or_default(), own.values().unwrap_or_default());
+                true
             }
-            for node in graph.nodes.iter().filter(|node| node.regions.is_empty() && !converts(node)) {
-                let ideal = |id: ValueId| {
-                    pairs
-                        .get(&origins[id.0])
-                        .and_then(|pair| pair.scaled(&real(&expected, reference, pair.counterpart)?).ok())
-                };
-                let operand = |&id: &ValueId| {
-                    ideal(id).map_or(got[id.0].clone(), |ideal| Distance::stored(&ideal, &graph[id].ty).ok())
-                };
-                let result = node
-                    .inputs
-                    .iter()
-                    .map(operand)
-                    .collect::<Option<Vec<_>>>()
-                    .and_then(|operands| alone(graph, node, &operands));
-                let distance = result
-                    .zip(node.outputs.first().and_then(|&id| ideal(id)))
-                    .map(|(result, ideal)| Distance::between(&result, &ideal));
-                if let Some((distance, pair)) = distance.zip(node.outputs.first().and_then(|id| pairs.get_mut(id))) {
-                    pair.own += distance;
-                }
+            _ => false,
+        });
+    })?;
+    // With the gains fitted, each layer runs alone on the reference's operands.
+    each_run(scopes, samples, |expected, got| {
+        for node in graph.nodes.iter().filter(|node| node.regions.is_empty() && !converts(node)) {
+            let ideal = |id: ValueId| {
+                let pair = pairs.get(&origins[id.0])?;
+                pair.scaled(&real(expected, reference, pair.counterpart)?).ok()
+            };
+            let operand = |&id: &ValueId| {
+                ideal(id).map_or(got[id.0].clone(), |ideal| Distance::stored(&ideal, &graph[id].ty).ok())
+            };
+            let operands = node.inputs.iter().map(operand).collect::<Option<Vec<_>>>();
+            let result = operands.and_then(|operands| alone(graph, node, &operands));
+            let distance = result
+                .zip(node.outputs.first().and_then(|&id| ideal(id)))
+                .map(|(result, ideal)| Distance::between(&result, &ideal));
+            if let Some((distance, pair)) = distance.zip(node.outputs.first().and_then(|id| pairs.get_mut(id))) {
+                pair.own += distance;
             }
         }
-    }
+    })?;
     let producers = reference.producers();
     let layer = |node: &Node| {
         let (id, pair) = node.outputs.first().and_then(|id| Some((*id, pairs.get(id)?)))?;
+        // No sample took this branch.
+        has_run.then_some(())?;
         let (signal, noise) = (pair.sums.iter().map(|sums| sums[0]).sum::<f64>(), pair.noise(&pair.gains()));
         let named = producers[pair.counterpart.0].map_or(node, |index| &reference.nodes[index]);
         Some(LayerDistance {
             name: named.location.to_string(),
             operator: node.op.name(),
+            within: None,
             own_sqnr_db: (!pair.own.is_empty()).then(|| pair.own.sqnr()),
             accumulated_sqnr_db: Distance::decibels(signal, noise),
             range: held_range(&graph[id].ty),
@@ -224,7 +207,35 @@ pub(super) fn compare(sides: &[Side; 2], samples: &[[Vec<Tensor>; 2]]) -> Result
             clipped: pair.counts[0] as f64 / pair.counts[1].max(1) as f64,
         })
     };
-    Ok(graph.nodes.iter().filter_map(layer).collect())
+    let regions = paired_regions(scopes);
+    let mut rows = Vec::new();
+    for (index, node) in graph.nodes.iter().enumerate() {
+        for region in regions.get(&index).into_iter().flatten() {
+            let within = |row: LayerDistance| LayerDistance {
+                within: row.within.or(Some(tflite::name_stem(node.location.as_str()).into())),
+                ..row
+            };
+            rows.extend(compare(region, samples)?.into_iter().map(within));
+        }
+        rows.extend(layer(node));
+    }
+    Ok(rows)
+}
+
+/// Shows `visit` the values of both graphs, in each run that the samples give them.
+fn each_run(
+    scopes: &[Scope<'_>; 2],
+    samples: &[[Vec<Tensor>; 2]],
+    mut visit: impl FnMut(&Values, &Values),
+) -> Result<()> {
+    for [first, second] in samples {
+        scopes[0]
+            .record(first)?
+            .iter()
+            .zip(&scopes[1].record(second)?)
+            .for_each(|(expected, got)| visit(expected, got));
+    }
+    Ok(())
 }
 
 /// The real values of a node's first result, on other operands than its run gave it.
@@ -236,11 +247,4 @@ fn alone(graph: &Graph, node: &Node, tensors: &[Tensor]) -> Option<Tensor> {
         types.iter().zip(tensors).map(|(ty, tensor)| Operand { ty, constant: Some(tensor), partial: None }).collect();
     let outputs: Vec<Type> = node.outputs.iter().map(|&id| graph[id].ty.clone()).collect();
     Distance::real(evaluate(&node.op, &operands, &outputs).ok()?.first()?, &outputs[0]).ok()
-}
-
-fn held_range(ty: &Type) -> Option<[f32; 2]> {
-    let (quantization, levels) = (ty.quantization.as_ref()?, 2f32.powi(8 * ty.dtype.size() as i32));
-    let lowest = if ty.dtype.is_unsigned() { 0.0 } else { -levels / 2.0 };
-    let real = |level: f32| (level - quantization.zero_points[0] as f32) * quantization.scales[0];
-    Some([lowest, lowest + levels - 1.0].map(real)).filter(|[low, high]| low < high)
 }

@@ -1,19 +1,25 @@
 //! How far one model is from another on the same samples, at the outputs and at each layer.
 
+mod inputs;
 mod layers;
 mod page;
+mod scope;
 mod side;
+mod tally;
 
 use std::fmt;
 use std::path::Path;
 
 pub(crate) use page::page;
 use serde::Serialize;
-use xconv_ir::{DType, Tensor};
-use xconv_quant::Distance;
+pub(crate) use tally::Output;
 
+use self::inputs::Inputs;
+use self::scope::Scope;
 use self::side::{Side, partners};
-use crate::data::{Data, Purpose};
+use self::tally::Tally;
+use crate::data::{Classes, Data, Purpose};
+use crate::pixels::Pixels;
 use crate::read::tflite_file;
 use crate::{Error, Options, Result};
 
@@ -24,49 +30,54 @@ const LAYER_SAMPLES: usize = 8;
 pub(crate) struct Comparison {
     models: [String; 2],
     samples: usize,
+    /// Where the true classes came from, if some output has an accuracy.
+    labels_from: Option<String>,
     pub outputs: Vec<Output>,
     layers: Vec<layers::LayerDistance>,
+    pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Output {
-    pub name: String,
-    pub sqnr_db: f64,
-    pub largest_error: f64,
-    /// How often the greatest element of the last axis is the same one. For integers, how often they are equal.
-    pub agreement: Option<f64>,
+/// The samples, and what the user says of them.
+pub(crate) struct Samples<'a> {
+    pub data: &'a Data,
+    pub pixels: Pixels,
+    /// The array of true classes.
+    pub label_key: Option<&'a str>,
+    /// The names of the classes, in place of those in a model's metadata.
+    pub labels: Vec<String>,
 }
 
 /// `paths[0]` is the reference.
-pub(crate) fn compare(paths: [&Path; 2], data: &Data, options: &Options) -> Result<Comparison> {
+pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options) -> Result<Comparison> {
     if options.signatures.len() > 1 {
         return Err(Error::Options("a comparison takes one --signature at a time".into()));
     }
     let key = options.signatures.first().map(String::as_str);
     // Beside a source model, the options are that model's.
     let (is_file, plain) = ([tflite_file(paths[0])?.is_some(), tflite_file(paths[1])?.is_some()], Options::default());
-    let load =
-        |side: usize| Side::load(paths[side], if is_file[side] && !is_file[1 - side] { &plain } else { options }, key);
+    let load = |side: usize| {
+        let own = if is_file[side] && !is_file[1 - side] { &plain } else { options };
+        Side::load(paths[side], own, key, &given.pixels)
+    };
     let sides = [load(0)?, load(1)?];
-    let takes_reals = |side: &&Side| side.types(|graph| &graph.inputs).all(|ty| ty.quantization.is_none());
-    let reader = sides.iter().find(takes_reals).unwrap_or(&sides[0]);
     let names = &sides[0].signature().output_names;
     let places = partners(names, &sides[1].signature().output_names, "output")?;
-
+    let inputs = Inputs::new(&sides, given.data)?;
     // Calibration's small batches take less memory, but it would leave out a last partial one.
-    data.count(reader.signature(), Purpose::Inference)?;
+    given.data.count(&inputs.signature, Purpose::Inference)?;
+    let mut warnings = Vec::new();
+    let classes = true_classes(given, &sides, &inputs, &mut warnings)?;
+    let truth = classes.as_ref().map_or(&[][..], |classes| &classes.numbers);
+
     let mut sessions = [sides[0].program.session()?, sides[1].program.session()?];
-    let (mut totals, mut kept, mut samples) = (vec![[Distance::default(); 2]; names.len()], Vec::new(), 0);
-    for sample in data.samples(reader.signature(), Purpose::Calibration) {
-        let sample = sample?;
-        let real =
-            sample.iter().zip(reader.types(|graph| &graph.inputs)).map(|(tensor, ty)| Distance::real(tensor, ty));
-        let real = real.collect::<xconv_ir::Result<Vec<_>>>()?;
-        let [first, second] = sides.each_ref().map(|side| side.stored(&reader.signature().input_names, &real));
-        let inputs = [first?, second?];
-        let (expected, got) =
-            (sides[0].run(&mut sessions[0], &inputs[0])?, sides[1].run(&mut sessions[1], &inputs[1])?);
-        for (((total, expected), &place), name) in totals.iter_mut().zip(&expected).zip(&places).zip(names) {
+    let mut tallies = vec![Tally::default(); names.len()];
+    let mut kept = Vec::new();
+    let mut samples = 0;
+    for sample in given.data.samples(&inputs.signature, Purpose::Calibration) {
+        let own = inputs.of(&sample?)?;
+        let expected = sides[0].run(&mut sessions[0], &own[0])?;
+        let got = sides[1].run(&mut sessions[1], &own[1])?;
+        for (((tally, expected), &place), name) in tallies.iter_mut().zip(&expected).zip(&places).zip(names) {
             let got = &got[place];
             if got.shape() != expected.shape() {
                 return Err(Error::Options(format!(
@@ -75,41 +86,51 @@ pub(crate) fn compare(paths: [&Path; 2], data: &Data, options: &Options) -> Resu
                     got.ty()
                 )));
             }
-            total[0] += Distance::between(got, expected);
-            if let Some((got, expected)) = choices(got).zip(choices(expected)) {
-                total[1] += Distance::between(&got, &expected);
-            }
+            tally.add([expected, got], truth);
         }
-        kept.extend((samples < LAYER_SAMPLES).then_some(inputs));
+        kept.extend((samples < LAYER_SAMPLES).then_some(own));
         samples += 1;
     }
     if samples == 0 {
         return Err(Error::Options("the data holds no sample".into()));
     }
-    let output = |(name, [values, chosen]): (&String, [Distance; 2])| Output {
-        name: name.clone(),
-        sqnr_db: values.sqnr(),
-        largest_error: values.largest_error,
-        agreement: (!chosen.is_empty()).then(|| chosen.agreement()),
-    };
-    let models = paths.map(|path| path.display().to_string());
+    let outputs: Vec<Output> =
+        tallies.into_iter().zip(names).map(|(own, name)| own.finish(name, classes.as_ref())).collect();
+    let has_accuracy = outputs.iter().any(|output| output.accuracy.is_some());
+    warnings.extend(classes.as_ref().filter(|_| !has_accuracy).map(misfit));
     Ok(Comparison {
-        models,
+        models: paths.map(|path| path.display().to_string()),
         samples,
-        outputs: names.iter().zip(totals).map(output).collect(),
-        layers: layers::compare(&sides, &kept)?,
+        labels_from: classes.filter(|_| has_accuracy).map(|classes| classes.origin),
+        outputs,
+        layers: layers::compare(&sides.each_ref().map(Scope::of), &kept)?,
+        warnings,
     })
 }
 
-/// What an output decides: its own integers, or the greatest element of each row.
-fn choices(tensor: &Tensor) -> Option<Tensor> {
-    if !tensor.dtype().is_float() && tensor.dtype() != DType::C64 {
-        return Some(tensor.clone());
+/// Labels that nobody asked for cannot fail the comparison.
+fn true_classes(
+    given: &Samples<'_>,
+    sides: &[Side; 2],
+    inputs: &Inputs<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Classes>> {
+    let names = [&given.labels, &sides[1].labels, &sides[0].labels].into_iter().find(|names| !names.is_empty());
+    match given.data.classes(&inputs.signature, given.label_key, names.unwrap_or(&given.labels)) {
+        Err(cause) if given.label_key.is_none() && given.labels.is_empty() => {
+            warnings.push(format!("there is no accuracy: {cause}"));
+            Ok(None)
+        }
+        classes => classes,
     }
-    let best =
-        |row: &[f64]| (1..row.len()).fold(0, |best, index| if row[index] > row[best] { index } else { best }) as i64;
-    let length = tensor.shape().last().copied().filter(|&length| length > 1)?;
-    Some(Tensor::vector(tensor.to_f64s().chunks(length).map(best).collect()))
+}
+
+fn misfit(Classes { numbers, count, origin }: &Classes) -> String {
+    let classes = match count {
+        Some(count) => format!("exactly {count} classes"),
+        None => format!("the classes {} to {}", numbers.iter().min().unwrap_or(&0), numbers.iter().max().unwrap_or(&0)),
+    };
+    format!("there is no accuracy: from {origin} come {} labels of {classes}, and no output fits those", numbers.len())
 }
 
 impl fmt::Display for Comparison {
@@ -120,12 +141,17 @@ impl fmt::Display for Comparison {
         for layer in &self.layers {
             let [own, used] = layer.optional_figures();
             let (running, clipped) = (layer.accumulated_sqnr_db, layer.clipped * 100.0);
-            writeln!(f, "{own:>8} {running:>12.1} {used:>6} {clipped:>7.1}%  {} ({})", layer.name, layer.operator)?;
+            writeln!(f, "{own:>8} {running:>12.1} {used:>6} {clipped:>7.1}%  {} ({})", layer.title(), layer.operator)?;
         }
         write!(f, "on {} samples:", self.samples)?;
-        for Output { name, sqnr_db, largest_error, agreement } in &self.outputs {
+        for Output { name, sqnr_db, largest_error, agreement, kl_divergence, accuracy } in &self.outputs {
             write!(f, "\n  {name}: SQNR {sqnr_db:.1} dB, largest error {largest_error:.3e}")?;
             agreement.iter().try_for_each(|share| write!(f, ", top-1 agreement {:.1}%", share * 100.0))?;
+            kl_divergence.iter().try_for_each(|nats| write!(f, ", KL divergence {nats:.3e}"))?;
+            if let Some(([first, second], origin)) = accuracy.zip(self.labels_from.as_ref()) {
+                let [first, second] = [first, second].map(|share| share * 100.0);
+                write!(f, "\n    top-1 accuracy {second:.1}%, and {first:.1}% for the reference, by {origin}")?;
+            }
         }
         Ok(())
     }

@@ -13,9 +13,12 @@ const MOST_DECIBELS: f64 = 60.0;
 pub(crate) fn page(comparison: &Comparison) -> String {
     let [first, second] = comparison.models.each_ref().map(encode_safe);
     let outputs = comparison.outputs.iter().map(|output| {
-        let agreement = output.agreement.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
+        let percent = |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
+        let agreement = percent(output.agreement);
+        let [reference, own] = [0, 1].map(|side| percent(output.accuracy.map(|both| both[side])));
+        let divergence = output.kl_divergence.map_or("-".into(), |nats| format!("{nats:.3e}"));
         let (name, sqnr, error) = (encode_safe(&output.name), output.sqnr_db, output.largest_error);
-        format!("<tr><td>{name}<td>{sqnr:.1}<td>{error:.3e}<td>{agreement}\n")
+        format!("<tr><td>{name}<td>{sqnr:.1}<td>{error:.3e}<td>{agreement}<td>{divergence}<td>{own}<td>{reference}\n")
     });
     format!(
         include_str!("page.html"),
@@ -24,6 +27,10 @@ pub(crate) fn page(comparison: &Comparison) -> String {
         first = first,
         second = second,
         samples = comparison.samples,
+        labels = comparison
+            .labels_from
+            .as_ref()
+            .map_or(String::new(), |origin| format!("<p>The true classes come from {}.", encode_safe(origin))),
         outputs = outputs.collect::<String>(),
         chart = chart(&comparison.layers),
         layers = comparison.layers.iter().enumerate().map(row).collect::<String>(),
@@ -40,7 +47,8 @@ fn row((index, layer): (usize, &LayerDistance)) -> String {
         }
         None => ("float".into(), String::new()),
     };
-    let (name, operator, accumulated) = (encode_safe(&layer.name), layer.operator, layer.accumulated_sqnr_db);
+    let name = encode_safe(&layer.title()).into_owned();
+    let LayerDistance { operator, accumulated_sqnr_db: accumulated, .. } = layer;
     format!(
         "<tr><td>{index}<td>{name}<td>{operator}<td>{own}<td>{accumulated:.1}<td>{range}<td>{least:.3} to {most:.3}<td>{share} {bar}<td>{:.1}%\n",
         layer.clipped * 100.0

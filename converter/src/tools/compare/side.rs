@@ -6,21 +6,29 @@ use xconv_ir::{Signature, Tensor, Type, ValueId};
 use xconv_quant::Distance;
 use xconv_runtime::{Program, Session};
 
-use crate::convert::import;
+use crate::convert::{Imported, import};
+use crate::metadata::Description;
+use crate::pixels::{Pixels, picture_input};
 use crate::{Error, Options, Result};
 
 /// One of the two models, with the signature that is compared.
 pub(super) struct Side {
     pub program: Program,
     pub index: usize,
+    pub pixels: Pixels,
+    /// The names of its classes, if its metadata has any.
+    pub labels: Vec<String>,
 }
 
 impl Side {
-    pub(super) fn load(path: &Path, options: &Options, key: Option<&str>) -> Result<Self> {
-        let model = import(path, options)?.model;
+    pub(super) fn load(path: &Path, options: &Options, key: Option<&str>, given: &Pixels) -> Result<Self> {
+        let Imported { model, attachments, .. } = import(path, options)?;
         let program = Program::observable(model, Default::default()).map_err(|cause| Error::file(path, cause))?;
         let index = program.find_signature(key).map_err(|cause| Error::file(path, cause))?;
-        Ok(Self { program, index })
+        // Damaged metadata does not keep a model from running, and `inspect` reports it.
+        let description = Description::of(&attachments).ok().flatten();
+        let pixels = given.for_file(description.as_ref(), &program.model().signatures[index])?;
+        Ok(Self { program, index, pixels, labels: description.unwrap_or_default().labels().to_vec() })
     }
 
     pub(super) fn signature(&self) -> &Signature {
@@ -32,12 +40,9 @@ impl Side {
         ids(graph).iter().map(|&id| &graph[id].ty)
     }
 
-    /// Real inputs in `names`' order, as this model takes them.
-    pub(super) fn stored(&self, names: &[String], real: &[Tensor]) -> Result<Vec<Tensor>> {
-        let order = partners(&self.signature().input_names, names, "input")?;
-        let stored =
-            order.iter().zip(self.types(|graph| &graph.inputs)).map(|(&place, ty)| Distance::stored(&real[place], ty));
-        Ok(stored.collect::<xconv_ir::Result<_>>()?)
+    /// The type of the input that takes pictures.
+    pub(super) fn picture_type(&self) -> Option<&Type> {
+        self.types(|graph| &graph.inputs).nth(picture_input(self.signature())?.0)
     }
 
     pub(super) fn run(&self, session: &mut Session, inputs: &[Tensor]) -> Result<Vec<Tensor>> {

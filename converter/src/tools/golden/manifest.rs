@@ -1,5 +1,6 @@
 //! `golden.toml`: the models of a golden folder, and how each is converted and checked.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
@@ -30,6 +31,9 @@ pub(crate) struct Entry {
     pub args: Vec<String>,
     /// Samples to run it on.
     pub input: Option<PathBuf>,
+    /// The array in `input` of each input that has none of its own name.
+    #[serde(default)]
+    pub data_keys: BTreeMap<String, String>,
     /// Outputs from elsewhere, in place of stored ones. An update leaves them alone.
     pub answers: Option<PathBuf>,
     /// The largest error of a float output, as a share of its largest value.
@@ -61,7 +65,7 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<Entry>> {
     let Version { format } = toml::from_str(&text).map_err(|cause| Error::file(path, cause))?;
     require_format(path, Some(format))?;
     let entries = toml::from_str::<Manifest>(&text).map_err(|cause| Error::file(path, cause))?.model;
-    for (index, Entry { name, input, answers, .. }) in entries.iter().enumerate() {
+    for (index, Entry { name, input, answers, tolerance, min_sqnr, .. }) in entries.iter().enumerate() {
         let is_inside =
             !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         let fault = match () {
@@ -70,6 +74,8 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<Entry>> {
                 "is used twice"
             }
             () if answers.is_some() && input.is_none() => "has answers but no input",
+            () if tolerance.is_nan() || *tolerance < 0.0 => "needs a tolerance of zero or more",
+            () if min_sqnr.is_some_and(f64::is_nan) => "needs a number of decibels as its min_sqnr",
             () => continue,
         };
         return Err(Error::file(path, format_args!("the name `{name}` {fault}")));

@@ -1,5 +1,6 @@
 //! Golden-file tests: a model's converted graph and its outputs, held against stored ones.
 
+mod diff;
 pub(crate) mod manifest;
 
 use std::io::Write;
@@ -49,16 +50,21 @@ fn differences(
         Format::Mlir => String::from_utf8_lossy(&converted.to_bytes()?).into_owned(),
         _ => converted.model.to_string(),
     };
-    let mut differences = Vec::from_iter(check_text(stored("txt"), &text, update)?);
+    let with_names = if options.format == Format::Mlir { text.clone() } else { format!("{:#}", converted.model) };
+    let mut differences = Vec::from_iter(check_text(stored("txt"), &text, &with_names, update)?);
     let Some(input) = &entry.input else { return Ok(differences) };
     if options.format != Format::Tflite {
         return Err(Error::Options("only a .tflite file can be run on an input".into()));
     }
-    let program = Program::new(tflite::read(Bytes::new(converted.to_bytes()?))?, Default::default())?;
-    let (data, count) = (Data::open(folder.join(input))?, program.model().signatures.len());
+    let bytes = Bytes::new(converted.to_bytes()?);
+    let program = Program::new(tflite::read(bytes.clone())?, Default::default())?;
+    let data = entry.data_keys.iter().fold(Data::open(folder.join(input))?, |data, (own, key)| data.with_key(own, key));
+    data.check_keys(&program.model().signatures)?;
+    let count = program.model().signatures.len();
     let mut outputs = Vec::new();
     for (index, signature) in program.model().signatures.iter().enumerate() {
         let prefix = if count > 1 { format!("{}/", signature.key) } else { String::new() };
+        let data = data.for_file(&bytes, signature, &Default::default())?;
         outputs
             .extend(data.run(&program, index)?.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)));
     }
@@ -76,7 +82,7 @@ fn differences(
     Ok(differences)
 }
 
-fn check_text(path: PathBuf, text: &str, update: bool) -> Result<Option<String>> {
+fn check_text(path: PathBuf, text: &str, with_names: &str, update: bool) -> Result<Option<String>> {
     let io = |cause| Error::io(&path, cause);
     let difference = match fs::read_to_string(&path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Some(format!("{} does not exist yet", path.display())),
@@ -88,9 +94,7 @@ fn check_text(path: PathBuf, text: &str, update: bool) -> Result<Option<String>>
             let [stored, text] =
                 [lines, text.lines()].map(|lines| lines.flat_map(|line| [line.trim_end(), "\n"]).collect::<String>());
             let [stored, text] = [&stored, &text].map(|text| format!("{}\n", text.trim_end()));
-            let mut diff = diffy::DiffOptions::new();
-            diff.set_original_filename(path.display().to_string()).set_modified_filename("now");
-            (stored != text).then(|| diff.create_patch(&stored, &text).to_string())
+            (stored != text).then(|| diff::diff(&path, &stored, &text, with_names))
         }
     };
     if update && difference.is_some() {
