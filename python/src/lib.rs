@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyIterator;
 use xconv::Sample;
-use xconv::runtime::{Input, Interpreter, Model, Options};
+use xconv::runtime::{Input, Interpreter, Options};
 use xconv_ir::{Bytes, DType, Tensor};
 
 pyo3::create_exception!(xconv, Error, pyo3::exceptions::PyException, "Why a model could not be converted or run.");
@@ -82,27 +82,35 @@ fn convert(py: Python<'_>, path: PathBuf, flags: Vec<String>, samples: Option<Py
 type Port = (String, &'static str, Vec<Option<usize>>, Option<(f32, i64)>);
 
 #[pyclass(frozen)]
-struct Session {
-    model: Model,
-    interpreter: Mutex<Interpreter>,
-}
+struct Model(xconv::runtime::Model);
 
 #[pymethods]
-impl Session {
+impl Model {
     #[new]
     fn new(content: PyBackedBytes, rounding: &str, threads: NonZeroUsize) -> PyResult<Self> {
         let options = Options::default().with_rounding(rounding.parse().map_err(error)?).with_threads(threads);
-        let model = Model::from_bytes(content.to_vec(), options).map_err(error)?;
-        Ok(Self { interpreter: Mutex::new(model.interpreter().map_err(error)?), model })
+        xconv::runtime::Model::from_bytes(content.to_vec(), options).map(Self).map_err(error)
     }
 
     fn signatures(&self) -> Vec<(String, Vec<Port>, Vec<Port>)> {
         let ports = |own: Vec<xconv::runtime::TensorInfo>| {
             own.into_iter().map(|port| (port.name, port.dtype, port.shape, port.quantization)).collect()
         };
-        self.model.signatures().into_iter().map(|own| (own.key, ports(own.inputs), ports(own.outputs))).collect()
+        self.0.signatures().into_iter().map(|own| (own.key, ports(own.inputs), ports(own.outputs))).collect()
     }
 
+    fn session(&self) -> PyResult<Session> {
+        Ok(Session { interpreter: Mutex::new(self.0.interpreter().map_err(error)?) })
+    }
+}
+
+#[pyclass(frozen)]
+struct Session {
+    interpreter: Mutex<Interpreter>,
+}
+
+#[pymethods]
+impl Session {
     fn run(&self, py: Python<'_>, key: &str, arrays: Vec<Array<PyBackedBytes>>) -> PyResult<Vec<Array<Vec<u8>>>> {
         let inputs = inputs(arrays)?;
         py.detach(|| {
@@ -130,12 +138,19 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| xconv::cli::main(arguments))
 }
 
+#[pyfunction]
+fn json(py: Python<'_>, arguments: Vec<OsString>) -> String {
+    py.detach(|| xconv::cli::json(arguments))
+}
+
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<Converted>()?;
+    module.add_class::<Model>()?;
     module.add_class::<Session>()?;
+    module.add_function(wrap_pyfunction!(json, module)?)?;
     module.add_function(wrap_pyfunction!(convert, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -51,7 +51,7 @@ def test_a_generators_exception_reaches_the_caller():
         ({"quantize": "int8", "calibration": []}, "empty"),
         ({"quantize": "int8", "calibration": [{"picture": np.zeros((1, 20, 20, 1))}]}, "`image`"),
         ({"quantize": "int8", "calibration": [np.full((1, 20, 20, 1), np.nan)]}, "NaN"),
-        ({"quantize": "int4"}, "int4"),
+        ({"quantize": "int3"}, "int3"),
         ({"signatures": "nothing"}, "serving_default"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from xconv import _native
 from xconv._arrays import Packed, pack
+from xconv._flags import flags
 
 Path = str | os.PathLike[str]
 IoType = Literal["float32", "int8", "uint8", "int16"]
@@ -49,17 +50,17 @@ def _pack_sample(sample: Any) -> tuple[str | None, list[Packed]]:
 def convert(
     model: Path,
     *,
-    quantize: Literal["int8", "int16x8", "dynamic", "float16"] | None = None,
+    quantize: Literal["int8", "int16x8", "dynamic", "float16", "int4"] | None = None,
     calibration: Path | Iterable[Any] | None = None,
-    to: Literal["tflite", "saved-model", "mlir"] = "tflite",
-    opset: Literal["tf", "uniform"] = "tf",
+    to: Literal["tflite", "saved-model", "mlir"] | None = None,
+    opset: Literal["tf", "uniform"] | None = None,
     target: str | None = None,
     signatures: Sequence[str] = (),
     tags: Sequence[str] = (),
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
-    io_type: IoType = "float32",
+    io_type: IoType | None = None,
     input_type: IoType | None = None,
     output_type: IoType | None = None,
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -70,6 +71,13 @@ def convert(
     per_tensor: bool = False,
     min_max: bool = False,
     templates: Path | None = None,
+    layer_modes: Mapping[str, str] | None = None,
+    input_mean: float | Sequence[float] | None = None,
+    input_std: float | Sequence[float] | None = None,
+    data_keys: Mapping[str, str] | None = None,
+    labels: Path | None = None,
+    recipe: Path | None = None,
+    deny_warnings: bool = False,
     _unless_trained: bool = False,
 ) -> Converted:
     """Converts a SavedModel, a GraphDef, StableHLO or a float `.tflite` file, or raises `xconv.Error`.
@@ -84,38 +92,39 @@ def convert(
     if str(to) == "c":
         raise _native.Error("call to_c_source() on the converted .tflite model")
     path, samples = (calibration, None) if isinstance(calibration, str | os.PathLike) else (None, calibration)
-    single = {
+    options = {
         "quantize": quantize,
-        "calibration": path and os.fspath(path),
+        "calibration": path,
         "to": to,
         "opset": opset,
         "target": target,
-        "io-type": io_type,
-        "input-type": input_type,
-        "output-type": output_type,
-        "default-range": None if default_range is None else _listed(default_range),
-        "min-sqnr": min_sqnr,
-        "templates": templates and os.fspath(templates),
-    }
-    repeated = {
-        "signature": signatures,
+        "signatures": signatures,
         "tags": tags,
         "inputs": inputs,
         "outputs": outputs,
-        "keep-float": keep_float,
-        "input-shape": [f"{name}={_listed(shape)}" for name, shape in (input_shapes or {}).items()],
-        "input-range": [f"{name}={_listed(ends)}" for name, ends in (input_ranges or {}).items()],
+        "input_shapes": input_shapes,
+        "io_type": io_type,
+        "input_type": input_type,
+        "output_type": output_type,
+        "input_ranges": input_ranges,
+        "default_range": default_range,
+        "strict": bool(strict),
+        "min_sqnr": min_sqnr,
+        "keep_float": keep_float,
+        "layer_modes": layer_modes,
+        "per_tensor": bool(per_tensor),
+        "min_max": bool(min_max),
+        "templates": templates,
+        "input_mean": input_mean,
+        "input_std": input_std,
+        "data_keys": data_keys,
+        "labels": labels,
+        "recipe": recipe,
+        "deny_warnings": bool(deny_warnings),
+        "unless_trained": _unless_trained,
     }
-    flags = [f"--{flag}={value}" for flag, value in single.items() if value is not None]
-    for flag, values in repeated.items():
-        flags += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
-    switches = {"strict": strict, "per-tensor": per_tensor, "min-max": min_max, "unless-trained": _unless_trained}
-    flags += [f"--{flag}" for flag, on in switches.items() if on]
-    converted = Converted(_native.convert(model, flags, None if samples is None else map(_pack_sample, samples)))
+    packed = None if samples is None else map(_pack_sample, samples)
+    converted = Converted(_native.convert(model, flags(options), packed))
     for warning in converted.report["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return converted
-
-
-def _listed(values: Iterable[object]) -> str:
-    return ",".join(map(str, values))
