@@ -42,4 +42,12 @@ def test_it_charts_and_sorts_the_layers_and_shows_names_as_text(xconv, root, tmp
     for reverse in (False, True):
         heading.click()
         assert list(map(float, column(5))) == sorted(figures, reverse=reverse) != figures
+    browser.set_window_size(1200, 800)
+    assert browser.execute_script(
+        "return [...document.querySelectorAll('html, div')].every(e => e.scrollWidth <= e.clientWidth)"
+    )
+    accuracies = [
+        float(cell.text[:-1]) for cell in browser.find_elements(By.CSS_SELECTOR, "#outputs td:nth-child(n+6)")
+    ]
+    assert len(accuracies) == 2 and min(accuracies) > 90
     assert browser.get_log("browser") == []

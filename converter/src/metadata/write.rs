@@ -40,6 +40,10 @@ pub(crate) fn describe(
     let description =
         Description { inputs: inputs(signature, &pixels, &mut warnings), outputs: outputs(signature, labels)? };
 
+    if !labels.is_empty() {
+        warnings.extend(description.inputs.iter().find_map(mediapipe_refusal));
+    }
+
     attachments.described = None;
     attachments.metadata.retain(|entry| entry.name != ENTRY && entry.name != FOLDED_ENTRY);
     attachments.metadata.push(Metadata { name: ENTRY.into(), data: Bytes::new(encode(&description)) });
@@ -52,6 +56,16 @@ pub(crate) fn describe(
         attachments.archive = Some(archive.map_err(|cause| invalid!("the labels cannot be stored ({cause})"))?);
     }
     Ok(warnings)
+}
+
+fn mediapipe_refusal(input: &Port) -> Option<String> {
+    let Normalization { mean, std } = input.normalization.as_ref().filter(|_| !input.folded)?;
+    let varies = |numbers: &[f32]| numbers.iter().any(|&number| number != numbers[0]);
+    (input.kind == Kind::RgbImage && (varies(mean) || varies(std))).then(|| {
+        "MediaPipe refuses a mean or std that differs between channels. With --quantize int8 --input-type uint8 the \
+         file applies them itself"
+            .into()
+    })
 }
 
 fn named(names: &[String]) -> Vec<Port> {
