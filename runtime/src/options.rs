@@ -90,6 +90,9 @@ pub(crate) enum IsaKind {
     /// AVX-512 F, BW, DQ, VL and VNNI, and all of `Avx2`.
     #[cfg(target_arch = "x86_64")]
     Avx512Vnni,
+    /// As on a Raspberry Pi 4.
+    #[cfg(target_arch = "aarch64")]
+    NeonNoDot,
     /// With the dot product extension.
     #[cfg(target_arch = "aarch64")]
     Neon,
@@ -98,7 +101,7 @@ pub(crate) enum IsaKind {
 impl Isa {
     /// The name of each instruction set that xconv has kernels for, on any CPU.
     #[doc(hidden)]
-    pub const NAMES: [&'static str; 4] = ["portable", "avx2", "avx512-vnni", "neon"];
+    pub const NAMES: [&'static str; 5] = ["portable", "avx2", "avx512-vnni", "neon-no-dot", "neon"];
 
     pub const PORTABLE: Self = Self(IsaKind::Portable);
 
@@ -116,8 +119,11 @@ impl Isa {
             }
         }
         #[cfg(target_arch = "aarch64")]
-        if std::arch::is_aarch64_feature_detected!("dotprod") {
-            found.push(Self(IsaKind::Neon));
+        {
+            found.push(Self(IsaKind::NeonNoDot));
+            if std::arch::is_aarch64_feature_detected!("dotprod") {
+                found.push(Self(IsaKind::Neon));
+            }
         }
         found
     }
@@ -133,6 +139,8 @@ impl Isa {
             IsaKind::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
             IsaKind::Avx512Vnni => "avx512-vnni",
+            #[cfg(target_arch = "aarch64")]
+            IsaKind::NeonNoDot => "neon-no-dot",
             #[cfg(target_arch = "aarch64")]
             IsaKind::Neon => "neon",
         }

@@ -7,6 +7,7 @@ mod epilogue;
 mod float;
 mod geometry;
 mod int8;
+mod prefetch;
 mod product;
 #[cfg(test)]
 mod tests;

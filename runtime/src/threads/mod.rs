@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod pool;
+mod sync;
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -64,6 +65,17 @@ impl<'a, T> Tile<'a, T> {
         assert!(self.rows.contains(&row));
         // SAFETY: the row lies in the tile, which lies in the matrix and overlaps no other tile.
         unsafe { slice::from_raw_parts_mut(self.corner.add((row - self.rows.start) * self.stride), self.columns.len()) }
+    }
+
+    /// Some columns, which are counted from its own left, of each of some rows. The bounds are checked once for all.
+    #[inline(always)]
+    pub fn lines(&mut self, rows: Range<usize>, columns: Range<usize>) -> impl Iterator<Item = &mut [T]> {
+        assert!(self.rows.start <= rows.start && rows.end <= self.rows.end);
+        assert!(columns.start <= columns.end && columns.end <= self.columns.len());
+        let first = self.corner.wrapping_add((rows.start - self.rows.start) * self.stride + columns.start);
+        let stride = self.stride;
+        // SAFETY: each line lies in the tile, which overlaps no other tile, and is lent once.
+        (0..rows.len()).map(move |row| unsafe { slice::from_raw_parts_mut(first.add(row * stride), columns.len()) })
     }
 
     /// All its elements, if the tile is as wide as the matrix.

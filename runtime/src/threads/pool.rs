@@ -2,17 +2,14 @@
 //!
 //! The caller never waits for a worker to wake: it takes every task that is left, and waits only for those begun.
 
-use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-use std::{hint, io, mem};
+use std::{io, mem};
 
-/// Longer than the gap between two layers, and short enough that an idle session costs nothing.
-const SPIN: Duration = Duration::from_micros(500);
+use super::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use super::sync::thread::{self, JoinHandle};
+use super::sync::{UnsafeCell, spin_until};
 
 // The gate holds, from its low bits up: the workers inside the job, whether more may enter, and the job's number.
 const INSIDE: u64 = OPEN - 1;
@@ -76,7 +73,7 @@ impl Pool {
         // SAFETY: only the lifetime changes. `drain` does not unwind, and every worker has left before this returns.
         let job = Job { task: unsafe { mem::transmute::<&Task<'_>, &'static Task<'static>>(task) }, count };
         // SAFETY: the gate is closed and empty, and `&mut self` rules out another caller.
-        unsafe { *shared.job.get() = Some(job) };
+        shared.job.with_mut(|slot| unsafe { *slot = Some(job) });
         shared.taken.iter().for_each(|taken| taken.0.store(0, Relaxed));
         shared.gate.0.fetch_add(NEXT_JOB | OPEN, Release);
         self.workers.iter().for_each(|worker| worker.thread().unpark());
@@ -113,7 +110,7 @@ impl Shared {
             served = entry.unwrap_or_else(|closed| closed) / NEXT_JOB;
             if entry.is_ok() {
                 // SAFETY: this worker is inside the gate.
-                if let Some(job) = unsafe { *self.job.get() } {
+                if let Some(job) = self.job.with(|slot| unsafe { *slot }) {
                     self.drain(job, thread);
                 }
                 gate.fetch_sub(1, Release);
@@ -134,22 +131,6 @@ impl Shared {
         };
         if catch_unwind(AssertUnwindSafe(work)).is_err() {
             self.panicked.store(true, Relaxed);
-        }
-    }
-}
-
-/// Polls until there is an answer, with a call of `rest` between polls once [`SPIN`] has passed.
-fn spin_until<T>(poll: impl Fn() -> Option<T>, rest: impl Fn()) -> T {
-    let mut start = None;
-    loop {
-        for _ in 0..256 {
-            if let Some(answer) = poll() {
-                return answer;
-            }
-            hint::spin_loop();
-        }
-        if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
-            rest();
         }
     }
 }

@@ -10,7 +10,7 @@ use super::panels::{HEIGHT, Packed, Panels, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
-use crate::simd::{split_scratch, total_scratch};
+use crate::simd::{prefetch, split_scratch, total_scratch};
 use crate::threads::Tile;
 
 pub(super) struct MatMul {
@@ -21,6 +21,8 @@ pub(super) struct MatMul {
     segments: Vec<usize>,
     /// Whether the transpose of the result is computed, with the right side's columns for rows.
     is_swapped: bool,
+    /// Whether the right side is multiplied as it is stored.
+    is_unpacked: bool,
 }
 
 impl MatMul {
@@ -28,12 +30,9 @@ impl MatMul {
         let Batch { rows, depth, columns, transposed, .. } = batch;
         let segments = (0..if transposed[0] { depth } else { 1 }).map(|k| k * rows).collect();
         let is_swapped = transposed == [false, true] && rows <= HEIGHT && columns > rows;
-        Self {
-            panels: Panels::new(isa, 1, depth, if is_swapped { rows } else { columns }),
-            batch,
-            segments,
-            is_swapped,
-        }
+        let panels = Panels::new(isa, 1, depth, if is_swapped { rows } else { columns });
+        let is_unpacked = !transposed[1] && rows <= HEIGHT && columns.is_multiple_of(panels.lanes);
+        Self { panels, batch, segments, is_swapped, is_unpacked }
     }
 
     /// The bytes of a panel, and of a transposed tile.
@@ -56,7 +55,10 @@ impl MatMul {
         let top = tile.rows().start;
         let left = tile.columns().start;
         let panels = self.panels.narrowed(tile.columns().len());
-        if rows <= HEIGHT && !transposed[1] && panels.columns.is_multiple_of(panels.lanes) {
+        if self.is_unpacked {
+            if left == 0 {
+                prefetch::load(cast_slice(y));
+            }
             return self.multiply(panels, Packed::Unpacked(&y[left..], columns), x, 0, tile);
         }
         let (column_step, step) = if transposed[1] { (depth, 1) } else { (1, columns) };
@@ -70,6 +72,7 @@ impl MatMul {
     fn compute_swapped(&self, [x, y]: [&[f32]; 2], tile: &mut Tile<'_, f32>, packed: &mut [f32], swapped: &mut [f32]) {
         let Batch { rows, depth, .. } = self.batch;
         let swapped = &mut swapped[..tile.columns().len() * rows];
+        prefetch::load(cast_slice(&y[tile.columns().start * depth..tile.columns().end * depth]));
         self.panels.pack(packed, x, |row| row * depth, 1);
         self.multiply(self.panels, Packed::Floats(packed), y, tile.columns().start, &mut Tile::whole(swapped, rows));
         for (place, row) in tile.rows().enumerate() {

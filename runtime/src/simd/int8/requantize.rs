@@ -2,7 +2,7 @@
 
 use std::iter::zip;
 
-use bytemuck::{Zeroable, cast_slice};
+use bytemuck::cast_slice;
 
 use super::rescale::{Double, Fixed, Float, Method, Rectified, Rescale};
 use crate::reference::quantized::Affine;
@@ -44,25 +44,40 @@ pub(super) fn requantizer<S: Simd>(
 
 impl<S: Simd, R: Rescale<S>> Requantizer for Rescaled<S, R> {
     fn write(&self, block: &Block<'_>, corrections: &[i32], output: &mut Tile<'_, u8>) {
-        compiled!(self.simd, {
-            // Local copies, which no store to the output can be suspected of changing.
-            let s = self.simd;
-            let clamp = self.clamp;
-            let scales = &self.scales[block.strip];
-            let columns = block.columns.clone();
-            let mut output = output.part(block.rows.clone());
-            let mut corrections = corrections.iter();
-            for (row, sums) in zip(output.rows(), cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
-                let mut sums = *sums;
-                if let Some(&correction) = corrections.next() {
-                    sums = quad!(|part| s.add(sums[part], s.splat(correction)));
-                }
-                let scaled = quad!(|part| match part == 0 || part * S::LANES < columns.len() {
-                    true => scales[part].apply(s, sums[part]),
-                    false => S::Vector::zeroed(),
-                });
-                s.store(&mut output.row(row)[columns.clone()], s.unspread(s.narrow(scaled, &clamp)));
+        compiled!(
+            self.simd,
+            match block.columns.len().div_ceil(S::LANES) {
+                _ if block.columns.len() == S::BYTES => self.rows::<4>(block, S::BYTES, corrections, output),
+                1 => self.rows::<1>(block, block.columns.len(), corrections, output),
+                2 => self.rows::<2>(block, block.columns.len(), corrections, output),
+                _ => self.rows::<4>(block, block.columns.len(), corrections, output),
             }
-        });
+        );
+    }
+}
+
+impl<S: Simd, R: Rescale<S>> Rescaled<S, R> {
+    /// `count` is that of the block's columns, which `VECTORS` hold.
+    #[inline(always)]
+    fn rows<const VECTORS: usize>(
+        &self,
+        block: &Block<'_>,
+        count: usize,
+        corrections: &[i32],
+        output: &mut Tile<'_, u8>,
+    ) {
+        // Local copies, which no store to the output can be suspected of changing.
+        let s = self.simd;
+        let clamp = self.clamp;
+        let scales = self.scales[block.strip];
+        let mut corrections = corrections.iter();
+        let lines = output.lines(block.rows.clone(), block.columns.start..block.columns.start + count);
+        for (line, &(mut sums)) in zip(lines, cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
+            if let Some(&correction) = corrections.next() {
+                sums = quad!(|part| s.add(sums[part], s.splat(correction)));
+            }
+            let scaled = quad!(|part| scales[part % VECTORS].apply(s, sums[part % VECTORS]));
+            s.store(line, s.unspread(s.narrow(scaled, &clamp)));
+        }
     }
 }

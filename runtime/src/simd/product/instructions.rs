@@ -30,7 +30,7 @@ impl Choose for crate::simd::vector::portable::Portable {}
 impl Choose for crate::simd::vector::avx512::Avx512 {}
 
 #[cfg(target_arch = "aarch64")]
-impl Choose for crate::simd::vector::neon::Neon {}
+impl<const DOT: bool> Choose for crate::simd::vector::neon::Neon<DOT> {}
 
 /// Four products of bytes in each lane: `vpdpbusd` and `sdot`.
 #[derive(Clone, Copy)]

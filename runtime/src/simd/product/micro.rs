@@ -6,6 +6,7 @@
 use bytemuck::{Zeroable, cast_slice_mut, pod_read_unaligned};
 
 use super::matrix::Matrix;
+use crate::simd::prefetch::{self, CACHE_LINE};
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, compiled, unroll};
 
@@ -17,8 +18,6 @@ pub(in crate::simd) const ROW_STEP: usize = 6;
 
 /// How far ahead of their use the weights are asked for, which hides the wait for memory at the start of a page.
 const PREFETCH_BYTES: usize = 2048;
-
-const CACHE_LINE: usize = 64;
 
 /// The left operand. Its rows may overlap and have gaps, so a convolution needs no copy of its patches.
 #[derive(Clone, Copy)]
@@ -158,6 +157,7 @@ impl<D: Dot> MicroKernel for Tiled<D> {
 struct Job<'a, D: Dot> {
     dot: D,
     rows: Rows<'a>,
+    /// The later panels follow it.
     panel: &'a [u8],
     starts: &'a [Vector<D>],
     /// Its rows are four vectors apart.
@@ -224,8 +224,10 @@ fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
     });
     for (&offset, packed) in rows.offsets.iter().zip(panel.chunks_exact(D::ACTIVATION_BYTES * VECTORS * vector_bytes)) {
         let step = offset as usize..offset as usize + step_bytes;
-        // A whole tile of byte products has no instruction to spare.
-        if const { ROWS == 1 || D::ACTIVATION_BYTES > 1 } {
+        if const { ROWS == 1 } {
+            prefetch::next_window(s, packed, panel);
+        } else if const { D::ACTIVATION_BYTES > 1 } {
+            // A tile of byte products has no instruction to spare for this.
             for line in 0..packed.len().div_ceil(CACHE_LINE) {
                 s.prefetch(packed.as_ptr().wrapping_add(PREFETCH_BYTES + line * CACHE_LINE).cast());
             }

@@ -187,7 +187,7 @@ mod arm {
     use super::FloatSimd;
     use crate::simd::vector::neon::Neon;
 
-    impl FloatSimd for Neon {
+    impl<const DOT: bool> FloatSimd for Neon<DOT> {
         intrinsics! {
             fn halves(bytes: &[u8]) -> float32x4_t {
                 // The intrinsic takes a type of float that is not stable.

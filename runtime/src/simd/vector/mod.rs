@@ -41,7 +41,9 @@ macro_rules! with_simd {
             #[cfg(target_arch = "x86_64")]
             IsaKind::Avx512Vnni => with_simd!(@bind $simd = avx512::Avx512::new(isa), $body),
             #[cfg(target_arch = "aarch64")]
-            IsaKind::Neon => with_simd!(@bind $simd = neon::Neon::new(isa), $body),
+            IsaKind::NeonNoDot => with_simd!(@bind $simd = neon::Neon::<false>::new(isa), $body),
+            #[cfg(target_arch = "aarch64")]
+            IsaKind::Neon => with_simd!(@bind $simd = neon::Neon::<true>::new(isa), $body),
         }
     }};
     (@bind $simd:ident = $value:expr, $body:expr) => {{

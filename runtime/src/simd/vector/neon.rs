@@ -1,4 +1,4 @@
-//! The vector operations on aarch64 NEON, with the dot product extension.
+//! The vector operations on aarch64 NEON, with or without the dot product extension.
 
 use std::arch::aarch64::*;
 use std::arch::asm;
@@ -9,11 +9,11 @@ use super::{Quad, SATURATING, Simd};
 use crate::options::{Isa, IsaKind};
 
 #[derive(Clone, Copy)]
-pub(in crate::simd) struct Neon(());
+pub(in crate::simd) struct Neon<const DOT: bool>(());
 
-impl Neon {
+impl<const DOT: bool> Neon<DOT> {
     pub fn new(isa: Isa) -> Self {
-        assert_eq!(isa.kind(), IsaKind::Neon);
+        assert_eq!(isa.kind(), if DOT { IsaKind::Neon } else { IsaKind::NeonNoDot });
         Self(())
     }
 
@@ -44,7 +44,7 @@ fn signed_dot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
     sums
 }
 
-impl Simd for Neon {
+impl<const DOT: bool> Simd for Neon<DOT> {
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
     const UNSIGNED: bool = false;
@@ -65,6 +65,13 @@ impl Simd for Neon {
         #[target_feature(enable = "dotprod")]
         fn compiled<R>(code: impl FnOnce() -> R) -> R {
             code()
+        }
+        #[inline(never)]
+        fn plain<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+        if const { !DOT } {
+            return plain(code);
         }
         // SAFETY: `self` proves that the CPU has this feature.
         unsafe { compiled(code) }
@@ -139,7 +146,13 @@ impl Simd for Neon {
         }
 
         fn dot(sums: int32x4_t, activations: int32x4_t, weights: int32x4_t) -> int32x4_t {
-            signed_dot(sums, activations, weights)
+            if const { DOT } {
+                return signed_dot(sums, activations, weights);
+            }
+            // Two products of -128 would overflow 16 bits, so each pair is widened as it is added.
+            let low = vpaddlq_s16(vmull_s8(vget_low_s8(cast(activations)), vget_low_s8(cast(weights))));
+            let high = vpaddlq_s16(vmull_high_s8(cast(activations), cast(weights)));
+            vaddq_s32(sums, vpaddq_s32(low, high))
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Dynamic-range dense layers and batched products, which have one grid for each row.
 
-use std::iter::zip;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
@@ -52,11 +50,7 @@ impl Dense {
         let rows = tile.rows();
         let [scratch, grids, stored] = split_scratch(scratch, self.scratch_parts());
         let grids: &mut [Grid] = cast_slice_mut(grids);
-        let values = x[rows.start * depth..rows.end * depth].chunks(depth);
-        for (row, (grid, stored)) in zip(values, zip(&mut *grids, stored.chunks_mut(depth))) {
-            *grid = self.quantizer.grid(row);
-            self.quantizer.store(*grid, row, stored);
-        }
+        self.quantizer.rows(&x[rows.start * depth..rows.end * depth], depth, grids, stored);
         // The band's rows stand for the first of the matrix.
         let band = Band { pixels: 0..rows.len(), ..Band::new(stored, 0, &[], tile) };
         weights.product.compute(&band, scratch, &mut |block| {

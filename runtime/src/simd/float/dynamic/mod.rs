@@ -44,14 +44,7 @@ pub(super) fn prepare(
 ) -> Choice {
     let filter = Filter::of(call)?;
     let (scales, asymmetric) = hybrid::parameters(call).ok()?;
-    // Adding -0 changes no number.
-    let biases = match super::bias(call)? {
-        [] => vec![-0.0; filter.columns],
-        biases => biases.to_vec(),
-    };
-    if biases.len() != filter.columns {
-        return None;
-    }
+    let biases = biases(call, filter.columns)?;
     let quantizer = Quantizer { isa: target.isa, asymmetric };
     let layer = DynamicParameters { target, filter, quantizer, scales, biases, bounds: call.op.activation().bounds() };
     if let Op::BatchMatMul { transpose_x, transpose_y, .. } = *call.op {
@@ -68,6 +61,14 @@ pub(super) fn prepare(
             Depthwise::new(layer, geometry, epilogue).map(boxed)
         }
         _ => Convolution::new(&layer, geometry, epilogue).map(boxed),
+    }
+}
+
+fn biases(call: Call<'_>, columns: usize) -> Option<Vec<f32>> {
+    match super::bias(call)? {
+        // Adding -0 changes no number.
+        [] => Some(vec![-0.0; columns]),
+        biases => (biases.len() == columns).then(|| biases.to_vec()),
     }
 }
 
@@ -97,6 +98,14 @@ impl Quantizer {
 
     fn store(self, grid: Grid, values: &[f32], stored: &mut [u8]) {
         vectorized!(self.isa, map(values, stored, move |value| low_bits(grid.steps(value) + grid.zero_point) as u8));
+    }
+
+    /// Gives each row of `length` values a grid of its own.
+    fn rows(self, values: &[f32], length: usize, grids: &mut [Grid], stored: &mut [u8]) {
+        for (row, (grid, stored)) in zip(values.chunks(length), zip(grids, stored.chunks_mut(length))) {
+            *grid = self.grid(row);
+            self.store(*grid, row, stored);
+        }
     }
 
     fn steps(self, grid: Grid, values: &[f32], steps: &mut [f32]) {
@@ -136,28 +145,33 @@ impl Scaled {
 
     /// Writes a block at the row `top` of the output. `grids` has one for each of its rows, or one for all.
     fn write(&self, block: &Block<'_>, grids: &[Grid], top: usize, output: &mut Tile<'_, f32>) {
-        let output = output.part(top..top + block.rows.len());
-        with_simd!(self.isa, s => compiled!(s, self.rows(s, block, grids, output)));
+        let lines = output.lines(top..top + block.rows.len(), block.columns.clone());
+        with_simd!(self.isa, s => compiled!(s, self.rows(s, block, grids, lines)));
     }
 
     #[inline(always)]
-    fn rows<S: FloatSimd>(&self, s: S, block: &Block<'_>, grids: &[Grid], mut output: Tile<'_, f32>) {
+    fn rows<'a, S: FloatSimd>(
+        &self,
+        s: S,
+        block: &Block<'_>,
+        grids: &[Grid],
+        lines: impl Iterator<Item = &'a mut [f32]>,
+    ) {
         let totals = &cast_slice::<i32, S::Vector>(&self.totals[block.strip].0)[..4];
         let scales = &cast_slice::<f32, S::Floats>(&self.scales[block.strip].0)[..4];
         let biases = &cast_slice::<f32, S::Floats>(&self.biases[block.strip].0)[..4];
         let low = s.broadcast(self.bounds.0);
         let high = s.broadcast(self.bounds.1);
         let shift = self.product.sizes().shift;
-        let columns = block.columns.clone();
         let mut grids = grids.iter();
         let mut zero = S::Vector::zeroed();
         let mut step = S::Floats::zeroed();
-        for (row, sums) in zip(output.rows(), cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
+        for (line, sums) in zip(lines, cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
             if let Some(grid) = grids.next() {
                 zero = s.splat(grid.zero_point as i32 + shift);
                 step = s.broadcast(grid.scale);
             }
-            let results: &mut [u8] = cast_slice_mut(&mut output.row(row)[columns.clone()]);
+            let results: &mut [u8] = cast_slice_mut(line);
             unroll!(for part in 0..4 {
                 if part * S::BYTES < results.len() {
                     let sum = s.to_floats(s.sub(sums[part], s.mul(zero, totals[part])));
