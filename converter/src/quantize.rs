@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use xconv_ir::{DType, Model, Signature};
+use xconv_ir::{DType, Location, Model, Signature};
 use xconv_quant::{Expectation, IoType, Mode, Quantizer, Recipe, Settings, has_trained_ranges};
 use xconv_templates::Library;
 
@@ -36,6 +36,11 @@ pub struct QuantizeOptions {
     pub min_sqnr: Option<f64>,
     /// Leaves in float each layer whose source name holds one of these patterns, where `*` and `?` are wildcards.
     pub keep_float: Vec<String>,
+    /// A mode of their own for the layers of each pattern, where `None` is float32. The first that matches decides.
+    pub layer_modes: Vec<(String, Option<Mode>)>,
+    /// The layers that an earlier search for `min_sqnr` widened. If they still reach it, there is no search.
+    #[doc(hidden)]
+    pub widened: Vec<String>,
     /// A folder of templates that add to the built-in ones, or replace them.
     pub templates: Option<PathBuf>,
 }
@@ -55,6 +60,8 @@ impl QuantizeOptions {
         recipe.per_tensor = self.per_tensor;
         recipe.min_max = self.min_max;
         self.keep_float.iter().for_each(|pattern| recipe.keep_float(pattern));
+        self.layer_modes.iter().for_each(|(pattern, mode)| recipe.set_mode(pattern, *mode));
+        recipe.widened_before = self.widened.iter().map(|name| Location::new(name)).collect();
         recipe
     }
 
@@ -90,7 +97,10 @@ impl QuantizeOptions {
         let has_integer_io = [self.input_type, self.output_type] != [IoType::Float32; 2];
         let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
         let tunes = has_samples || self.per_tensor || self.min_max || !self.keep_float.is_empty();
+        let mut modes = self.layer_modes.iter().filter_map(|&(_, mode)| mode).chain(self.mode);
         let faults = [
+            (!self.layer_modes.is_empty() && self.mode.is_none(), "--layer-mode needs --quantize"),
+            (!self.widened.is_empty() && self.min_sqnr.is_none(), "--widened needs --min-sqnr"),
             (
                 is_integer && !is_trained && !has_samples && self.default_range.is_none(),
                 "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic",
@@ -118,7 +128,7 @@ impl QuantizeOptions {
             ),
             (
                 format != Format::Tflite
-                    && (self.mode.is_some_and(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
+                    && (modes.any(|mode| mode != Mode::Int8) || self.min_sqnr.is_some() || has_integer_io),
                 "a SavedModel or MLIR text can only be quantized to int8, with float inputs and outputs",
             ),
         ];

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use wildmatch::WildMatch;
@@ -102,7 +103,8 @@ impl Scheme {
 /// Gives a scheme to the layers whose source name holds a pattern.
 #[derive(Debug, Clone)]
 struct Rule {
-    text: String,
+    /// As the user wrote it.
+    flag: String,
     pattern: WildMatch,
     scheme: Scheme,
 }
@@ -117,6 +119,10 @@ pub struct Recipe {
     rules: Vec<Rule>,
     /// The layers that `--min-sqnr` found to need 16-bit activations.
     widened: HashSet<Location>,
+    /// The layers that an earlier search widened, which the next one tries first.
+    pub widened_before: Vec<Location>,
+    /// Those that the search on this recipe, or on a copy of it, settled on.
+    pub(crate) settled: Arc<OnceLock<HashSet<Location>>>,
     /// One scale for all of a layer's weights.
     pub per_tensor: bool,
     /// Plain rounding to plain ranges: no equalisation, no bias correction and no widening around outliers.
@@ -134,8 +140,24 @@ impl Recipe {
 
     /// Leaves in float the layers whose source name holds `pattern`, in which `*` and `?` are wildcards.
     pub fn keep_float(&mut self, pattern: &str) {
-        let text = pattern.to_owned();
-        self.rules.push(Rule { text, pattern: WildMatch::new(&format!("*{pattern}*")), scheme: Scheme::FLOAT });
+        self.add_rule(format!("--keep-float {pattern}"), pattern, Scheme::FLOAT);
+    }
+
+    /// Gives such layers a mode of their own. `None` is float32.
+    pub fn set_mode(&mut self, pattern: &str, mode: Option<Mode>) {
+        let flag = format!("--layer-mode {pattern}={}", mode.map_or("float32", Mode::name));
+        self.add_rule(flag, pattern, mode.map_or(Scheme::FLOAT, Mode::scheme));
+    }
+
+    fn add_rule(&mut self, flag: String, pattern: &str, scheme: Scheme) {
+        self.rules.push(Rule { flag, pattern: WildMatch::new(&format!("*{pattern}*")), scheme });
+    }
+
+    /// The names of the layers that `--min-sqnr` widened, in order.
+    pub fn settled(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.settled.get().into_iter().flatten().map(Location::to_string).collect();
+        names.sort();
+        names
     }
 
     /// Whether the user asked for the node to stay as it is.
@@ -174,10 +196,33 @@ impl Recipe {
         self.usual().activations == Precision::Int8 && !self.min_max
     }
 
-    /// The first pattern that fits none of the names.
+    /// The flag of the first pattern that fits none of the names.
     pub(crate) fn unused_pattern(&self, names: &[&Location]) -> Option<&str> {
         let is_used = |rule: &&Rule| names.iter().any(|name| rule.pattern.matches(name.as_str()));
-        self.rules.iter().find(|rule| !is_used(rule)).map(|rule| rule.text.as_str())
+        self.rules.iter().find(|rule| !is_used(rule)).map(|rule| rule.flag.as_str())
+    }
+
+    /// The flag of the first mode for some layers that earlier rules leave no layer for.
+    pub(crate) fn shadowed_pattern(&self, names: &[&Location]) -> Option<&str> {
+        let decides = |rule: &Rule, name: &Location| {
+            rule.pattern.matches(name.as_str()) && self.rule(name).is_some_and(|first| first.scheme == rule.scheme)
+        };
+        let shadowed = self.rules.iter().find(|rule| !names.iter().any(|name| decides(rule, name)));
+        shadowed.map(|rule| rule.flag.as_str())
+    }
+
+    /// The flag of the first rule that cannot take effect. Ranges are found for all of a model or for none of it, and
+    /// tables and blocks are prepared for the usual weights.
+    pub(crate) fn misfit(&self) -> Option<&str> {
+        let usual = self.usual();
+        let has_ranges = |scheme: Scheme| scheme.activations != Precision::Float;
+        let fits = |own: Scheme| {
+            let is_prepared = own.weights == usual.weights
+                || own.weights == WeightFormat::Float16
+                || own.weights == WeightFormat::Int8 && usual.weights.is_integer();
+            own == Scheme::FLOAT || self.mode.is_some() && has_ranges(own) == has_ranges(usual) && is_prepared
+        };
+        self.rules.iter().find(|rule| !fits(rule.scheme)).map(|rule| rule.flag.as_str())
     }
 
     fn rule(&self, location: &Location) -> Option<&Rule> {
@@ -198,7 +243,7 @@ mod tests {
         assert_eq!(recipe.scheme(&head), Scheme::FLOAT);
         assert_eq!(recipe.scheme(&body), Mode::Int16x8.scheme());
         assert_eq!(recipe.scheme(&stem), Mode::Int8.scheme());
-        assert_eq!(recipe.unused_pattern(&[&body, &stem]), Some("h?ad/*Mul"));
+        assert_eq!(recipe.unused_pattern(&[&body, &stem]), Some("--keep-float h?ad/*Mul"));
     }
 
     #[test]

@@ -32,8 +32,19 @@ pub(crate) fn reach(job: &Job<'_>, plain: Outcome, asked: f64) -> Result<Outcome
         return Ok(plain);
     }
     let recipe = &job.settings.recipe;
-    let everything = nodes(job.model).map(|(_, node)| node.location.clone()).collect();
-    let mut best = job.attempt(&recipe.with_widened(everything))?;
+    let settle = |outcome: Outcome, widened: HashSet<Location>| {
+        recipe.settled.get_or_init(|| widened);
+        Ok(outcome)
+    };
+    if !recipe.widened_before.is_empty() {
+        let widened: HashSet<Location> = recipe.widened_before.iter().cloned().collect();
+        let outcome = job.attempt(&recipe.with_widened(widened.clone()))?;
+        if reaches(&outcome, asked) {
+            return settle(outcome, widened);
+        }
+    }
+    let mut widened: HashSet<Location> = nodes(job.model).map(|(_, node)| node.location.clone()).collect();
+    let mut best = job.attempt(&recipe.with_widened(widened.clone()))?;
     if let Some(output) = worst(&best.outputs).filter(|_| !reaches(&best, asked)) {
         return Err(Error::OutOfReach { asked, best: output.decibels(), output: output.name.clone() });
     }
@@ -43,15 +54,17 @@ pub(crate) fn reach(job: &Job<'_>, plain: Outcome, asked: f64) -> Result<Outcome
     let mut enough = ranked.len() + 1;
     while enough - too_few > 1 {
         let count = too_few.midpoint(enough);
-        let outcome = job.attempt(&recipe.with_widened(around(&facts, &ranked[..count].concat())))?;
+        let fewer = around(&facts, &ranked[..count].concat());
+        let outcome = job.attempt(&recipe.with_widened(fewer.clone()))?;
         if reaches(&outcome, asked) {
             best = outcome;
+            widened = fewer;
             enough = count;
         } else {
             too_few = count;
         }
     }
-    Ok(best)
+    settle(best, widened)
 }
 
 /// Runs of neighbouring activations, by the harm that rounding them alone does.

@@ -68,8 +68,20 @@ impl Settings<'_> {
             return Some("the model is quantized already; quantize its float source instead".into());
         }
         let names: Vec<_> = nodes(model).map(|(_, node)| &node.location).collect();
-        let pattern = self.recipe.unused_pattern(&names)?;
-        Some(format!("--keep-float {pattern} matches no layer; `xconv inspect --graph` lists their names"))
+        if let Some(flag) = self.recipe.misfit() {
+            return Some(format!(
+                "{flag} does not go with this --quantize: int8 and int16x8 mix with each other, and another mode \
+                 takes only layers of wider weights"
+            ));
+        }
+        if let Some(flag) = self.recipe.unused_pattern(&names) {
+            return Some(format!("{flag} matches no layer; `xconv inspect --graph` lists their names"));
+        }
+        if let Some(flag) = self.recipe.shadowed_pattern(&names) {
+            return Some(format!("{flag} decides no layer, since an earlier pattern matches them all"));
+        }
+        let gone = self.recipe.widened_before.iter().find(|name| !names.contains(name))?;
+        Some(format!("--widened {gone} matches no layer: take `widened` out of the recipe, to search again"))
     }
 
     fn range_fault(&self, model: &Model) -> Option<String> {

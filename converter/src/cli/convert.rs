@@ -21,7 +21,7 @@ pub(super) struct Args {
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Also write these flags as a recipe, with what --min-sqnr found in place of its search
+    /// Also write these flags as a recipe, with what --min-sqnr found, so that it need not search again
     #[arg(long, value_name = "FILE")]
     write_recipe: Option<PathBuf>,
     /// Print the report as JSON on standard output
@@ -70,7 +70,8 @@ pub(super) fn run(args: Args, arguments: &[OsString], console: &mut Console<'_>)
     let converted = converted?;
     if let Some(path) = &args.write_recipe {
         converted.sources.protect_from(path)?;
-        recipe::write(path, arguments, &[])?;
+        let widened = converted.report().quantization.as_ref().map_or(&[][..], |own| &own.widened);
+        recipe::write(path, arguments, widened)?;
     }
     if to == To::C {
         let source = converted.to_c_source(&array_name(&args.output))?;

@@ -39,6 +39,12 @@ pub(super) struct Quantize {
     /// Leave in float the layers whose source name holds PATTERN; * and ? are wildcards
     #[arg(long, value_name = "PATTERN")]
     keep_float: Vec<String>,
+    /// Give such layers a mode of their own, or float32; the first pattern that matches decides
+    #[arg(long = "layer-mode", value_name = "PATTERN=MODE", value_parser = layer_mode)]
+    layer_modes: Vec<(String, Option<Mode>)>,
+    /// For recipes: a layer that --min-sqnr widened before
+    #[arg(long, hide = true)]
+    widened: Vec<String>,
     /// One scale for each layer's weights, for old devices
     #[arg(long)]
     per_tensor: bool,
@@ -51,8 +57,17 @@ pub(super) struct Quantize {
 }
 
 fn mode() -> impl TypedValueParser<Value = Mode> {
-    let named = |name: String| Mode::ALL.iter().copied().find(|mode| mode.name() == name).ok_or("no such mode");
-    PossibleValuesParser::new(Mode::ALL.iter().map(|mode| mode.name())).try_map(named)
+    PossibleValuesParser::new(Mode::ALL.iter().map(|mode| mode.name())).try_map(|name| named_mode(&name))
+}
+
+fn named_mode(name: &str) -> Result<Mode, String> {
+    Mode::ALL.iter().copied().find(|mode| mode.name() == name).ok_or_else(|| format!("`{name}` is no mode"))
+}
+
+fn layer_mode(text: &str) -> Result<(String, Option<Mode>), String> {
+    let (pattern, name) = text.rsplit_once('=').ok_or("expected PATTERN=MODE, such as head=int16x8")?;
+    let mode = if ["float32", "float"].contains(&name) { None } else { Some(named_mode(name)?) };
+    Ok((pattern.to_owned(), mode))
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -86,6 +101,8 @@ impl Quantize {
             min_max: self.min_max,
             min_sqnr: self.min_sqnr,
             keep_float: self.keep_float,
+            layer_modes: self.layer_modes,
+            widened: self.widened,
             templates: self.templates.map(|path| folder.join(path)),
         })
     }

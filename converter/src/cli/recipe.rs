@@ -17,6 +17,7 @@ const FORMAT: i64 = 1;
 const NOT_KEYS: &[&str] = &["recipe", "write-recipe"];
 /// The flag that a `[[layer]]` table stands for.
 const LAYER_FLAG: &str = "layer-mode";
+const WIDENED_FLAG: &str = "widened";
 
 /// `xconv convert`, with nothing required.
 fn definition() -> Command {
@@ -119,9 +120,9 @@ fn text(value: &Value) -> Result<String, &'static str> {
     }
 }
 
-/// Writes the recipe of `arguments`, with the layers that `--min-sqnr` found in place of the search.
-pub(super) fn write(path: &Path, arguments: &[OsString], found: &[(&str, Vec<String>)]) -> Result<()> {
-    const LEFT_OUT: &[&str] = &["output", "json", "min-sqnr"];
+/// Writes the recipe of `arguments`, with the layers that `--min-sqnr` widened.
+pub(super) fn write(path: &Path, arguments: &[OsString], widened: &[String]) -> Result<()> {
+    const LEFT_OUT: &[&str] = &["output", "json", WIDENED_FLAG];
     let given = matched(arguments).ok_or_else(|| Error::Options("the flags make no recipe".into()))?;
     let mut table = Table::new();
     for arg in definition().get_arguments().filter(|arg| is_given(arg, &given)) {
@@ -141,8 +142,8 @@ pub(super) fn write(path: &Path, arguments: &[OsString], found: &[(&str, Vec<Str
         };
         table.insert(key.into(), value);
     }
-    for (key, names) in found.iter().filter(|(_, names)| !names.is_empty()) {
-        table.insert((*key).into(), names.clone().into());
+    if !widened.is_empty() {
+        table.insert(WIDENED_FLAG.into(), widened.to_vec().into());
     }
     let text = toml::to_string_pretty(&table).map_err(|cause| Error::file(path, cause))?;
     files::replace(path, |file| write!(file, "format = {FORMAT}\n\n{text}"))

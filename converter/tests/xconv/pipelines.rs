@@ -101,3 +101,59 @@ fn a_recipe_stands_for_its_flags() {
         folder.refuses("convert @digits/saved_model -o x.tflite --recipe bad.toml", cause);
     }
 }
+
+/// The types of the first two operands of the digits' two dense layers.
+fn dense_operands(folder: &Folder, flags: &str) -> Vec<String> {
+    folder.succeeds(&format!("convert @digits/saved_model -o x.tflite {flags}"));
+    let graph = &folder.json("inspect x.tflite --graph --json")["graphs"][0];
+    let nodes = graph["nodes"].as_array().unwrap();
+    let dtype = |place: &Value| {
+        let is_expanded = |node: &&Value| node["outputs"][0] == *place && node["operator"] == "DEQUANTIZE";
+        let source = nodes.iter().find(is_expanded).map(|node| &node["inputs"][0]);
+        let value = |place: &Value| &graph["values"][place.as_u64().unwrap() as usize];
+        source.map(value).filter(|own| own["constant"] == true).unwrap_or(value(place))["dtype"].as_str().unwrap()
+    };
+    let dense = nodes.iter().filter(|node| node["operator"] == "FULLY_CONNECTED");
+    dense.map(|node| format!("{} {}", dtype(&node["inputs"][0]), dtype(&node["inputs"][1]))).collect()
+}
+
+#[test]
+fn a_layers_mode_takes_effect_or_is_refused() {
+    let folder = Folder::new();
+    let samples = "--calibration @digits/calibration.npz";
+    folder.write("wide.toml", "format = 1\n[[layer]]\npattern = 'dense/'\nmode = 'int16x8'");
+    for (flags, expected) in [
+        (format!("--quantize int8 {samples} --recipe wide.toml"), ["int16 int8", "int8 int8"]),
+        (format!("--quantize int16x8 {samples} --layer-mode dense/=int8"), ["int8 int8", "int16 int8"]),
+        (format!("--quantize int8 {samples} --layer-mode dense/=float32"), ["float32 float32", "int8 int8"]),
+        ("--quantize dynamic --layer-mode dense/=float16".into(), ["float32 float16", "float32 float32"]),
+    ] {
+        assert_eq!(dense_operands(&folder, &flags), expected, "{flags}");
+    }
+    for (flags, cause) in [
+        ("--quantize dynamic --layer-mode dense=int8", "dense=int8 does not go with"),
+        ("--quantize float16 --layer-mode dense=dynamic", "dense=dynamic does not go with"),
+        ("--quantize dynamic --layer-mode absent=float16", "absent=float16 matches no layer"),
+        ("--quantize dynamic --keep-float dense --layer-mode dense_1=float16", "decides no layer"),
+    ] {
+        folder.refuses(&format!("check @digits/saved_model {flags}"), cause);
+    }
+}
+
+#[test]
+fn the_recipe_of_a_search_gives_its_bytes_again() {
+    let folder = Folder::new();
+    folder.copy(&testdata("digits/calibration.npz"), "data.npz");
+    folder.write("ci/keep", "");
+    let flags = "--quantize int8 --calibration data.npz --min-sqnr 37";
+    folder.succeeds(&format!("convert @digits/saved_model -o a.tflite {flags} --write-recipe ci/found.toml"));
+    let recipe = folder.text("ci/found.toml");
+    assert!(recipe.contains("calibration = \"../data.npz\"") && recipe.contains("widened = ["), "{recipe}");
+    folder.succeeds("convert @digits/saved_model -o b.tflite --recipe ci/found.toml");
+    assert!(folder.read("a.tflite") == folder.read("b.tflite"));
+
+    // Another choice that suffices is kept, which shows that there is no search.
+    folder.write("ci/other.toml", recipe.replace("\"functional/dense_1/Softmax\",", ""));
+    folder.succeeds("convert @digits/saved_model -o c.tflite --recipe ci/other.toml");
+    assert!(folder.read("a.tflite") != folder.read("c.tflite"));
+}

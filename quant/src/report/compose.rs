@@ -28,6 +28,7 @@ pub(crate) fn compose(job: &Job<'_>, outcome: &Outcome, float_weight_bytes: usiz
         worst_layers: if is_poor { coarsest_layers(job, &outcome.quantized.rounded) } else { Vec::new() },
         notes: outcome.quantized.notes.list(),
         warnings: Vec::new(),
+        widened: job.settings.recipe.settled(),
     };
     report.warnings = warnings(job, &report);
     report

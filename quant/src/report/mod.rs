@@ -42,6 +42,10 @@ pub struct Report {
     pub notes: Vec<Note>,
     /// What calls for the user's attention, one sentence each.
     pub warnings: Vec<String>,
+    /// The layers that `--min-sqnr` widened, for a recipe.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub widened: Vec<String>,
 }
 
 /// The samples that the figures of a [`Report`] come from.
