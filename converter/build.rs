@@ -34,5 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // A tensor is several times the size of any other attribute.
     config.bytes(["."]).btree_map(["."]).boxed(".tensorflow.AttrValue.value.tensor");
     config.boxed(".tensorflow.AttrValue.value.list").compile_fds(set)?;
+
+    prost_build::Config::new().bytes(["."]).compile_fds(protox::compile(["onnx.proto"], ["proto"])?)?;
     Ok(())
 }

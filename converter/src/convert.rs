@@ -13,7 +13,7 @@ use crate::cut::{self, Lowered};
 use crate::lower::{Settings, lower};
 use crate::quantize::quantize;
 use crate::read::{Attachments, Loaded, load};
-use crate::rewrite::rewrite;
+use crate::rewrite::{put_channels_last, rewrite};
 use crate::sources::Sources;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
@@ -45,6 +45,10 @@ pub(crate) struct Imported {
 /// Reads a model in any format as a core graph. A source model gets its rewrites; a `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
     let Lowered { mut model, warnings, attachments } = cut::read(path, options, read)?;
+    if attachments.is_some() && !options.channels_last.is_empty() {
+        return Err(Error::Options("--channels-last cannot change a .tflite file; convert its source instead".into()));
+    }
+    put_channels_last(&mut model, &options.channels_last)?;
     let pixels = options.pixels()?;
     pixels.normalization.iter().try_for_each(|normalization| pixels::check(&model, normalization))?;
     pixels.folded().into_iter().try_for_each(|normalization| pixels::fold(&mut model, normalization))?;
@@ -97,7 +101,7 @@ fn compute_weights(graph: &Graph) {
     graph.nodes.iter().flat_map(|node| &node.regions).for_each(compute_weights);
 }
 
-/// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO text or bytecode, or a float `.tflite` file.
+/// Converts the model at `path`: a SavedModel, a GraphDef, StableHLO, ONNX, or a float `.tflite` file.
 ///
 /// ```
 /// # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/digits");

@@ -20,6 +20,8 @@ pub struct Options {
     pub outputs: Vec<String>,
     /// Shapes by input name. A size of `None` stays as the model has it.
     pub input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+    /// The inputs and outputs whose channels, on axis 1 in the source, go last.
+    pub channels_last: Vec<String>,
     /// What to write.
     pub format: Format,
     /// The operators of a quantized SavedModel or MLIR text.

@@ -60,6 +60,7 @@ def convert(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    channels_last: Sequence[str] = (),
     io_type: IoType | None = None,
     input_type: IoType | None = None,
     output_type: IoType | None = None,
@@ -80,7 +81,7 @@ def convert(
     deny_warnings: bool = False,
     _unless_trained: bool = False,
 ) -> Converted:
-    """Converts a SavedModel, a GraphDef, StableHLO or a float `.tflite` file, or raises `xconv.Error`.
+    """Converts a SavedModel, a GraphDef, StableHLO, ONNX or a float `.tflite` file, or raises `xconv.Error`.
 
     `calibration` is a path, or gives one sample after another: an array, a list of them in the signature's order, a
     dictionary of them by name, or a pair of a signature's key and one of those.
@@ -103,6 +104,7 @@ def convert(
         "inputs": inputs,
         "outputs": outputs,
         "input_shapes": input_shapes,
+        "channels_last": channels_last,
         "io_type": io_type,
         "input_type": input_type,
         "output_type": output_type,

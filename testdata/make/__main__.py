@@ -1,4 +1,4 @@
-"""Writes the models in testdata/ with their inputs, and records TensorFlow's answers.
+"""Writes the models in testdata/ with their inputs, and records their frameworks' answers.
 
 python testdata/make [NAME...]
 """
@@ -13,6 +13,7 @@ import digits  # noqa: F401
 import fusions  # noqa: F401
 import hlo  # noqa: F401
 import networks  # noqa: F401
+import onnx_models  # noqa: F401
 import ops  # noqa: F401
 import trained_ranges  # noqa: F401
 from record import MAKERS

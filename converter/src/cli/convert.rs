@@ -16,7 +16,7 @@ use crate::{Error, files};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A SavedModel folder, a GraphDef (.pb, .pbtxt), StableHLO or mhlo (.mlir, .mlirbc), or a float .tflite file
+    /// A SavedModel folder, a GraphDef (.pb, .pbtxt), StableHLO or mhlo (.mlir, .mlirbc), ONNX (.onnx), or a float .tflite file
     model: PathBuf,
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]

@@ -20,6 +20,9 @@ pub(super) struct Selection {
     /// An input's shape, such as image=1,224,224,3; -1 leaves a size open
     #[arg(long = "input-shape", value_name = "NAME=SIZES", value_parser = named_shape)]
     input_shapes: Vec<(String, Vec<Option<usize>>)>,
+    /// An input or output whose channels go from axis 1 to the last axis, which spares a transpose; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    channels_last: Vec<String>,
 }
 
 impl Selection {
@@ -31,6 +34,7 @@ impl Selection {
             inputs: trimmed(self.inputs),
             outputs: trimmed(self.outputs),
             input_shapes: self.input_shapes.into_iter().collect(),
+            channels_last: trimmed(self.channels_last),
             ..Options::default()
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use super::walk::{ResultCheck, Rules, Table};
-use super::{control, hlo, quantized, tf, xla};
+use super::{control, hlo, onnx, quantized, tf, xla};
 
-const TABLES: &[&[Table]] = &[tf::TABLES, control::TABLES, quantized::TABLES, hlo::TABLES, xla::TABLES];
+const TABLES: &[&[Table]] = &[tf::TABLES, control::TABLES, quantized::TABLES, hlo::TABLES, xla::TABLES, onnx::TABLES];
 
 /// The dialects whose nodes state the types of their results.
 const RESULT_CHECKS: &[(&str, ResultCheck)] = &[("hlo", hlo::conform)];

@@ -10,6 +10,7 @@ mod entry;
 mod formats;
 mod hlo;
 mod infinities;
+mod onnx;
 mod quantized;
 mod tf;
 mod walk;
@@ -18,4 +19,4 @@ mod xla;
 pub(crate) use entry::lower;
 #[cfg(test)]
 pub(crate) use formats::operator_names;
-pub(crate) use walk::Settings;
+pub(crate) use walk::{MOST_DEPTH, MOST_NODES, Settings};

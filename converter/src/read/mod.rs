@@ -2,6 +2,7 @@
 
 pub(crate) mod attachments;
 pub(crate) mod mlir;
+pub(crate) mod onnx;
 mod selection;
 pub(crate) mod source;
 pub(crate) mod tensorflow;
@@ -40,7 +41,6 @@ pub(crate) fn map_model(path: &Path) -> Result<Bytes> {
         _ if bytes.is_empty() => Some("the file is empty"),
         Some("keras") if bytes.starts_with(b"PK") => Some(KERAS),
         _ if bytes.starts_with(b"PK\x03\x04") => Some("this is a zip archive. Unpack it, and name the model inside"),
-        Some("onnx") => Some("this is an ONNX model, which xconv does not read"),
         _ => LOOK_ALIKES.iter().find(|(start, _)| bytes.starts_with(start)).map(|&(_, advice)| advice),
     };
     mistake.map_or(Ok(bytes), |mistake| Err(Error::file(path, mistake)))
@@ -75,6 +75,7 @@ pub(crate) fn load(path: &Path, selection: &Selection) -> Result<Loaded> {
             let file_name = path.file_name().unwrap_or_default().to_string_lossy();
             bare_module(path, mlir::parse_text(&file_name, text)?, selection)?
         }
+        "onnx" => onnx::read(path, bytes, selection)?,
         "mlirbc" => return Err(Error::file(path, "this is not MLIR bytecode")),
         "tflite" | "lite" => return Err(Error::file(path, "this is not a TFLite file: it lacks the TFL3 mark")),
         _ if name == "saved_model.pb" || name == "saved_model.pbtxt" => {

@@ -160,7 +160,7 @@ pub(super) fn dense_after_transpose(site: &Site<'_>, root: &Root) -> Option<Valu
         return None;
     };
     let (mut layer, sizes) = (WeightedNode::of(site, root.value)?, site.shape(turned));
-    let matrix = site.tensor(layer.operands[1])?.ty().shape;
+    let matrix = site.shape(layer.operands[1]);
     (permutation[0] == 0 && Dim::product(&sizes[1..]) == matrix[1]).then_some(())?;
     let unfolded = site.reshape(layer.operands[1], &[&matrix[..1], &sizes[1..]].concat()).ok()?;
     layer.operands[1] =

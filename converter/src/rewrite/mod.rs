@@ -4,8 +4,11 @@
 //! edits the graph: a pass copies it, and drops whatever ends up unused.
 
 mod arithmetic;
+mod axis_order;
+mod boundary;
 mod broadcast;
 mod clamp;
+mod cut;
 mod exact;
 mod layer;
 mod layout;
@@ -19,6 +22,7 @@ mod upsampling;
 mod view;
 mod window;
 
+pub(crate) use boundary::put_channels_last;
 use pass::Rule;
 use site::Goal;
 use xconv_capabilities::Capabilities;
@@ -92,6 +96,9 @@ fn rewrite_graph(graph: &mut Graph, goal: Goal<'_>) -> Result<()> {
         if !view::sink(graph, goal)? {
             break;
         }
+        pass::settle(graph, goal, GENERAL)?;
+    }
+    if axis_order::choose(graph)? {
         pass::settle(graph, goal, GENERAL)?;
     }
     pass::settle(graph, goal, CLOSING)?;

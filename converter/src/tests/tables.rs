@@ -58,7 +58,7 @@ fn written_operators() -> String {
 fn the_docs_list_every_operator() {
     let page = std::fs::read_to_string(PAGE).unwrap().replace("\r\n", "\n");
     let (prose, listed) = page.split_once(MARK).unwrap();
-    let dialects = [("TensorFlow", "tf."), ("StableHLO and mhlo", "hlo."), ("CHLO", "chlo.")];
+    let dialects = [("TensorFlow", "tf."), ("StableHLO and mhlo", "hlo."), ("CHLO", "chlo."), ("ONNX", "onnx.")];
     let tables = dialects.map(|(title, dialect)| source_operators(title, dialect)).concat() + &written_operators();
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(PAGE, [prose, MARK, &tables].concat()).unwrap();

@@ -8,6 +8,7 @@ mod golden;
 #[cfg(unix)]
 mod interruptions;
 mod limits;
+mod onnx;
 mod ordinary_files;
 mod pictures;
 mod pipelines;

@@ -41,7 +41,7 @@ impl Sliding {
     }
 
     /// TFLite's name for the padding of axes of `sizes`, if it has one.
-    fn named_padding(&self, sizes: &[Dim], taps: &[usize]) -> Option<Padding> {
+    pub fn named_padding(&self, sizes: &[Dim], taps: &[usize]) -> Option<Padding> {
         let Some(amounts) = &self.padding else { return Some(Padding::Same) };
         let is_same = |axis: usize| {
             let (stride, span) = (self.strides[axis], window_span(taps[axis], self.dilations[axis]));

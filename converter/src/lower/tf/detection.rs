@@ -56,7 +56,7 @@ fn suppress(c: &Call<'_>) -> Result<Vec<ValueId>> {
 }
 
 /// TensorFlow suppresses past the threshold of overlap, and TFLite from it on.
-fn just_above(c: &Call<'_>, threshold: ValueId) -> Result<ValueId> {
+pub(in crate::lower) fn just_above(c: &Call<'_>, threshold: ValueId) -> Result<ValueId> {
     if c.splat(threshold).is_some_and(|threshold| threshold >= 1.0) {
         c.warn(IDENTICAL_BOXES);
     }
@@ -130,7 +130,7 @@ fn below_all(c: &Call<'_>, scores: ValueId) -> Result<ValueId> {
 
 /// Boxes `[count, classes, 4]`, with a distant square of its own for each that has no area. It, too, overlaps no other,
 /// and TFLite's kernel does not repeat it.
-fn with_area(c: &Call<'_>, boxes: ValueId) -> Result<ValueId> {
+pub(in crate::lower) fn with_area(c: &Call<'_>, boxes: ValueId) -> Result<ValueId> {
     // The squares would share the range of the boxes, and leave those no levels.
     if c.lowering.settings.is_integer {
         c.warn(EMPTY_BOXES);

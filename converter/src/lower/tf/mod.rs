@@ -20,6 +20,9 @@ mod resampling;
 mod signal;
 mod slicing;
 
+pub(super) use detection::{just_above, with_area};
+pub(super) use resampling::cubic;
+
 use crate::lower::walk::Table;
 
 pub(super) const TABLES: &[Table] = &[

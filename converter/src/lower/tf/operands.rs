@@ -6,12 +6,12 @@ use crate::lower::walk::{Call, resolve_axis};
 
 impl Call<'_> {
     /// An operand of sizes or indices, as the int32 that TFLite's kernels all take.
-    pub(super) fn int32_input(&self, index: usize) -> Result<ValueId> {
+    pub(in crate::lower) fn int32_input(&self, index: usize) -> Result<ValueId> {
         self.cast(self.input(index)?, DType::I32)
     }
 
     /// A constant operand that names one axis among `rank`.
-    pub(super) fn axis_input(&self, index: usize, rank: usize) -> Result<usize> {
+    pub(in crate::lower) fn axis_input(&self, index: usize, rank: usize) -> Result<usize> {
         resolve_axis(self.known_int(self.input(index)?, "axis")?, rank)
     }
 
@@ -29,7 +29,7 @@ impl Call<'_> {
     }
 
     /// The size of an axis that the lowering cannot leave open.
-    pub(super) fn fixed_size(&self, x: ValueId, axis: usize) -> Result<usize> {
+    pub(in crate::lower) fn fixed_size(&self, x: ValueId, axis: usize) -> Result<usize> {
         let size = *self.shape(x).get(axis).ok_or_else(|| invalid!("{} has no axis {axis}", self.ty(x)))?;
         size.fixed().ok_or_else(|| unsupported!("axis {axis} of {} must be fixed: pass --input-shape", self.ty(x)))
     }

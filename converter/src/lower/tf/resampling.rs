@@ -58,7 +58,7 @@ fn normalize(weights: &mut [f32]) {
 }
 
 /// Keys' kernel with the slope `a` at a distance of one.
-fn cubic(a: f32, x: f32) -> f32 {
+pub(in crate::lower) fn cubic(a: f32, x: f32) -> f32 {
     match x {
         ..=1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
         ..2.0 => ((x - 5.0) * x + 8.0) * x * a - 4.0 * a,

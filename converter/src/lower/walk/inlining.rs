@@ -7,9 +7,9 @@ use xconv_ir::{Result, unsupported};
 use crate::read::source::{Attribute, Module, Region};
 
 /// How deeply calls and regions may nest. It also ends recursive functions.
-pub(super) const MOST_DEPTH: usize = 64;
+pub(crate) const MOST_DEPTH: usize = 64;
 /// How many nodes one conversion may visit, counting each inlined copy.
-pub(super) const MOST_NODES: usize = 2_000_000;
+pub(crate) const MOST_NODES: usize = 2_000_000;
 
 pub(in crate::lower) fn require_modest(module: &Module) -> Result<()> {
     let mut counter = Counter { module, sizes: HashMap::new() };

@@ -21,6 +21,7 @@ pub(super) use call::{Call, resolve_axis};
 pub(super) use caveats::Caveats;
 pub(super) use frame::Frame;
 pub(super) use inlining::require_modest;
+pub(crate) use inlining::{MOST_DEPTH, MOST_NODES};
 pub(super) use item::{Item, blockages};
 pub(super) use ledger::Blockage;
 pub(super) use list::{Hint, List, hint_of};

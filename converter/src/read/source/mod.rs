@@ -1,4 +1,4 @@
-//! The source graph: operators by name, as GraphDef, MLIR text and VHLO bytecode state them.
+//! The source graph: operators by name, as GraphDef, MLIR text, VHLO bytecode and ONNX state them.
 //!
 //! It holds any operator, so that those without a lowering can be listed together.
 
