@@ -21,6 +21,9 @@ const OPSETS: RangeInclusive<i64> = 1..=29;
 /// Attributes by name, as a caller gives them to a function.
 type Bindings<'m> = BTreeMap<&'m str, &'m proto::Attribute>;
 
+/// The same as bytes, which can be compared.
+type EncodedBindings<'m> = Vec<(&'m str, Vec<u8>)>;
+
 /// A domain, a name and an overload.
 type FunctionKey<'m> = [&'m str; 3];
 
@@ -58,7 +61,7 @@ struct Reader<'m> {
     model_opset: Option<i64>,
     library: HashMap<FunctionKey<'m>, &'m proto::Function>,
     /// A function is read once for each set of attributes that it is called with.
-    instances: HashMap<(FunctionKey<'m>, Vec<(&'m str, Vec<u8>)>), String>,
+    instances: HashMap<(FunctionKey<'m>, EncodedBindings<'m>), String>,
     functions: BTreeMap<String, Region>,
     /// The 8-bit copy of each 4-bit constant, which only `DequantizeLinear` may see.
     widened: HashMap<Id, Id>,
