@@ -1,6 +1,6 @@
 //! Abilities that no operator version tells of.
 
-use xconv_ir::tflite::Release;
+use xconv_ir::tflite::{Builtin, Release, first_release};
 use xconv_ir::{DType, Graph, Node, Op, Quantization};
 
 /// The oldest release that was seen to have what 2.14 lacks without a new operator version.
@@ -20,6 +20,12 @@ pub enum Feature {
     Int16DenseChannelScales,
     /// The same with float activations.
     HybridDenseChannelScales,
+    /// 4-bit weights with a scale for each block of a row.
+    BlockwiseWeights,
+    /// An `EMBEDDING_LOOKUP` with a scale for each row.
+    RowScaledLookup,
+    /// Float operators that are no slower than 16-bit ones.
+    FastFloat,
     /// `QUANTIZE` from 8 to 16 bits.
     Int8ToInt16,
     /// A `BATCH_MATMUL` that transposes its first operand. TFLite 2.14 is wrong where it must broadcast too.
@@ -45,13 +51,16 @@ impl Feature {
         match self {
             Self::DenseChannelScales => Some(Release { major: 2, minor: 14 }),
             Self::HybridDenseChannelScales => Some(Release { major: 2, minor: 17 }),
+            Self::RowScaledLookup => first_release(Builtin::EMBEDDING_LOOKUP, 4),
             Self::HighRanks
+            | Self::BlockwiseWeights
             | Self::Int16DenseChannelScales
             | Self::Int8ToInt16
             | Self::TransposedFirstFactor
             | Self::SegmentsSkipNan => Some(RECENT),
             Self::OpenSizes
             | Self::Int64Indices
+            | Self::FastFloat
             | Self::SpaceToBatchPadding
             | Self::RsqrtOfZero
             | Self::AnyLeakySlope
@@ -78,6 +87,7 @@ impl Feature {
             Op::Quantize { to: DType::I16 } if x.dtype.size() == 1 => {
                 Some((Self::Int8ToInt16, "QUANTIZE has no kernel from 8 to 16 bits"))
             }
+            Op::Blockwise(_) => Some((Self::BlockwiseWeights, "there is no kernel for 4-bit weights in blocks")),
             Op::FullyConnected { .. } if has_channel_scales() => {
                 Some((Self::dense_channel_scales(x.dtype), "FULLY_CONNECTED takes no scale for each channel"))
             }

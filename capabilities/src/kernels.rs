@@ -114,7 +114,7 @@ pub(crate) fn of(op: &Op) -> Kernels {
         Op::Cast { .. } | Op::Bitcast { .. } | Op::Quantize { .. } | Op::Dequantize | Op::FakeQuant(_) => {
             any_type(NEVER, NEVER)
         }
-        Op::EmbeddingLookup { .. } | Op::Detection(_) | Op::Custom(_) => any_type(NEVER, NEVER),
+        Op::Blockwise(_) | Op::EmbeddingLookup { .. } | Op::Detection(_) | Op::Custom(_) => any_type(NEVER, NEVER),
         Op::Rfft2D | Op::NonMaxSuppression { .. } => any_type(NEVER, NEVER),
         Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => any_type(NEVER, NEVER),
     }

@@ -73,7 +73,7 @@ impl Device for Micro {
 
     fn fault(&self, graph: &Graph, node: &Node) -> Option<String> {
         let name = node.op.name();
-        if !self.storages(&node.op).is_none_or(|storages| !storages.is_empty()) {
+        if self.storages(&node.op).is_some_and(<[Storage]>::is_empty) {
             return Some(format!("there is no {name}"));
         }
         let data = &graph[node.operands(Role::Data).next()?].ty;

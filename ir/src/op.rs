@@ -44,6 +44,9 @@ pub enum Op {
     TransposeConv3D(Convolution<3>),
     /// `(x, weights [out, in], [bias])`. Without `keep_dims`, `x` is read as `[size / in, in]`.
     FullyConnected { activation: Activation, keep_dims: bool, asymmetric_inputs: bool },
+    /// `(x, uint8 levels [rows, depth / 2], float16 scales [rows, blocks], [bias])`: an operator whose weights have four
+    /// bits, and a scale for each block of a row. It gives float32.
+    Blockwise(Blockwise),
     /// `(x, y)`, with the leading axes broadcast.
     BatchMatMul { transpose_x: bool, transpose_y: bool, asymmetric_inputs: bool },
     /// `(x)`
@@ -154,6 +157,27 @@ pub enum Op {
     ReadVariable { name: String, ty: Type },
     /// `(value) -> ()`
     AssignVariable { name: String },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Blockwise {
+    /// `FULLY_CONNECTED`. It rounds each row of `x` to int8, with a zero point.
+    Dense { activation: Activation, keep_dims: bool },
+    /// `EMBEDDING_LOOKUP`, where `x` is an int32 vector of rows.
+    Lookup,
+}
+
+impl Blockwise {
+    /// Two levels from -8 to 7 in one byte, the earlier in its low bits.
+    #[inline]
+    pub fn pack([earlier, later]: [i8; 2]) -> u8 {
+        earlier.cast_unsigned() & 0xf | later.cast_unsigned() << 4
+    }
+
+    #[inline]
+    pub fn unpack(byte: u8) -> [i8; 2] {
+        [(byte << 4).cast_signed() >> 4, byte.cast_signed() >> 4]
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use crate::op::{Activation, Convolution, Detection, Pooling, Unary};
+use crate::op::{Activation, Blockwise, Convolution, Detection, Pooling, Unary};
 use crate::{DType, Graph, Model, Op, Quantization, Tensor, Type, ValueId};
 
 /// Constants with more elements are summarised.
@@ -170,6 +170,10 @@ fn attributes(op: &Op) -> String {
         Op::FullyConnected { activation, keep_dims, asymmetric_inputs } => {
             flag("keep_dims", *keep_dims) + &flag("asymmetric", *asymmetric_inputs) + &fused(*activation)
         }
+        Op::Blockwise(Blockwise::Dense { activation, keep_dims }) => {
+            flag("int4", true) + &flag("keep_dims", *keep_dims) + &fused(*activation)
+        }
+        Op::Blockwise(Blockwise::Lookup) => flag("int4", true),
         Op::BatchMatMul { transpose_x, transpose_y, asymmetric_inputs } => {
             flag("transpose_x", *transpose_x)
                 + &flag("transpose_y", *transpose_y)

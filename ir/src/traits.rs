@@ -1,6 +1,6 @@
 //! What every pass needs to know about an operator, from one match that names them all.
 
-use crate::op::{Activation, Binary, Convolution, Interpolation, PoolKind, Pooling, Reduction, Unary};
+use crate::op::{Activation, Binary, Blockwise, Convolution, Interpolation, PoolKind, Pooling, Reduction, Unary};
 use crate::{Dim, Graph, Node, Op, ValueId};
 
 /// What an operand is for.
@@ -9,6 +9,8 @@ pub enum Role {
     /// The elements that the operator computes with, or moves.
     Data,
     Weights,
+    /// Weights that are already quantized, in a form that only the operator's own kernel reads, and their scales.
+    Encoded,
     Bias,
     /// Integers that say where or how many: positions, sizes, bounds and paddings.
     Index,
@@ -133,6 +135,7 @@ macro_rules! fused_activation {
             | Op::TransposeConv2D(Convolution { activation, .. })
             | Op::TransposeConv3D(Convolution { activation, .. })
             | Op::FullyConnected { activation, .. }
+            | Op::Blockwise(Blockwise::Dense { activation, .. })
             | Op::Pool2D(Pooling { activation, .. }) => Some(activation),
             _ => None,
         }
@@ -164,6 +167,9 @@ impl Op {
             Self::Conv3D(_) => layer(4),
             Self::TransposeConv2D(_) => transposed_layer(0),
             Self::TransposeConv3D(_) => transposed_layer(3),
+            Self::Blockwise(Blockwise::Dense { .. }) => Traits::new(Computed, &[Data, Encoded, Encoded, Bias])
+                .summing(Accumulation::Row { is_transposed: false }),
+            Self::Blockwise(Blockwise::Lookup) => Traits::new(Computed, &[Index, Encoded]),
             Self::BatchMatMul { transpose_x, .. } => {
                 on_data(Computed).summing(Accumulation::Row { is_transposed: *transpose_x })
             }

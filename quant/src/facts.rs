@@ -9,7 +9,8 @@ use crate::family::Families;
 use crate::format::Range;
 use crate::prepare::TrainedWeights;
 use crate::recipe::Scheme;
-use crate::{Recipe, Settings};
+use crate::sharing::Sharing;
+use crate::{Recipe, Settings, blocks};
 
 pub(crate) struct Facts<'a> {
     pub graph: &'a Graph,
@@ -20,6 +21,8 @@ pub(crate) struct Facts<'a> {
     /// For each value, or empty without calibration.
     pub statistics: &'a [Statistics],
     pub trained: &'a TrainedWeights,
+    pub sharing: &'a Sharing,
+    pub rounded: &'a blocks::Rounded,
     /// The ranges that the user gave to inputs.
     pub given: HashMap<ValueId, Range>,
     /// Whether the graph is the body or a branch of a node, whose inputs and outputs stay in float.

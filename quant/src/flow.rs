@@ -42,6 +42,11 @@ pub(crate) fn final_values(graph: &Graph) -> Vec<bool> {
     of_all_readers(graph, true, |node, onward| Scaling::of(node) == Scaling::Selects && onward)
 }
 
+/// The values that reach the outputs with no layer or matrix product on any of their ways.
+pub(crate) fn values_past_the_last_layer(graph: &Graph) -> Vec<bool> {
+    of_all_readers(graph, true, |node, onward| !node.op.traits().is_product() && node.regions.is_empty() && onward)
+}
+
 /// The values that the graph itself rounds to a trained grid, before anything computes with them.
 pub(crate) fn trained_values(graph: &Graph) -> Vec<bool> {
     of_all_readers(graph, false, |node, onward| match node.op {
@@ -93,7 +98,7 @@ fn values_from_sizes(graph: &Graph) -> Vec<bool> {
 /// Whether the least error in an operand may change the result by a whole number.
 fn needs_exact_operands(op: &Op) -> bool {
     match op {
-        Op::Unary(kind) => matches!(kind, Unary::Floor | Unary::Ceil | Unary::Round),
+        Op::Unary(kind) => matches!(kind, Unary::Floor | Unary::Ceil | Unary::Round | Unary::Sign),
         Op::Binary(kind, _) => matches!(kind, Binary::FloorDiv | Binary::FloorMod),
         Op::Compare(kind) => matches!(kind, Comparison::Equal | Comparison::NotEqual),
         Op::Cast { to } => !to.is_float(),

@@ -14,12 +14,14 @@ use crate::facts::{Facts, readers};
 use crate::family::Families;
 use crate::format::{Format, Precision, Range};
 use crate::groups::Groups;
+use crate::outliers::{Treatment, treatments};
 use crate::prepare::TrainedWeights;
 use crate::ranges::Ranges;
 use crate::report::Notes;
 use crate::scaling::{Scaling, is_real, real_outputs};
 use crate::scope::Scopes;
-use crate::{OutputQuality, Recipe, Result, Settings, precision};
+use crate::sharing::Sharing;
+use crate::{OutputQuality, Recipe, Result, Settings, blocks, precision};
 
 /// All that stays the same from one attempt to the next.
 pub(crate) struct Job<'a> {
@@ -30,6 +32,8 @@ pub(crate) struct Job<'a> {
     /// For each scope.
     pub trained: &'a [TrainedWeights],
     pub calibrated: &'a Calibrated,
+    pub sharing: &'a Sharing,
+    pub rounded: &'a blocks::Rounded,
 }
 
 pub(crate) struct Quantized {
@@ -58,6 +62,11 @@ impl Job<'_> {
         self.settings.recipe.quantizes_activations() && !self.calibrated.examples.held_out.is_empty()
     }
 
+    /// Whether the weights were rounded on all samples but the held-out ones. That takes too long to do twice.
+    pub fn checks_only_held_out(&self) -> bool {
+        !self.rounded.is_empty() && !self.calibrated.examples.held_out.is_empty()
+    }
+
     pub fn attempt(&self, recipe: &Recipe) -> Result<Outcome> {
         let Calibrated { statistics, trial_statistics, examples, .. } = self.calibrated;
         let on_held_out = match self.has_trial() {
@@ -65,6 +74,9 @@ impl Job<'_> {
             false => Vec::new(),
         };
         let quantized = self.quantize(recipe, statistics)?;
+        if self.checks_only_held_out() {
+            return Ok(Outcome { outputs: measure(&quantized.model, &examples.held_out)?, quantized });
+        }
         let outputs = worse_of(measure(&quantized.model, &examples.seen)?, &on_held_out);
         Ok(Outcome { quantized, outputs })
     }
@@ -84,6 +96,8 @@ impl Job<'_> {
             families: self.families,
             statistics: statistics.get(place).map_or(&[], Vec::as_slice),
             trained: &self.trained[place],
+            sharing: self.sharing,
+            rounded: self.rounded,
             given: names.iter().zip(&graph.inputs).filter_map(given).collect(),
             is_region: scope.is_region(),
             readers: readers(graph),
@@ -104,7 +118,9 @@ impl Job<'_> {
         // From the end, so that regions are ready before the graphs that hold them.
         for place in (0..self.scopes.list.len()).rev() {
             let facts = self.facts(place, recipe, statistics);
-            let plan = plan(&facts, &mut notes);
+            // The trial gets the real model's treatment, which its layers have been balanced for.
+            let treatments = treatments(&self.facts(place, recipe, &self.calibrated.statistics));
+            let plan = plan(&facts, &treatments, &mut notes);
             let regions = |index: usize| {
                 let places = self.scopes.regions(place, index, facts.graph.nodes[index].regions.len());
                 places.filter_map(|inner| done.remove(&inner)).collect()
@@ -121,9 +137,9 @@ impl Job<'_> {
     }
 }
 
-fn plan<'a>(facts: &'a Facts<'a>, notes: &mut Notes) -> Plan<'a> {
+fn plan<'a>(facts: &'a Facts<'a>, treatments: &[Treatment], notes: &mut Notes) -> Plan<'a> {
     let ranges = Ranges::new(facts, notes);
-    let precisions = precision::choose(facts, &ranges, notes);
+    let precisions = precision::choose(facts, &ranges, treatments, notes);
     Plan { facts, groups: Groups::new(facts, &ranges, &precisions), precisions }
 }
 

@@ -4,6 +4,7 @@
 //! what each value must hold, [`precision`] which operators run on integers, [`groups`] which values share a format, and
 //! [`emit`] writes the result, which [`check`] measures.
 
+mod blocks;
 mod bounds;
 mod calibrate;
 mod check;
@@ -17,6 +18,7 @@ mod flow;
 mod format;
 mod groups;
 mod job;
+mod outliers;
 mod precision;
 mod prepare;
 mod quantizer;
@@ -28,6 +30,7 @@ mod scaling;
 mod scope;
 mod search;
 mod settings;
+mod sharing;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -11,8 +11,9 @@ use crate::job::Job;
 use crate::prepare::{TrainedWeights, respell, round_trained_weights};
 use crate::report;
 use crate::scope::{Scopes, each_graph_mut, nodes};
+use crate::sharing::Sharing;
 use crate::tables::scale_rows;
-use crate::{Error, Report, Result, Settings, search};
+use crate::{Error, Report, Result, Settings, blocks, outliers, search};
 
 /// Whether a model carries its own quantization.
 #[doc(hidden)]
@@ -36,10 +37,11 @@ impl<'a> Quantizer<'a> {
         settings.check(&model)?;
         let families = Families::new(settings.library, settings.opset.unwrap_or(Opset::Tf));
         let float_weight_bytes = report::weight_bytes(&model);
+        let sharing = Sharing::of(&model);
         let mut trained = Vec::new();
         each_graph_mut(&mut model, &mut |graph| {
             let grids = round_trained_weights(graph)?;
-            scale_rows(graph, &grids, settings);
+            scale_rows(graph, &grids, &sharing, settings);
             trained.push(grids);
             respell(graph, &families, settings);
             Ok::<_, Error>(())
@@ -51,30 +53,29 @@ impl<'a> Quantizer<'a> {
     pub fn push(&mut self, signature: usize, inputs: Vec<Tensor>) -> Result<()> {
         let calibrator = match &mut self.calibrator {
             Some(calibrator) => calibrator,
-            empty => empty.insert(Calibrator::new(&self.model)?),
+            empty => empty.insert(Calibrator::new(&self.model, self.settings.recipe.feeds_back_errors())?),
         };
         calibrator.push(signature, inputs)
     }
 
     pub fn finish(self) -> Result<(Model, Report)> {
         let Self { mut model, settings, families, trained, calibrator, float_weight_bytes } = self;
-        let scopes = Scopes::of(&model);
-        let calibrated = match calibrator {
-            Some(calibrator) => {
-                let mut calibrated = calibrator.finish()?;
-                equalize(&mut model, &scopes, &mut calibrated, &trained, settings);
-                calibrated
-            }
+        let mut calibrated = match calibrator {
+            Some(calibrator) => calibrator.finish()?,
             None => without_samples(&model, settings),
         };
-        let job = Job {
-            model: &model,
-            scopes: &scopes,
-            settings,
-            families: &families,
-            trained: &trained,
-            calibrated: &calibrated,
-        };
+        let context = Context { settings, families: &families, trained: &trained };
+        if calibrated.sample_count() > 0 {
+            context.balance(&mut model, &mut calibrated);
+            let scopes = Scopes::of(&model);
+            equalize(&mut model, &scopes, &mut calibrated, &trained, settings);
+        }
+        let scopes = Scopes::of(&model);
+        let sharing = Sharing::of(&model);
+        let unrounded = blocks::Rounded::new();
+        let job = context.job(&model, &scopes, &calibrated, &sharing, &unrounded);
+        let rounded = round_on_samples(&job)?;
+        let job = Job { rounded: &rounded, ..job };
         let mut outcome = job.attempt(&settings.recipe)?;
         if let Some(asked) = settings.min_sqnr {
             outcome = search::reach(&job, outcome, asked)?;
@@ -86,6 +87,56 @@ impl<'a> Quantizer<'a> {
         }
         Ok((outcome.quantized.model, report))
     }
+}
+
+/// What every step after calibration needs, whatever has become of the model.
+struct Context<'a> {
+    settings: &'a Settings<'a>,
+    families: &'a Families<'a>,
+    trained: &'a [TrainedWeights],
+}
+
+impl<'a> Context<'a> {
+    fn job(
+        &self,
+        model: &'a Model,
+        scopes: &'a Scopes,
+        calibrated: &'a Calibrated,
+        sharing: &'a Sharing,
+        rounded: &'a blocks::Rounded,
+    ) -> Job<'a> {
+        let Self { settings, families, trained } = *self;
+        Job { model, scopes, settings, families, trained, calibrated, sharing, rounded }
+    }
+
+    fn balance(&self, model: &mut Model, calibrated: &mut Calibrated) {
+        let scopes = Scopes::of(model);
+        let sharing = Sharing::of(model);
+        let unrounded = blocks::Rounded::new();
+        let job = self.job(model, &scopes, calibrated, &sharing, &unrounded);
+        let edits_of = |place| outliers::plan(&job.facts(place, &self.settings.recipe, &calibrated.statistics));
+        let edits: Vec<_> = (0..scopes.list.len()).map(edits_of).collect();
+        // From the end, since new nodes move the regions after them.
+        for (place, edits) in edits.into_iter().enumerate().rev().filter(|(_, edits)| !edits.is_empty()) {
+            let statistics = [&mut calibrated.statistics[place], &mut calibrated.trial_statistics[place]];
+            outliers::apply(scopes.list[place].graph_mut(model), statistics, edits);
+        }
+    }
+}
+
+/// The 4-bit weights of each signature's own graph, where the recipe asks for them and samples were kept.
+fn round_on_samples(job: &Job<'_>) -> Result<blocks::Rounded> {
+    let mut rounded = blocks::Rounded::new();
+    for samples in job.calibrated.examples.for_rounding.chunk_by(|a, b| a.signature == b.signature) {
+        let place = job.scopes.place(samples[0].signature, &[]);
+        let facts = job.facts(place, &job.settings.recipe, &job.calibrated.statistics);
+        blocks::round_with_feedback(
+            &facts,
+            samples.iter().map(|sample| sample.inputs.clone()).collect(),
+            &mut rounded,
+        )?;
+    }
+    Ok(rounded)
 }
 
 /// Rounded weights can be checked on any inputs. Trained or guessed ranges fit only the data that they were meant for.

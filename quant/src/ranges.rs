@@ -51,7 +51,7 @@ fn needed(facts: &Facts<'_>, precision: Precision, notes: &mut Notes) -> Vec<Opt
             let Some(range) = &mut needed[id.0] else { continue };
             let whole = possible[id.0].unwrap_or(*range);
             let is_scores = facts.readers(id).any(|reader| matches!(reader.op, Op::Softmax { .. } | Op::LogSoftmax));
-            if is_scores && range.span() < MASKED_SHARE * whole.span() {
+            if is_scores && !facts.recipe.usual().is_hybrid() && range.span() < MASKED_SHARE * whole.span() {
                 notes.add(NoteKind::Mask, "kept an attention mask out of the range", &node.location);
             } else if whole.span() == 0.0 && facts.statistics(id).is_some() {
                 notes.add(NoteKind::ZeroRange, "zero in every sample, so given a safe scale", &node.location);

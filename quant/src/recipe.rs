@@ -23,11 +23,13 @@ pub enum Mode {
     Dynamic,
     /// float16 weights, and float32 arithmetic.
     Float16,
+    /// As `Dynamic`, with the weights of dense layers in four bits and a scale for each block of 32.
+    Int4,
 }
 
 impl Mode {
     #[doc(hidden)]
-    pub const ALL: &[Self] = &[Self::Int8, Self::Int16x8, Self::Dynamic, Self::Float16];
+    pub const ALL: &[Self] = &[Self::Int8, Self::Int16x8, Self::Dynamic, Self::Float16, Self::Int4];
 
     /// All that there is to a mode: its name, and its formats.
     fn row(self) -> (&'static str, WeightFormat, Precision) {
@@ -36,6 +38,7 @@ impl Mode {
             Self::Int16x8 => ("int16x8", WeightFormat::Int8, Precision::Int16),
             Self::Dynamic => ("dynamic", WeightFormat::Int8, Precision::Float),
             Self::Float16 => ("float16", WeightFormat::Float16, Precision::Float),
+            Self::Int4 => ("int4", WeightFormat::Int4, Precision::Float),
         }
     }
 
@@ -73,13 +76,15 @@ pub(crate) enum WeightFormat {
     Float16,
     /// Symmetric, with a scale for each output channel where the recipe and the runtime allow that.
     Int8,
+    /// In blocks. What cannot take blocks, or is too sensitive, gets `Int8`.
+    Int4,
 }
 
 impl WeightFormat {
     pub fn is_integer(self) -> bool {
         match self {
             Self::Float32 | Self::Float16 => false,
-            Self::Int8 => true,
+            Self::Int8 | Self::Int4 => true,
         }
     }
 }
@@ -189,6 +194,11 @@ impl Recipe {
             None if self.widens(location) => Scheme { activations: Precision::Int16, ..self.usual() },
             None => self.usual(),
         }
+    }
+
+    /// Whether the weights are rounded one layer at a time, on the samples themselves.
+    pub(crate) fn feeds_back_errors(&self) -> bool {
+        self.usual().weights == WeightFormat::Int4 && !self.min_max
     }
 
     /// Whether int8 activations get the refinements that `min_max` turns off.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use xconv_capabilities::Capabilities;
+use xconv_capabilities::{Capabilities, Feature};
 use xconv_ir::{DType, Model, Signature};
 use xconv_templates::{Library, Opset};
 
+use crate::recipe::WeightFormat;
 use crate::scaling::is_real;
 use crate::scope::{graphs, nodes};
 use crate::{Error, Expectation, Recipe, Result};
@@ -66,6 +67,12 @@ impl Settings<'_> {
         let mut values = graphs(model).into_iter().flat_map(|graph| &graph.values);
         if self.recipe.mode().is_some() && values.any(|value| value.ty.quantization.is_some()) {
             return Some("the model is quantized already; quantize its float source instead".into());
+        }
+        if self.recipe.usual().weights == WeightFormat::Int4 && !self.capabilities.has(Feature::BlockwiseWeights) {
+            return Some(format!(
+                "--target {} has no kernel for 4-bit weights in blocks; use 8 bits",
+                self.capabilities
+            ));
         }
         let names: Vec<_> = nodes(model).map(|(_, node)| &node.location).collect();
         if let Some(flag) = self.recipe.misfit() {

@@ -1,19 +1,43 @@
-//! Gives each row of an embedding table a scale of its own, which TFLite's `GATHER` cannot.
+//! Gives each row of an embedding table a scale of its own. A few long rows set a trained table's one scale, and no width
+//! of the activations makes up for that.
 //!
-//! A few long rows set a trained table's one scale, and no width of the activations makes up for that. The rows are
-//! stored at full range instead, and multiplied by a factor that a second `GATHER` looks up.
+//! `EMBEDDING_LOOKUP` takes such scales, and gives floats. Where integers are needed, the rows are stored at full range
+//! instead, and multiplied by a factor that a second `GATHER` looks up.
 
 use rayon::prelude::*;
+use xconv_capabilities::Feature;
 use xconv_ir::op::Binary;
 use xconv_ir::{Graph, Node, Op, Tensor, Type};
 
 use crate::Settings;
+use crate::blocks::BLOCK;
 use crate::format::{Precision, Range};
 use crate::prepare::TrainedWeights;
+use crate::recipe::WeightFormat;
 use crate::scaling::constant;
+use crate::sharing::Sharing;
 use crate::weights::LEAST_COMPRESSED;
 
-pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: &Settings<'_>) {
+/// A row's scale and zero point take 12 bytes, which is under 5% of a row this long.
+const LEAST_WIDTH: usize = 256;
+
+/// Whether the node looks up rows in a table that is worth a scale for each, on a runtime that takes those.
+pub(crate) fn has_row_scales(graph: &Graph, node: &Node, settings: &Settings<'_>, sharing: &Sharing) -> bool {
+    let Op::Gather { axis: 0, batch_dims: 0 } = node.op else { return false };
+    let table = node.inputs[0];
+    let Some(&[_, width]) = graph[table].constant.as_ref().map(Tensor::shape) else { return false };
+    let recipe = &settings.recipe;
+    let format = recipe.scheme(&node.location).weights;
+    let is_worth_it =
+        width >= LEAST_WIDTH || sharing.is_tied(graph, table) || format == WeightFormat::Int4 && width >= BLOCK;
+    let is_asked = format.is_integer() && !recipe.per_tensor && settings.is_for_tflite();
+    let is_sound = || {
+        constant(graph, table).is_some_and(|values| values.len() >= LEAST_COMPRESSED && Range::of(values).is_finite())
+    };
+    is_asked && is_worth_it && settings.capabilities.has(Feature::RowScaledLookup) && is_sound()
+}
+
+pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, sharing: &Sharing, settings: &Settings<'_>) {
     let scheme = settings.recipe.usual();
     let asks_for_accuracy = scheme.activations == Precision::Int16 || settings.min_sqnr.is_some();
     if !scheme.weights.is_integer() || settings.recipe.min_max && !asks_for_accuracy {
@@ -26,7 +50,9 @@ pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, settings: 
     for node in std::mem::take(&mut graph.nodes) {
         let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
             && !trained.contains_key(&node.inputs[0])
-            && !settings.recipe.keeps_float(&node.location);
+            && !settings.recipe.keeps_float(&node.location)
+            && !sharing.is_tied(graph, node.inputs[0])
+            && !(scheme.is_hybrid() && has_row_scales(graph, &node, settings, sharing));
         let Some([rows, factors]) = is_open.then(|| factored(graph, &node, levels, most_used)).flatten() else {
             graph.nodes.push(node);
             continue;

@@ -3,7 +3,7 @@
 use xconv_capabilities::Capabilities;
 use xconv_ir::op::{Activation, Binary, Comparison, Padding, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::shape::infer;
-use xconv_ir::{DType, Graph, Location, Model, Op, Signature, Tensor, Type, ValueId};
+use xconv_ir::{Bytes, DType, Graph, Location, Model, Op, Signature, Tensor, Type, ValueId, tflite};
 use xconv_runtime::{Options, Program};
 use xconv_templates::Library;
 
@@ -324,4 +324,85 @@ fn a_result_suits_the_format_that_its_operand_shares() {
     let [operand, result] =
         [node.inputs[0], node.outputs[0]].map(|id| graph[id].ty.quantization.as_ref().unwrap().scales[0]);
     assert!(result > operand * operand / 4096.0, "{quantized}");
+}
+
+/// Two layers of 64 inputs, behind an RMS norm. One channel of the input is 200 times the others.
+fn block_with_an_outlier() -> Model {
+    let mut net = Net::new(&[16, 64]);
+    let squares = net.op(Binary::Mul, &[net.x, net.x]);
+    let mean = net.rows(Reduction::Mean, squares);
+    let inverse = net.op(Unary::Rsqrt, &[mean]);
+    let normalized = net.op(Binary::Mul, &[net.x, inverse]);
+    let gained = net.with(Binary::Mul, normalized, &[1.5; 64]);
+    // As in a trained model, the weights all but ignore the outlier.
+    let mut weights = uniform(0, &[64, 64], -1.0, 1.0).values::<f32>().unwrap().to_vec();
+    weights.iter_mut().step_by(64).for_each(|weight| *weight /= 200.0);
+    let hidden = net.dense("first", gained, Tensor::new(&[64, 64], weights));
+    let y = net.dense("last", hidden, uniform(1, &[32, 64], -1.0, 1.0));
+    net.finish(y)
+}
+
+fn with_an_outlier(seed: u64) -> Tensor {
+    let mut values = uniform(seed, &[16, 64], -1.0, 1.0).values::<f32>().unwrap().to_vec();
+    values.iter_mut().step_by(64).for_each(|x| *x = 200.0 + 20.0 * *x);
+    Tensor::new(&[16, 64], values)
+}
+
+#[test]
+fn outliers_move_into_the_weights() {
+    let model = block_with_an_outlier();
+    for mode in [Mode::Int8, Mode::Dynamic] {
+        let [plain, refined] = [true, false].map(|min_max| {
+            let mut recipe = Recipe::new(Some(mode));
+            recipe.min_max = min_max;
+            sqnr(&quantize_by(&model, recipe, (0..40).map(with_an_outlier)).0, &model, &with_an_outlier(99))
+        });
+        assert!(refined > 25.0 && refined > plain + 12.0, "{mode}: {plain} {refined}");
+    }
+}
+
+#[test]
+fn all_but_the_last_layer_get_four_bits() {
+    let model = block_with_an_outlier();
+    for count in [0, 40] {
+        let (quantized, report) = quantize(&model, Mode::Int4, (0..count).map(with_an_outlier));
+        let nodes = &quantized.signatures[0].graph.nodes;
+        let blockwise: Vec<&str> = nodes
+            .iter()
+            .filter(|node| matches!(node.op, Op::Blockwise(_)))
+            .map(|node| node.location.as_str())
+            .collect();
+        assert_eq!(blockwise, ["first"]);
+        assert!(report.notes.iter().any(|note| note.kind == NoteKind::KeptInt8 && note.nodes == ["last"]), "{report}");
+        let file = tflite::encode(&quantized).unwrap().to_vec();
+        let x = with_an_outlier(99);
+        assert_eq!(run(&tflite::read(Bytes::new(file)).unwrap(), &x), run(&quantized, &x));
+        assert!(count == 0 || sqnr(&quantized, &model, &x) > 15.0);
+    }
+}
+
+/// The rows of a table of very different lengths, and perhaps their products with that table.
+fn lookup(is_tied: bool) -> Model {
+    let mut graph = Graph::default();
+    let x = graph.add_input(Type::fixed(DType::I64, &[2, 3]));
+    let mut net = Net { graph, x };
+    let mut values = uniform(0, &[40, 256], -1.0, 1.0).values::<f32>().unwrap().to_vec();
+    values[..256].iter_mut().for_each(|x| *x *= 100.0);
+    let table = net.graph.add_constant(Tensor::new(&[40, 256], values));
+    let rows = net.op(Op::Gather { axis: 0, batch_dims: 0 }, &[table, x]);
+    let y = if is_tied { net.op(DENSE, &[rows, table]) } else { rows };
+    net.finish(y)
+}
+
+#[test]
+fn a_table_has_a_scale_for_each_row_and_is_stored_once() {
+    let ids = Tensor::new(&[2, 3], vec![1i64, 39, 7, 7, 20, 3]);
+    let expected = [(Mode::Dynamic, false, 1.05, 45.0), (Mode::Int4, false, 0.6, 20.0), (Mode::Int4, true, 1.05, 35.0)];
+    for (mode, is_tied, bytes_for_each, least) in expected {
+        let model = lookup(is_tied);
+        let (quantized, report) = quantize(&model, mode, []);
+        assert!((report.weight_bytes as f32) < bytes_for_each * 40.0 * 256.0, "{report}");
+        let reread = tflite::read(Bytes::new(tflite::encode(&quantized).unwrap().to_vec())).unwrap();
+        assert!(sqnr(&reread, &model, &ids) > least, "{mode} {is_tied}");
+    }
 }

@@ -5,7 +5,7 @@ use std::iter::zip;
 use rayon::prelude::*;
 use xconv_capabilities::Feature;
 use xconv_ir::op::{Grid, Padding};
-use xconv_ir::{DType, Graph, Node, Op, Quantization, Tensor};
+use xconv_ir::{DType, Graph, Node, Op, Quantization, Tensor, ValueId};
 use xconv_templates::{Operand, Output};
 
 use crate::facts::Facts;
@@ -105,6 +105,26 @@ fn level_of(x: f32, scale: f32) -> f32 {
     nearest(lesser(greater(x / scale, -MOST_LEVEL), MOST_LEVEL))
 }
 
+/// Whether a layer beside float activations gains by integer weights, and a template function allows them.
+pub(crate) fn is_worth_compressing(facts: &Facts<'_>, node: &Node) -> bool {
+    let Some(values) = node.weights().and_then(|id| constant(facts.graph, id)) else { return false };
+    let has_function = facts.families.function(facts.graph, node, Output::Float32).is_some();
+    values.len() >= LEAST_COMPRESSED && has_function && Range::of(values).is_finite()
+}
+
+/// A constant matrix as int8, with a scale for each row.
+pub(crate) fn by_rows(graph: &Graph, matrix: ValueId) -> Option<Stored> {
+    let filter = Filter { values: constant(graph, matrix)?, shape: graph[matrix].ty.fixed_shape()?, axis: 0 };
+    let scales = filter.each_channel(|_, row| usable(Range::of(row).magnitude() / MOST_LEVEL));
+    let tensor = Tensor::new(&filter.shape, filter.levels(&scales));
+    Some(Stored { tensor, quantization: Quantization { zero_points: vec![0; scales.len()], scales, axis: 0 } })
+}
+
+/// Weights that are all zero get a scale that no product with it can underflow.
+fn usable(scale: f32) -> f32 {
+    if scale.is_normal() { scale } else { f32::MIN_POSITIVE.sqrt() }
+}
+
 /// `formats` is `None` for a layer that computes in float.
 pub(crate) fn quantize(
     facts: &Facts<'_>,
@@ -128,7 +148,7 @@ pub(crate) fn quantize(
         notes.add(NoteKind::Regridded, message, &node.location);
     }
     let mut scales = trained.unwrap_or_else(|| magnitudes.iter().map(|magnitude| magnitude / MOST_LEVEL).collect());
-    scales.iter_mut().filter(|scale| !scale.is_normal()).for_each(|scale| *scale = f32::MIN_POSITIVE.sqrt());
+    scales.iter_mut().for_each(|scale| *scale = usable(*scale));
     if formats
         .is_some_and(|formats| fit_accumulator(&mut scales, &magnitudes, filter.depth(), bias.as_deref(), formats))
     {
@@ -194,7 +214,7 @@ fn bias_levels(bias: &[f32], steps: &[f32], input: DType) -> Tensor {
 }
 
 /// `input` is the type of the activations.
-fn has_channel_scales(facts: &Facts<'_>, node: &Node, input: DType) -> bool {
+pub(crate) fn has_channel_scales(facts: &Facts<'_>, node: &Node, input: DType) -> bool {
     let pattern = facts.families.function(facts.graph, node, Output::Int8).and_then(|function| function.pattern());
     let template_asks = pattern.is_none_or(|pattern| pattern.operands[WEIGHTS] == Operand::PerChannel);
     let is_dense = matches!(node.op, Op::FullyConnected { .. });

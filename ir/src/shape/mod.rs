@@ -76,6 +76,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
         Op::TransposeConv2D(conv) => network::transpose_conv(conv, with_optional(operands)?),
         Op::TransposeConv3D(conv) => network::transpose_conv(conv, with_optional(operands)?),
         Op::FullyConnected { keep_dims, .. } => network::fully_connected(*keep_dims, with_optional(operands)?),
+        Op::Blockwise(kind) => network::blockwise(*kind, with_optional(operands)?),
         Op::BatchMatMul { transpose_x, transpose_y, .. } => {
             network::batch_matmul([*transpose_x, *transpose_y], exactly(operands)?)
         }

@@ -4,7 +4,7 @@ use super::dims::{divide, unify};
 use super::operand::WithOptional;
 use super::operand::require_defined;
 use super::{Operand, broadcast, convolved_size, window_span};
-use crate::op::{Convolution, Pooling};
+use crate::op::{Blockwise, Convolution, Pooling};
 use crate::{DType, Dim, Result, Type, invalid, require};
 
 /// The operands of a product are plain numbers of one type, all quantized, or hybrid: float32 with 8-bit weights.
@@ -98,6 +98,30 @@ pub(super) fn fully_connected(keep_dims: bool, ([x, weights], bias): WithOptiona
         vec![divide(x.shape(), &[depth])?]
     };
     Ok(x.shaped([&rows[..], &[channels]].concat()))
+}
+
+pub(super) fn blockwise(kind: Blockwise, ([x, levels, scales], bias): WithOptional<'_, 3>) -> Result<Type> {
+    levels.require_dtype(DType::U8, "levels")?;
+    scales.require_dtype(DType::F16, "scales")?;
+    let (Some(&[rows, bytes]), Some(&[scaled_rows, blocks])) =
+        (levels.ty.fixed_shape().as_deref(), scales.ty.fixed_shape().as_deref())
+    else {
+        return Err(invalid!("the levels and the scales must be matrices of known sizes"));
+    };
+    require!(rows == scaled_rows && bytes > 0 && bytes.is_multiple_of(blocks), "the scales must part each row evenly");
+    let weights = Type::fixed(DType::F32, &[rows, 2 * bytes]);
+    match kind {
+        Blockwise::Dense { keep_dims, .. } => {
+            x.require_dtype(DType::F32, "input")?;
+            fully_connected(keep_dims, ([x, Operand { ty: &weights, constant: None, partial: None }], bias))
+        }
+        Blockwise::Lookup => {
+            require!(bias.is_none(), "a lookup takes no bias");
+            x.require_dtype(DType::I32, "rows")?;
+            let [count] = x.dims("rows")?;
+            Ok(Type::new(DType::F32, vec![count, weights.shape[1]]))
+        }
+    }
 }
 
 pub(super) fn batch_matmul(transposed: [bool; 2], [x, y]: [Operand<'_>; 2]) -> Result<Type> {

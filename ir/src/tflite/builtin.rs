@@ -2,7 +2,9 @@
 
 use super::Builtin;
 use crate::Op;
-use crate::op::{Binary, Comparison, Detection, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary};
+use crate::op::{
+    Binary, Blockwise, Comparison, Detection, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary,
+};
 
 /// Declares a one-to-one table as a function in each direction.
 macro_rules! table {
@@ -76,7 +78,7 @@ impl Op {
             Self::Conv3D(_) => Builtin::CONV_3D,
             Self::TransposeConv2D(_) => Builtin::TRANSPOSE_CONV,
             Self::TransposeConv3D(_) => Builtin::CONV_3D_TRANSPOSE,
-            Self::FullyConnected { .. } => Builtin::FULLY_CONNECTED,
+            Self::FullyConnected { .. } | Self::Blockwise(Blockwise::Dense { .. }) => Builtin::FULLY_CONNECTED,
             Self::BatchMatMul { .. } => Builtin::BATCH_MATMUL,
             Self::Pool2D(Pooling { kind: PoolKind::Max, .. }) => Builtin::MAX_POOL_2D,
             Self::Pool2D(Pooling { kind: PoolKind::Average, .. }) => Builtin::AVERAGE_POOL_2D,
@@ -113,7 +115,7 @@ impl Op {
             Self::Resize { method: Interpolation::Nearest, .. } => Builtin::RESIZE_NEAREST_NEIGHBOR,
             Self::Gather { .. } => Builtin::GATHER,
             Self::GatherNd => Builtin::GATHER_ND,
-            Self::EmbeddingLookup { .. } => Builtin::EMBEDDING_LOOKUP,
+            Self::EmbeddingLookup { .. } | Self::Blockwise(Blockwise::Lookup) => Builtin::EMBEDDING_LOOKUP,
             Self::ScatterNd => Builtin::SCATTER_ND,
             Self::OneHot { .. } => Builtin::ONE_HOT,
             Self::SegmentReduce(Reduction::Prod) => Builtin::UNSORTED_SEGMENT_PROD,

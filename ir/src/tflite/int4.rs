@@ -1,17 +1,26 @@
 //! Four-bit weights. A file holds two in each byte, the earlier in the low bits, and a graph holds them as int8.
 
 use super::Builtin;
+use crate::op::Blockwise;
 use crate::{Bytes, DType, Graph, Node, Result, Tensor, require};
 
 pub(super) fn unpack(data: &[u8], shape: &[usize]) -> Result<Tensor> {
     let count = Tensor::allowed_len(DType::I8, shape)?;
     require!(count.div_ceil(2) == data.len(), "{} bytes do not fill an int4{shape:?} tensor", data.len());
-    let halves = data.iter().flat_map(|&byte| [(byte << 4).cast_signed() >> 4, byte.cast_signed() >> 4]);
+    let halves = data.iter().flat_map(|&byte| Blockwise::unpack(byte));
     Tensor::int4(shape, halves.take(count).collect())
 }
 
+/// Two-bit weights, four in each byte from its low bits up, as the four-bit ones of the same values.
+pub(super) fn widen_int2(data: &[u8], shape: &[usize]) -> Result<Tensor> {
+    let count = Tensor::allowed_len(DType::I8, shape)?;
+    require!(count.div_ceil(4) == data.len(), "{} bytes do not fill an int2{shape:?} tensor", data.len());
+    let quarters = data.iter().flat_map(|&byte| [6, 4, 2, 0].map(|shift| (byte << shift).cast_signed() >> 6));
+    Tensor::int4(shape, quarters.take(count).collect())
+}
+
 pub(super) fn pack(tensor: &Tensor) -> Bytes {
-    let packed = |pair: &[u8]| pair[0] & 0xf | pair.get(1).map_or(0, |later| later << 4);
+    let packed = |pair: &[u8]| Blockwise::pack([pair[0], pair.get(1).copied().unwrap_or(0)].map(u8::cast_signed));
     Bytes::new(tensor.bytes().chunks(2).map(packed).collect::<Vec<u8>>())
 }
 

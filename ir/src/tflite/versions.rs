@@ -101,6 +101,8 @@ fn by_feature(op: &Op, inputs: &[&Type], output: &Type) -> i32 {
         (&Op::FullyConnected { keep_dims, asymmetric_inputs, .. }, _) => {
             &[(hybrid, 3), (keep_dims, 5), (hybrid && asymmetric_inputs, 9), (hybrid && is_per_axis(y), 12)]
         }
+        (Op::Blockwise(_), B::FULLY_CONNECTED) => &[(true, 12)],
+        (Op::Blockwise(_), _) => &[(true, 4)],
         (&Op::BatchMatMul { asymmetric_inputs, .. }, _) => &[(hybrid && asymmetric_inputs, 4)],
         (&Op::Gather { batch_dims, .. }, _) => &[(batch_dims > 0, 5), (y.dtype == I16, 6)],
         (&Op::Resize { half_pixel_centers, .. }, B::RESIZE_BILINEAR) => &[(half_pixel_centers, 3)],

@@ -6,6 +6,8 @@ use crate::check::Example;
 const HELD_OUT_ONE_IN: usize = 4;
 const MOST_HELD_OUT: usize = 32;
 const MOST_SEEN: usize = 8;
+/// More samples make the rounding of weights slower, and hardly better.
+const MOST_FOR_ROUNDING: usize = 128;
 /// Each selection of samples takes less than this, or is one sample.
 const MOST_KEPT_BYTES: usize = 32 << 20;
 
@@ -20,30 +22,43 @@ pub(crate) struct Examples {
     pub held_out: Vec<Example>,
     /// A selection from all the samples.
     pub seen: Vec<Example>,
+    /// The inputs that 4-bit weights are rounded on. None of them is among the held-out ones.
+    pub for_rounding: Vec<Example>,
 }
 
 pub(super) enum Keeper {
-    /// For each signature, the held-out samples and all of them.
-    Stateless(Vec<[Spread; 2]>),
+    /// For each signature.
+    Stateless(Vec<Selections>),
     /// With variables, a sample can only be run again after all those before it.
     Stateful { first: Vec<Example>, is_full: bool },
 }
 
+#[derive(Clone)]
+pub(super) struct Selections {
+    held_out: Spread,
+    seen: Spread,
+    for_rounding: Option<Spread>,
+}
+
 impl Keeper {
-    pub fn new(signatures: usize, has_variables: bool) -> Self {
+    pub fn new(signatures: usize, has_variables: bool, keeps_for_rounding: bool) -> Self {
         if has_variables {
             return Self::Stateful { first: Vec::new(), is_full: false };
         }
-        Self::Stateless(vec![[Spread::new(MOST_HELD_OUT), Spread::new(MOST_SEEN)]; signatures])
+        // What is held out of the rounding is lost to it, so it is less.
+        let held_out = Spread::new(if keeps_for_rounding { MOST_SEEN } else { MOST_HELD_OUT });
+        let for_rounding = keeps_for_rounding.then(|| Spread::new(MOST_FOR_ROUNDING));
+        Self::Stateless(vec![Selections { held_out, seen: Spread::new(MOST_SEEN), for_rounding }; signatures])
     }
 
     pub fn add(&mut self, example: Example, is_held_out: bool) {
         match self {
             Self::Stateless(signatures) => {
-                let [held_out, seen] = &mut signatures[example.signature];
+                let Selections { held_out, seen, for_rounding } = &mut signatures[example.signature];
                 if is_held_out {
                     held_out.add(example.clone());
                 }
+                for_rounding.iter_mut().for_each(|own| own.add(Example { outputs: Vec::new(), ..example.clone() }));
                 seen.add(example);
             }
             Self::Stateful { is_full: true, .. } => {}
@@ -57,15 +72,20 @@ impl Keeper {
     pub fn finish(self) -> Examples {
         match self {
             Self::Stateless(signatures) => {
-                let (held_out, seen): (Vec<_>, Vec<_>) =
-                    signatures.into_iter().map(|[held_out, seen]| (held_out.kept, seen.kept)).unzip();
-                Examples { held_out: held_out.concat(), seen: seen.concat() }
+                let mut examples = Examples::default();
+                for Selections { held_out, seen, for_rounding } in signatures {
+                    let is_fit = |sample: &Example| held_out.kept.iter().all(|other| other.inputs != sample.inputs);
+                    examples.for_rounding.extend(for_rounding.into_iter().flat_map(|own| own.kept).filter(is_fit));
+                    examples.held_out.extend(held_out.kept);
+                    examples.seen.extend(seen.kept);
+                }
+                examples
             }
             Self::Stateful { first, .. } => {
                 let seen =
                     first.iter().take(MOST_SEEN).map(|example| Example { counts: true, ..example.clone() }).collect();
                 let needed = first.iter().rposition(|example| example.counts).map_or(0, |last| last + 1);
-                Examples { held_out: first[..needed].to_vec(), seen }
+                Examples { held_out: first[..needed].to_vec(), seen, for_rounding: Vec::new() }
             }
         }
     }
@@ -109,7 +129,7 @@ mod tests {
     use super::*;
 
     fn kept(count: i32, has_variables: bool) -> Examples {
-        let mut keeper = Keeper::new(1, has_variables);
+        let mut keeper = Keeper::new(1, has_variables, false);
         for number in 0..count {
             let example =
                 Example { signature: 0, inputs: vec![Tensor::scalar(number)], outputs: Vec::new(), counts: true };
@@ -130,7 +150,7 @@ mod tests {
 
     #[test]
     fn kept_samples_spread_over_a_long_stream() {
-        let Examples { held_out, seen } = kept(1000, false);
+        let Examples { held_out, seen, .. } = kept(1000, false);
         assert_eq!(counted(&seen), [0, 128, 256, 384, 512, 640, 768, 896]);
         assert!(held_out.len() == MOST_HELD_OUT && counted(&held_out).last() > Some(&900));
     }

@@ -66,7 +66,8 @@ struct Worker {
 }
 
 impl Calibrator {
-    pub fn new(model: &Model) -> Result<Self> {
+    /// With `keeps_for_rounding`, many more samples are kept than the check needs.
+    pub fn new(model: &Model, keeps_for_rounding: bool) -> Result<Self> {
         let scopes = Scopes::of(model);
         let graphs = || scopes.list.iter().map(|scope| scope.graph(model));
         let statistics: Vec<_> = graphs().map(|graph| vec![Statistics::default(); graph.values.len()]).collect();
@@ -79,7 +80,7 @@ impl Calibrator {
             },
             workers: Vec::new(),
             waiting: Vec::new(),
-            keeper: Keeper::new(model.signatures.len(), !model.variables.is_empty()),
+            keeper: Keeper::new(model.signatures.len(), !model.variables.is_empty(), keeps_for_rounding),
             result: Calibrated {
                 trial_statistics: statistics.clone(),
                 statistics,

@@ -178,6 +178,20 @@ impl Statistics {
         }
     }
 
+    /// Follows the extremes as the tensor saturates at `bounds`.
+    pub fn clamp(&mut self, bounds: Range) {
+        for channel in &mut self.channels {
+            channel.highs.iter_mut().for_each(|high| *high = high.min(bounds.high));
+            channel.depths.iter_mut().for_each(|depth| *depth = depth.min(-bounds.low));
+        }
+    }
+
+    /// Moves the extremes outward by a factor, for the values that calibration missed.
+    pub fn add_headroom(&mut self, factor: f32) {
+        let extremes = self.channels.iter_mut().flat_map(|channel| channel.highs.iter_mut().chain(&mut channel.depths));
+        extremes.for_each(|extreme| *extreme = extreme.max(*extreme * factor));
+    }
+
     pub fn range(&self) -> Option<Range> {
         self.channels.iter().map(Channel::range).reduce(Range::hull)
     }
@@ -193,7 +207,11 @@ impl Statistics {
 
     /// The same for the root mean square.
     pub fn typical_magnitude(&self) -> Option<f32> {
-        self.root_of_median(|channel| (self.channels[channel].squares / self.count as f64) as f32)
+        self.root_of_median(|channel| self.mean_square(channel))
+    }
+
+    pub fn mean_square(&self, channel: usize) -> f32 {
+        (self.channels[channel].squares / self.count as f64) as f32
     }
 
     fn root_of_median(&self, square: impl Fn(usize) -> f32) -> Option<f32> {

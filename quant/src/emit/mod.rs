@@ -1,20 +1,21 @@
 //! Writes the quantized graph, one node at a time.
 
+mod compressed;
 mod domain;
 mod values;
 
 use xconv_ir::op::{Binary, Grid};
 use xconv_ir::traits::Role;
-use xconv_ir::{DType, Graph, Location, Node, Op, Type, ValueId};
-use xconv_templates::Output;
+use xconv_ir::{DType, Graph, Location, Node, Op, ValueId};
 
+use self::compressed::Compressor;
 use self::values::{Form, Values};
 use crate::facts::Facts;
 use crate::format::{Format, Precision, Range, grid_range};
 use crate::groups::Groups;
 use crate::report::{NoteKind, Notes};
-use crate::scaling::{Scaling, constant, is_real, number, real_outputs};
-use crate::weights::{self, Formats, LEAST_COMPRESSED, WEIGHTS};
+use crate::scaling::{Scaling, is_real, number, real_outputs};
+use crate::weights::{self, Formats, WEIGHTS};
 use crate::{Error, IoType, Result};
 
 /// What has been decided for one graph.
@@ -29,14 +30,20 @@ struct Emitter<'a> {
     facts: &'a Facts<'a>,
     groups: &'a Groups,
     values: Values<'a>,
+    compressor: Compressor<'a>,
     restricted: Vec<domain::Restricted>,
 }
 
 /// `regions` gives the quantized regions of the node of that index.
 pub(crate) fn emit(plan: &Plan<'_>, mut regions: impl FnMut(usize) -> Vec<Graph>, notes: &mut Notes) -> Result<Graph> {
     let facts = plan.facts;
-    let mut emitter =
-        Emitter { facts, groups: &plan.groups, values: Values::new(facts, notes), restricted: Vec::new() };
+    let mut emitter = Emitter {
+        facts,
+        groups: &plan.groups,
+        values: Values::new(facts, notes),
+        compressor: Compressor::new(facts),
+        restricted: Vec::new(),
+    };
     emitter.inputs()?;
     for (index, (node, &precision)) in facts.graph.nodes.iter().zip(&plan.precisions).enumerate() {
         match (&node.op, precision) {
@@ -120,37 +127,17 @@ impl Emitter<'_> {
     }
 
     fn float(&mut self, node: &Node, regions: Vec<Graph>) {
-        let compressed = self.compressed_weights(node);
-        let mut op = node.op.clone();
-        if let Op::FullyConnected { asymmetric_inputs, .. } = &mut op {
-            *asymmetric_inputs |= compressed.is_some();
+        if self.compressor.write(node, &mut self.values) {
+            return;
         }
-        let operand = |(position, &id): (usize, &ValueId)| {
-            let weights = compressed.filter(|_| position == WEIGHTS);
+        let operand = |&id: &ValueId| {
             // Every form has the same sizes.
             let measured = self.values.computed(id).filter(|_| matches!(node.op, Op::Shape { .. }));
-            weights.or(measured).unwrap_or_else(|| self.values.fetch(id, None, &node.location))
+            measured.unwrap_or_else(|| self.values.fetch(id, None, &node.location))
         };
-        let inputs = node.inputs.iter().enumerate().map(operand).collect();
+        let inputs = node.inputs.iter().map(operand).collect();
         let outputs = node.outputs.iter().map(|&id| self.values.define(id, None)).collect();
-        self.push(node, Node { op, inputs, outputs, regions, location: node.location.clone() });
-    }
-
-    /// A layer's weights as integers beside float activations, where the recipe asks for that and it is worth it.
-    fn compressed_weights(&mut self, node: &Node) -> Option<ValueId> {
-        let facts = self.facts;
-        let values = constant(facts.graph, node.weights().filter(|_| facts.scheme(node).is_hybrid())?)?;
-        facts.families.function(facts.graph, node, Output::Float32)?;
-        if values.len() < LEAST_COMPRESSED || !Range::of(values).is_finite() {
-            return None;
-        }
-        let stored = weights::quantize(facts, node, None, self.values.notes)?.weights;
-        let float = Type::fixed(DType::F32, stored.tensor.shape());
-        let id = self.values.store(stored);
-        if facts.settings.capabilities.has_hybrid_kernel(&node.op) {
-            return Some(id);
-        }
-        Some(self.values.graph.add_node(Op::Dequantize, &[id], vec![float], node.location.clone())[0])
+        self.push(node, Node { op: node.op.clone(), inputs, outputs, regions, location: node.location.clone() });
     }
 
     fn integer(&mut self, node: &Node, precision: Precision) {

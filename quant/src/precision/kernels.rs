@@ -78,8 +78,15 @@ impl Chooser<'_> {
             Op::Binary(Binary::Div, _) => self.divides_well(node) == Some(true),
             // The kernel stops the run on a negative.
             Op::Unary(Unary::Sqrt) => self.measured(node.inputs[0]).is_some_and(|range| range.low >= 0.0),
+            Op::Unary(Unary::Rsqrt) => self.resolves_inverse_roots(node) != Some(false),
             _ => true,
         }
+    }
+
+    /// Where one step of the result dwarfs the inverse root of one step of the operand, the kernel's shift overflows.
+    fn resolves_inverse_roots(&self, node: &Node) -> Option<bool> {
+        let [operand, result] = [node.inputs[0], node.outputs[0]].map(|id| self.ranges.get(id, Precision::Int8));
+        Some((operand?.span() / 255.0).sqrt() * result?.span() / 255.0 <= 256.0)
     }
 
     /// The integer `DIV` needs a divisor of many levels, and overflows if its rescaling factor is under 64.

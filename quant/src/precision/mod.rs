@@ -7,7 +7,6 @@ mod guards;
 mod islands;
 mod kernels;
 mod normalization;
-mod outliers;
 
 use xconv_ir::{Node, Op, ValueId};
 
@@ -15,9 +14,11 @@ use crate::facts::Facts;
 use crate::family::Chain;
 use crate::flow;
 use crate::format::{Format, Precision};
+use crate::outliers::Treatment;
 use crate::ranges::Ranges;
 use crate::report::{NoteKind, Notes};
 use crate::scaling::{Scaling, is_real, real_inputs, real_outputs};
+use crate::tables::has_row_scales;
 use crate::weights::LEAST_COMPRESSED;
 
 /// Why an operator stays in float.
@@ -39,8 +40,8 @@ struct Chooser<'a> {
     ranges: &'a Ranges,
     /// For each node so far.
     chosen: Vec<Precision>,
-    /// For each node, whether it computes on a stream with outliers.
-    meets_outliers: Vec<bool>,
+    /// For each node.
+    treatments: &'a [Treatment],
     /// For each node, whether it brings an input's columns to one size.
     normalizes: Vec<bool>,
     /// For each value, whether rounding it would change a size, an index or a whole number.
@@ -54,14 +55,19 @@ struct Chooser<'a> {
 }
 
 /// The precision of each node.
-pub(crate) fn choose(facts: &Facts<'_>, ranges: &Ranges, notes: &mut Notes) -> Vec<Precision> {
+pub(crate) fn choose(
+    facts: &Facts<'_>,
+    ranges: &Ranges,
+    treatments: &[Treatment],
+    notes: &mut Notes,
+) -> Vec<Precision> {
     let graph = facts.graph;
     let is_trained = flow::trained_values(graph);
     let mut chooser = Chooser {
         facts,
         ranges,
         chosen: Vec::new(),
-        meets_outliers: outliers::coarse_streams(facts),
+        treatments,
         normalizes: normalization::of_inputs(facts),
         is_exact: flow::exact_values(graph),
         is_final: flow::final_values(graph),
@@ -91,11 +97,14 @@ impl Chooser<'_> {
             // It decodes a detector's results, and is float in every fully integer detector.
             Op::Detection(_) => return Ok(Precision::Float),
             _ if !has_reals => return Ok(Precision::Float),
+            _ if self.looks_up_float_rows(index, node) => return Ok(Precision::Float),
             _ if Scaling::of(node) == Scaling::Inspects => return self.inspecting(node),
             _ => {}
         }
         let Some(wanted) = self.wanted(index, node) else { return Ok(Precision::Float) };
         require(!self.facts.recipe.keeps_float(&node.location), NoteKind::KeptFloat, "as --keep-float asks")?;
+        let stays_integer = self.treatments[index] != Treatment::Float || self.looks_up_large_table(node);
+        require(stays_integer, NoteKind::Outliers, "between int8 layers, since outliers leave 8 bits too few there")?;
         self.guard_exact_values(node)?;
         self.require_kernel(node, wanted)?;
         self.guard(index, node, wanted)?;
@@ -104,12 +113,12 @@ impl Chooser<'_> {
 
     fn accept(&self, index: usize, node: &Node, precision: Precision, notes: &mut Notes) -> Precision {
         if precision == Precision::Int16 && self.is_widened(index, node) && !Scaling::of(node).shares_format() {
-            let reason = if self.meets_outliers[index] {
-                "around layer norms whose input has outliers"
-            } else {
-                "for --min-sqnr"
-            };
-            notes.add(NoteKind::Widened, format!("widened to 16 bits {reason}"), &node.location);
+            let reason = if self.treatments[index] == Treatment::Widened { "for outliers" } else { "for --min-sqnr" };
+            notes.add(
+                NoteKind::Widened,
+                format!("widened to 16 bits {reason}, on kernels that XNNPACK lacks and LiteRT runs slowly"),
+                &node.location,
+            );
         }
         if precision != Precision::Float && self.is_untrained(node) {
             let message = "rounded where training did not, to the range of its kernel or its operand";
@@ -127,7 +136,7 @@ impl Chooser<'_> {
     }
 
     fn is_widened(&self, index: usize, node: &Node) -> bool {
-        self.meets_outliers[index] || self.facts.recipe.widens(&node.location)
+        self.treatments[index] == Treatment::Widened || self.facts.recipe.widens(&node.location)
     }
 
     /// How a value arrives, unless it is a constant or an input.
@@ -152,12 +161,21 @@ impl Chooser<'_> {
         let follows_training = self.follows_training(node);
         match scheme.activations {
             Precision::Int16 => Some(Precision::Int16),
-            Precision::Int8 if self.meets_outliers[index] => Some(Precision::Int16),
+            Precision::Int8 if self.treatments[index] == Treatment::Widened => Some(Precision::Int16),
             Precision::Int8 => before.filter(|_| follows_training).max(after).or(Some(Precision::Int8)),
             Precision::Float if scheme.is_hybrid() && after.is_none() && !follows_training => None,
             Precision::Float if before.is_some() || Scaling::of(node) == Scaling::Selects => before.max(after),
             Precision::Float => None,
         }
+    }
+
+    /// Whether the node reads a table that will have a scale for each row, which gives floats.
+    fn looks_up_float_rows(&self, index: usize, node: &Node) -> bool {
+        let facts = self.facts;
+        let is_read_in_float = facts.scheme(node).is_hybrid() || self.treatments[index] == Treatment::Float;
+        is_read_in_float
+            && has_row_scales(facts.graph, node, facts.settings, facts.sharing)
+            && !facts.trained.contains_key(&node.inputs[0])
     }
 
     fn looks_up_large_table(&self, node: &Node) -> bool {

@@ -36,11 +36,11 @@ pub(crate) fn compose(job: &Job<'_>, outcome: &Outcome, float_weight_bytes: usiz
 
 fn checked_on<'a>(job: &Job<'a>) -> (CheckedOn, &'a [Example]) {
     let examples = &job.calibrated.examples;
-    if job.has_trial() {
+    if job.has_trial() || job.checks_only_held_out() {
         (CheckedOn::HeldOut, &examples.held_out)
     } else if job.calibrated.sample_count() == 0 {
         (CheckedOn::Synthetic, &examples.seen)
-    } else if job.settings.recipe.quantizes_activations() {
+    } else if job.settings.recipe.quantizes_activations() || !job.rounded.is_empty() {
         (CheckedOn::Calibration, &examples.seen)
     } else {
         (CheckedOn::HeldOut, &examples.seen)

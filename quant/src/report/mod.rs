@@ -136,6 +136,8 @@ pub enum NoteKind {
     Implied,
     /// A rounded divisor, or the operand of a root or a logarithm, is kept where its operator is defined.
     Domain,
+    /// Weights keep 8 bits where 4 were asked for.
+    KeptInt8,
     /// In float: an output joins very different ranges.
     JoinedRanges,
     /// In float: the integer kernel's fixed output range would clip.
@@ -144,6 +146,8 @@ pub enum NoteKind {
     ExactValues,
     /// In float: the columns of an input have units of their own, and are not yet normalized.
     Unnormalized,
+    /// In float: the activations have outliers, so only the layers run on integers.
+    Outliers,
     /// In float: calibration met infinity or NaN.
     NotFinite,
     /// In float: neither training nor calibration gave a range.

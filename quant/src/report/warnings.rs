@@ -39,7 +39,7 @@ fn of_quality(report: &Report) -> Option<String> {
 fn of_sample_count(job: &Job<'_>, report: &Report) -> Option<String> {
     let fewest = job.calibrated.streams.iter().map(|stream| stream.count).min()?;
     let is_too_few = fewest < ENOUGH_SAMPLES || report.checked_on == Some(CheckedOn::Calibration);
-    (is_too_few && job.settings.recipe.quantizes_activations()).then(|| {
+    (is_too_few && (job.settings.recipe.quantizes_activations() || !job.rounded.is_empty())).then(|| {
         format!(
             "too few samples could be held out of the {fewest} to measure the result on, so other data may fare far \
              worse than these figures say. Give 100 or more"

@@ -7,7 +7,7 @@ use super::number::{Number, with_number};
 use super::reduce::{combiner, identity};
 use super::site::{Prepared, Site, checked, view, volume, with_width};
 
-fn position(index: i64, size: usize) -> Result<usize> {
+pub(super) fn position(index: i64, size: usize) -> Result<usize> {
     let inside = usize::try_from(index).ok().filter(|&index| index < size);
     inside.ok_or_else(|| invalid!("index {index} is out of range for an axis of size {size}"))
 }

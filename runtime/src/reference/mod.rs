@@ -131,6 +131,7 @@ fn kernel(site: &Site<'_>) -> Prepared {
         Op::Reduce { kind, ref axes, .. } if is_quantized => quantized::reduce::reduce(site, kind, axes),
         Op::Reduce { kind, ref axes, .. } => reduce::reduce(site, kind, axes),
         Op::EmbeddingLookup { dequantizes: true } => indexed::dequantized_rows(site),
+        Op::Blockwise(kind) => quantized::blockwise::prepare(site, kind),
         Op::Detection(ref detection) => detection::post_process(site, detection),
 
         // These have no kernel for quantized tensors.

@@ -144,7 +144,6 @@ impl Builder {
             Op::Concat { .. } if inputs.len() == 1 => Some(x),
             Op::Split { .. } | Op::SplitSizes { .. } => Some(x),
             Op::Reshape => Some(self.simplest_reshape(x, inputs[1], result)?),
-            Op::Transpose { permutation } if permutation.is_sorted() => Some(x),
             Op::Transpose { permutation } => match self.producer(x) {
                 Some(super::Producer { op: Op::Transpose { permutation: first }, inputs, .. }) => {
                     Some(self.transpose(inputs[0], &permutation.iter().map(|&axis| first[axis]).collect::<Vec<_>>())?)

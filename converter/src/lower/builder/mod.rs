@@ -38,6 +38,8 @@ struct State {
     /// The nodes of each kind on each list of operands, for eliminating common subexpressions.
     nodes_by_operands: HashMap<(Discriminant<Op>, Vec<ValueId>), Vec<usize>>,
     small_constants: HashMap<(DType, Vec<usize>, Vec<u8>), ValueId>,
+    /// By the address of their data, so that weights which are read twice are seen to be shared.
+    large_constants: HashMap<(DType, Vec<usize>, usize), ValueId>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -73,9 +75,13 @@ impl Builder {
     }
 
     pub fn constant(&self, tensor: Tensor) -> ValueId {
-        let State { graph, small_constants, .. } = &mut *self.0.borrow_mut();
-        if tensor.bytes().len() > SHARED_CONSTANT_BYTES {
+        let State { graph, small_constants, large_constants, .. } = &mut *self.0.borrow_mut();
+        if tensor.bytes().is_pending() {
             return graph.add_constant(tensor);
+        }
+        if tensor.bytes().len() > SHARED_CONSTANT_BYTES {
+            let key = (tensor.dtype(), tensor.shape().to_vec(), tensor.bytes().as_ptr().addr());
+            return *large_constants.entry(key).or_insert_with(|| graph.add_constant(tensor));
         }
         let key = (tensor.dtype(), tensor.shape().to_vec(), tensor.bytes().to_vec());
         *small_constants.entry(key).or_insert_with(|| graph.add_constant(tensor))
@@ -95,6 +101,10 @@ impl Builder {
         };
         if !op.traits().is_pure {
             return Ok(self.push(op, inputs, types, regions));
+        }
+        // Folding this would copy weights that could stay shared, and in their file.
+        if matches!(&op, Op::Transpose { permutation } if permutation.is_sorted()) {
+            return Ok(vec![inputs[0]]);
         }
         if let Some(folded) = self.fold(&op, inputs, &types)? {
             return Ok(folded);

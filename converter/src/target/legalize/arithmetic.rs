@@ -1,10 +1,10 @@
 //! Integer and complex operators that no kernel has, from those that one does.
 
-use xconv_ir::op::{Activation, Binary, Comparison, Extreme, Reduction, Unary};
+use xconv_ir::op::{Activation, Binary, Comparison, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, unsupported};
 
 use super::{Site, one};
-use crate::lower::builder::Builder;
+use crate::lower::builder::{Builder, Span};
 
 /// Whether [`compose`] has the operator for int64.
 pub(super) fn composes_int64(op: &Op) -> bool {
@@ -29,7 +29,11 @@ pub(super) fn compose(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
         Op::Unpack { axis, count } if dtype.size() == 8 => {
             return (0..count).map(|position| b.index(x, axis, position as i64)).collect::<Result<_>>().map(Some);
         }
+        Op::Resize { method: Interpolation::Nearest, .. } if dtype.size() == 8 => resized_by_halves(site),
         _ if !dtype.is_integer() => return Ok(None),
+        Op::Pool2D(pooling) if pooling.kind == PoolKind::Max && matches!(dtype, DType::I32 | DType::I64) => {
+            max_pool(b, x, pooling)
+        }
         Op::Unary(Unary::Square) => b.mul(x, x),
         Op::Unary(Unary::Abs | Unary::Relu) if dtype.is_unsigned() => Ok(x),
         Op::Unary(Unary::Abs) if dtype == DType::I64 => b.maximum(x, b.op(Unary::Neg, &[x])?),
@@ -86,6 +90,40 @@ fn bitcast(b: &Builder, x: ValueId, to: DType) -> Result<ValueId> {
 fn by_halves(site: &Site<'_>, half: DType) -> Result<ValueId> {
     let halves = site.inputs.iter().map(|&x| bitcast(site, x, half)).collect::<Result<Vec<_>>>()?;
     bitcast(site, site.again(&halves)?[0], site.dtype(site.inputs[0]))
+}
+
+/// A nearest-neighbour resize only copies pixels, so each channel of 8 bytes can pass for two floats.
+fn resized_by_halves(site: &Site<'_>) -> Result<ValueId> {
+    let x = site.inputs[0];
+    let mut shape = site.shape(x);
+    shape[3] = site.product(&[shape[3], 2.into()])?;
+    let resized = site.again_on(site.reshape(bitcast(site, x, DType::F32)?, &shape)?)?[0];
+    let pairs = [&site.shape(resized)[..3], &[site.shape(x)[3], 2.into()]].concat();
+    bitcast(site, site.reshape(resized, &pairs)?, site.dtype(x))
+}
+
+/// Along each axis in turn, the maximum of one strided slice for each place in the window.
+fn max_pool(b: &Builder, x: ValueId, pooling: Pooling) -> Result<ValueId> {
+    const LONGEST_WINDOW: usize = 256;
+    let dtype = b.dtype(x);
+    let least = b.constant(if dtype == DType::I32 { Tensor::scalar(i32::MIN) } else { Tensor::scalar(i64::MIN) });
+    let along = |x: ValueId, axis: usize| {
+        let [window, stride] = [pooling.window, pooling.strides].map(|sizes| sizes[axis - 1]);
+        let Some(size) = b.shape(x)[axis].fixed().filter(|_| window <= LONGEST_WINDOW) else {
+            return Err(unsupported!(
+                "a maximum over windows of {dtype} needs known sizes, and {LONGEST_WINDOW} places at most"
+            ));
+        };
+        let mut amounts = [[0, 0]; 4];
+        amounts[axis] = pooling.padding.amounts(size, window, stride);
+        let padded = b.pad(x, &amounts, Some(least))?;
+        let starts = (size + amounts[axis][0] + amounts[axis][1] + 1).saturating_sub(window);
+        let slice = |place: usize| {
+            b.slice_axis(padded, axis, Span { step: stride as i64, ..Span::range(place, place + starts) })
+        };
+        (1..window).try_fold(slice(0)?, |most, place| b.maximum(most, slice(place)?))
+    };
+    along(along(x, 1)?, 2)
 }
 
 fn complex_product(b: &Builder, x: ValueId, y: ValueId) -> Result<ValueId> {

@@ -1,6 +1,7 @@
 //! Reading a file from any converter into a verified model.
 
 mod axes;
+mod blockwise;
 mod control;
 mod custom;
 mod derived;

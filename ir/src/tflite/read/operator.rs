@@ -113,6 +113,9 @@ fn rule(builtin: Builtin) -> Option<Rule> {
 
 impl SubgraphReader<'_, '_> {
     pub(super) fn operator(&mut self, operator: &Operator<'_>) -> Result<()> {
+        if let Some(blocks) = self.blocks(operator) {
+            return self.blockwise(operator, blocks);
+        }
         if let Some(derive) = derived::rule(operator.builtin) {
             let result = derive(self, operator)?;
             return self.bind(&operator.outputs, &[result]);

@@ -147,7 +147,8 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
         for (&index, &id) in indices.iter().zip(results) {
             // Files from before `has_rank` state a size of 1 where they mean an open one.
             let (declared, is_exact) = (self.declared(index)?, self.tensor(index)?.has_rank());
-            require!(self.tensor(index)?.type_() != schema::TensorType::INT4, "only weights may be int4");
+            let is_packed = [schema::TensorType::INT4, schema::TensorType::INT2].contains(&self.tensor(index)?.type_());
+            require!(!is_packed, "only weights may be int4 or int2");
             let ty = &mut self.graph[id].ty;
             if ty.dtype != declared.dtype {
                 return Err(unsupported!("the result is {}, where xconv expects {}", declared.dtype, ty.dtype));

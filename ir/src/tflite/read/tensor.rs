@@ -10,7 +10,10 @@ pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
         (tensor.is_variable(), "a state tensor outside an LSTM"),
         (tensor.sparsity().is_some(), "sparse tensors"),
         (tensor.external_buffer() != 0, "weights in other files"),
-        (tensor.quantization().is_some_and(|table| table.details_type() != 0), "block-wise and custom quantization"),
+        (
+            tensor.quantization().is_some_and(|table| table.details_type().0 != 0),
+            "custom quantization, or blocks outside a dense layer or a lookup",
+        ),
     ];
     if let Some((_, what)) = unread.iter().find(|(is_used, _)| *is_used) {
         return Err(unsupported!("xconv does not read {what}"));
@@ -21,7 +24,11 @@ pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
         Ok(size) if open_sizes.len() != sizes.len() || open_sizes[axis] >= 0 => Dim::Fixed(size),
         _ => Dim::open(),
     };
-    let dtype = if tensor.type_() == schema::TensorType::INT4 { DType::I8 } else { tensor.type_().try_into()? };
+    let dtype = if [schema::TensorType::INT4, schema::TensorType::INT2].contains(&tensor.type_()) {
+        DType::I8
+    } else {
+        tensor.type_().try_into()?
+    };
     let mut ty = Type::new(dtype, sizes.iter().enumerate().map(dim).collect());
     check_size(&ty)?;
     ty.quantization = tensor.quantization().and_then(|table| quantization(table, &ty));
@@ -51,6 +58,9 @@ impl File<'_> {
         let shape = shape.map_err(|_| invalid!("a constant has a negative size"))?;
         if tensor.type_() == schema::TensorType::INT4 {
             return int4::unpack(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
+        }
+        if tensor.type_() == schema::TensorType::INT2 {
+            return int4::widen_int2(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
         }
         let key = (tensor.buffer(), dtype);
         if let Some(known) = self.data.get(&key) {

@@ -2,7 +2,7 @@
 
 use super::options::{self, Attached};
 use super::subgraph::SubgraphWriter;
-use crate::op::Detection;
+use crate::op::{Blockwise, Detection};
 use crate::tflite::versions::version;
 use crate::tflite::{ABSENT, Builtin};
 use crate::{Node, Op, Result, Tensor, unsupported};
@@ -34,13 +34,18 @@ impl SubgraphWriter<'_> {
     }
 
     fn operands(&mut self, node: &Node) -> Vec<i32> {
-        let mut inputs = self.values(&node.inputs, "const");
+        let mut inputs = match (&node.op, &node.inputs[..]) {
+            (Op::Blockwise(_), &[x, levels, scales, ref bias @ ..]) => {
+                [self.values(&[x], "const"), vec![self.blockwise(levels, scales)], self.values(bias, "const")].concat()
+            }
+            _ => self.values(&node.inputs, "const"),
+        };
         let scalar = |value: usize| Tensor::scalar(value as i32);
         let vector = |values: &[usize]| Tensor::vector(values.iter().map(|&value| value as i32).collect());
         match &node.op {
             Op::TransposeConv2D(_) | Op::TransposeConv3D(_) => inputs.swap(0, 2),
             Op::EmbeddingLookup { .. } => inputs.swap(0, 1),
-            Op::FullyConnected { .. } => inputs.resize(3, ABSENT),
+            Op::FullyConnected { .. } | Op::Blockwise(Blockwise::Dense { .. }) => inputs.resize(3, ABSENT),
             Op::Reduce { axes: list, .. } | Op::Transpose { permutation: list } => {
                 inputs.push(self.constant(&vector(list)));
             }
@@ -52,6 +57,7 @@ impl SubgraphWriter<'_> {
             }
             Op::ReadVariable { name, .. } | Op::AssignVariable { name } => inputs.insert(0, self.handle(name)),
             Op::Unary(..)
+            | Op::Blockwise(Blockwise::Lookup)
             | Op::LeakyRelu { .. }
             | Op::Binary(..)
             | Op::Compare(..)

@@ -3,7 +3,7 @@
 use flatbuffers::{UnionWIPOffset, WIPOffset};
 
 use super::Builder;
-use crate::op::{Activation, Binary, Convolution, Extreme, Interpolation, Pooling, Unary};
+use crate::op::{Activation, Binary, Blockwise, Convolution, Extreme, Interpolation, Pooling, Unary};
 use crate::tflite::schema::{self, BuiltinOptions, MirrorPadMode};
 use crate::{DType, Graph, Node, Op};
 
@@ -34,16 +34,10 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         Op::TransposeConv2D(conv) => transpose_conv(b, conv),
         Op::Conv3D(conv) | Op::TransposeConv3D(conv) => conv_3d(b, conv),
         Op::Pool2D(pooling) => pool_2d(b, pooling),
-        Op::FullyConnected { activation, keep_dims, asymmetric_inputs } => attach!(
-            b,
-            FullyConnectedOptions,
-            FullyConnectedOptionsArgs {
-                fused_activation_function: activation.into(),
-                keep_num_dims: keep_dims,
-                asymmetric_quantize_inputs: asymmetric_inputs,
-                ..Default::default()
-            }
-        ),
+        Op::FullyConnected { activation, keep_dims, asymmetric_inputs } => {
+            fully_connected(b, activation, keep_dims, asymmetric_inputs)
+        }
+        Op::Blockwise(Blockwise::Dense { activation, keep_dims }) => fully_connected(b, activation, keep_dims, true),
         Op::BatchMatMul { transpose_x, transpose_y, asymmetric_inputs } => attach!(
             b,
             BatchMatMulOptions,
@@ -161,6 +155,7 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         | Op::Rfft2D
         | Op::NonMaxSuppression { .. }
         | Op::EmbeddingLookup { .. }
+        | Op::Blockwise(Blockwise::Lookup)
         | Op::Detection(_)
         | Op::Custom(_)
         | Op::ReadVariable { .. }
@@ -291,4 +286,17 @@ fn pool_2d(b: &mut Builder, pooling: Pooling) -> Attached {
 /// can be larger.
 fn narrow<const N: usize>(values: [usize; N]) -> [i32; N] {
     values.map(|value| i32::try_from(value).unwrap_or(1))
+}
+
+fn fully_connected(b: &mut Builder, activation: Activation, keep_dims: bool, asymmetric_inputs: bool) -> Attached {
+    attach!(
+        b,
+        FullyConnectedOptions,
+        FullyConnectedOptionsArgs {
+            fused_activation_function: activation.into(),
+            keep_num_dims: keep_dims,
+            asymmetric_quantize_inputs: asymmetric_inputs,
+            ..Default::default()
+        }
+    )
 }

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use flatbuffers::{ForwardsUOffset, Vector, WIPOffset};
 
+use super::Writer;
 use super::options::{self, Attached};
-use super::{Builder, Writer};
 use crate::tflite::schema::{self, BuiltinOptions, TensorType};
-use crate::tflite::{Builtin, int4};
+use crate::tflite::{ABSENT, Builtin, int4};
 use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId};
+
+type Table = WIPOffset<schema::QuantizationParameters<'static>>;
 
 /// A longer location keeps its end, which tells the most.
 const NAME_LIMIT: usize = 120;
@@ -33,6 +35,10 @@ pub(super) struct SubgraphWriter<'a> {
     indices: Vec<Option<i32>>,
     /// Unquantized constants by buffer, type and shape.
     constants: HashMap<(u32, DType, Vec<usize>), i32>,
+    /// Vectors of zero points that are all zero, by their length.
+    zeros: HashMap<usize, WIPOffset<Vector<'static, i64>>>,
+    /// Blockwise weights by their levels and scales.
+    blocks: HashMap<[ValueId; 2], i32>,
     handles: HashMap<String, i32>,
     /// How many tensors asked for each name.
     names: HashMap<String, usize>,
@@ -48,6 +54,8 @@ impl<'a> SubgraphWriter<'a> {
             operators: Vec::new(),
             indices: vec![None; graph.values.len()],
             constants: HashMap::new(),
+            zeros: HashMap::new(),
+            blocks: HashMap::new(),
             handles: HashMap::new(),
             names: HashMap::new(),
         }
@@ -144,6 +152,34 @@ impl<'a> SubgraphWriter<'a> {
         })
     }
 
+    /// One int4 tensor for the levels, which names the tensor of their scales. The shape rule has checked both.
+    pub fn blockwise(&mut self, levels: ValueId, scales: ValueId) -> i32 {
+        if let Some(&index) = self.blocks.get(&[levels, scales]) {
+            return index;
+        }
+        let graph = self.graph;
+        let size = |id: ValueId, axis: usize| graph[id].ty.shape[axis].fixed().unwrap_or(1);
+        let depth = 2 * size(levels, 1);
+        let block_size = (depth / size(scales, 1)) as i32;
+        let args = schema::BlockwiseQuantizationArgs {
+            scales: self.values(&[scales], "scales")[0],
+            zero_points: ABSENT,
+            block_size,
+        };
+        let args = schema::QuantizationParametersArgs {
+            details_type: schema::QuantizationDetails::BlockwiseQuantization,
+            details: Some(schema::BlockwiseQuantization::create(&mut self.file.builder, &args).as_union_value()),
+            ..Default::default()
+        };
+        let quantization = schema::QuantizationParameters::create(&mut self.file.builder, &args);
+        let buffer = graph[levels].constant.as_ref().map_or(0, |tensor| self.file.buffers.add(tensor.bytes()));
+        let name = self.unique_name("const");
+        let ty = Type::fixed(DType::I8, &[size(levels, 0), depth]);
+        let index = self.tensor_with(&name, TensorType::INT4, &ty, buffer, Some(quantization));
+        self.blocks.insert([levels, scales], index);
+        index
+    }
+
     /// The resource tensor of a variable, made at its first use.
     pub fn handle(&mut self, variable: &str) -> i32 {
         if let Some(&index) = self.handles.get(variable) {
@@ -182,6 +218,35 @@ impl<'a> SubgraphWriter<'a> {
     }
 
     fn tensor(&mut self, name: &str, element: TensorType, ty: &Type, buffer: u32) -> i32 {
+        let quantization = ty.quantization.as_ref().map(|parameters| self.quantization(parameters));
+        self.tensor_with(name, element, ty, buffer, quantization)
+    }
+
+    fn quantization(&mut self, parameters: &Quantization) -> Table {
+        let Self { file, zeros, .. } = self;
+        let Quantization { scales, zero_points, axis } = parameters;
+        // A large model's zero points would take twice the space of its scales, so layers of one size share them.
+        let zero_point = match zero_points.iter().all(|&point| point == 0) {
+            true => *zeros.entry(zero_points.len()).or_insert_with(|| file.builder.create_vector(zero_points)),
+            false => file.builder.create_vector(zero_points),
+        };
+        let args = schema::QuantizationParametersArgs {
+            scale: Some(file.builder.create_vector(scales)),
+            zero_point: Some(zero_point),
+            quantized_dimension: if parameters.is_per_axis() { *axis as i32 } else { 0 },
+            ..Default::default()
+        };
+        schema::QuantizationParameters::create(&mut file.builder, &args)
+    }
+
+    fn tensor_with(
+        &mut self,
+        name: &str,
+        element: TensorType,
+        ty: &Type,
+        buffer: u32,
+        quantization: Option<Table>,
+    ) -> i32 {
         let builder = &mut self.file.builder;
         let sizes = |open: i32| ty.shape.iter().map(move |dim| dim.fixed().map_or(open, |size| size as i32));
         let is_open = ty.shape.iter().copied().any(Dim::is_open);
@@ -189,7 +254,7 @@ impl<'a> SubgraphWriter<'a> {
             shape: Some(builder.create_vector_from_iter(sizes(1))),
             shape_signature: is_open.then(|| builder.create_vector_from_iter(sizes(-1))),
             name: Some(builder.create_string(name)),
-            quantization: ty.quantization.as_ref().map(|parameters| quantization(builder, parameters)),
+            quantization,
             type_: element,
             buffer,
             has_rank: true,
@@ -198,17 +263,4 @@ impl<'a> SubgraphWriter<'a> {
         self.tensors.push(schema::Tensor::create(builder, &args));
         self.tensors.len() as i32 - 1
     }
-}
-
-fn quantization(
-    builder: &mut Builder,
-    parameters: &Quantization,
-) -> WIPOffset<schema::QuantizationParameters<'static>> {
-    let args = schema::QuantizationParametersArgs {
-        scale: Some(builder.create_vector(&parameters.scales)),
-        zero_point: Some(builder.create_vector(&parameters.zero_points)),
-        details_type: 0,
-        quantized_dimension: if parameters.is_per_axis() { parameters.axis as i32 } else { 0 },
-    };
-    schema::QuantizationParameters::create(builder, &args)
 }

@@ -47,7 +47,7 @@ impl Grid {
 }
 
 /// Quantizes every `stride`th value into steps from the zero point, and returns the scale.
-fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f32 {
+pub(super) fn quantize(x: &[f32], steps: &mut [i16], stride: usize, asymmetric: bool) -> f32 {
     let (least, most) = x.iter().step_by(stride).fold((0f32, 0f32), |(least, most), &x| (least.min(x), most.max(x)));
     let grid = Grid::new(least, most, asymmetric);
     zip(x, steps).step_by(stride).for_each(|(&x, steps)| *steps = grid.steps(x) as i16);

@@ -5,6 +5,7 @@
 
 mod affine;
 pub(crate) mod binary;
+pub(super) mod blockwise;
 pub(super) mod convert;
 mod fixed;
 pub(crate) mod hybrid;

@@ -158,6 +158,7 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
         | Op::SplitSizes { .. }
         | Op::Unique { .. }
         | Op::NonMaxSuppression { .. }
+        | Op::Blockwise(_)
         | Op::Detection(_)
         | Op::Custom(_)
         | Op::If
