@@ -48,11 +48,12 @@ pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, sharing: &
     // Two more operators must gain 6 dB where accuracy is asked for, and 18 dB elsewhere.
     let most_used = if asks_for_accuracy { 0.5 } else { 0.125 };
     for node in std::mem::take(&mut graph.nodes) {
+        let is_taken = || trained.contains_key(&node.inputs[0]) || sharing.is_tied(graph, node.inputs[0]);
+        let is_scaled_already = || scheme.is_hybrid() && has_row_scales(graph, &node, settings, sharing);
         let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
-            && !trained.contains_key(&node.inputs[0])
             && !settings.recipe.keeps_float(&node.location)
-            && !sharing.is_tied(graph, node.inputs[0])
-            && !(scheme.is_hybrid() && has_row_scales(graph, &node, settings, sharing));
+            && !is_taken()
+            && !is_scaled_already();
         let Some([rows, factors]) = is_open.then(|| factored(graph, &node, levels, most_used)).flatten() else {
             graph.nodes.push(node);
             continue;
