@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use xconv_ir::Op;
-use xconv_ir::op::{Binary, Padding};
+use xconv_ir::op::{Binary, Blockwise, Padding};
 
 use super::select::PlannedKernel;
 use super::{Action, Slot, Step, readers};
@@ -61,7 +61,7 @@ fn fuse(steps: &[Step], index: usize, links: &Links, target: Target<'_>) -> Opti
     let op = layer.planned()?;
     let (padding, has_epilogue) = match op {
         Op::Conv2D(layer) | Op::DepthwiseConv2D(layer) => (Some(layer.padding), true),
-        Op::FullyConnected { .. } => (None, true),
+        Op::FullyConnected { .. } | Op::Blockwise(Blockwise::Dense { .. }) => (None, true),
         Op::Pool2D(pooling) => (Some(pooling.padding), false),
         _ => return None,
     };

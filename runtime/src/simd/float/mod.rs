@@ -17,7 +17,7 @@ use std::borrow::Cow;
 use bytemuck::cast_slice;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use xconv_ir::op::{PoolKind, Reduction};
+use xconv_ir::op::{Blockwise, PoolKind, Reduction};
 use xconv_ir::traits::Role;
 use xconv_ir::{DType, Op, Tensor};
 
@@ -62,6 +62,9 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: 
             dynamic::prepare(call, shapes, fusion.border, epilogue(fusion, target)?, target)
         }
         Op::Conv2D(_) | Op::DepthwiseConv2D(_) | Op::FullyConnected { .. } => layer(call, shapes, fusion, target),
+        Op::Blockwise(Blockwise::Dense { .. }) => {
+            dynamic::Int4::blockwise(call, epilogue(fusion, target)?, target).map(boxed)
+        }
         Op::TransposeConv2D(ref layer) => {
             let taps = [shapes.inputs[1][1], shapes.inputs[1][2]];
             let geometry = Geometry::new(layer, taps, &shapes.out, shapes.x(), Border::default())?;

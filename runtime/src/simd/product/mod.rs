@@ -1,4 +1,4 @@
-//! The integer matrix product under int8, int16x8 and dynamic-range layers.
+//! The integer matrix product under int8, int16x8 and dynamic-range layers. Weights of four bits have [`nibbles`].
 //!
 //! It has three parts, none of which knows the others' business:
 //! - A [`MicroKernel`] multiplies. It decides how activations are staged and weights are packed.
@@ -12,6 +12,7 @@
 mod instructions;
 mod matrix;
 mod micro;
+pub(super) mod nibbles;
 #[cfg(test)]
 mod tests;
 mod weights;

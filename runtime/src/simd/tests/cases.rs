@@ -1,6 +1,6 @@
 //! A random call for each kernel.
 
-use xconv_ir::op::{Activation, Binary, Convolution, Padding, PoolKind, Pooling, Reduction, Unary};
+use xconv_ir::op::{Activation, Binary, Blockwise, Convolution, Padding, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::{DType, Op, Quantization, Tensor, ValueId};
 
 use super::{Case, Mode};
@@ -119,6 +119,45 @@ pub(super) fn half_weights(case: &mut Case) -> ValueId {
     let layer =
         Convolution { padding: Padding::Same, strides: [1, 1], dilations: [1, 1], activation: case.activation() };
     case.node(Op::Conv2D(layer), &[x, weights, bias], None)
+}
+
+/// 4-bit weights with a scale for each column.
+pub(super) fn int4(case: &mut Case) -> ValueId {
+    let [rows, chunks, outputs] = [70, 6, 70].map(|most| case.size(most));
+    let shape = [outputs, 32 * chunks];
+    let x = case.input(&[rows, shape[1]]);
+    let weights = case.weights(&shape, 0);
+    let levels = case.values[weights.0].values::<i8>().unwrap().iter().map(|weight| weight >> 4).collect();
+    let weights = case.constant(Tensor::int4(&shape, levels).unwrap(), case.graph[weights].ty.quantization.clone());
+    let activation = case.activation();
+    let op = Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs: case.random.bool() };
+    case.node(op, &[x, weights], None)
+}
+
+/// 4-bit weights with a scale for each block, and at times a residual sum.
+pub(super) fn blockwise(case: &mut Case) -> ValueId {
+    let [rows, blocks, outputs] = [70, 6, 70].map(|most| case.size(most));
+    let depth = blocks * case.pick(&[32, 32, 64, 96]);
+    let x = case.input(&[rows, depth]);
+    let levels = case.tensor(DType::I8, &[outputs, depth]);
+    let pairs = levels.values::<i8>().unwrap().as_chunks::<2>().0.iter();
+    let levels =
+        Tensor::new(&[outputs, depth / 2], pairs.map(|pair| Blockwise::pack(pair.map(|level| level >> 4))).collect());
+    let scales = case.tensor(DType::F32, &[outputs, blocks]).cast(DType::F16);
+    let bias = case.tensor(DType::F32, &[outputs]);
+    let [levels, scales, bias] = [levels, scales, bias].map(|tensor| case.constant(tensor, None));
+    // A bound would hide the size of the sums, which the allowed error follows.
+    let op = Op::Blockwise(Blockwise::Dense {
+        activation: case.pick(&[Activation::None, Activation::Relu]),
+        keep_dims: false,
+    });
+    let count = case.pick(&[3, 4]);
+    let result = case.node(op, &[x, levels, scales, bias][..count], None);
+    if case.random.bool() {
+        return result;
+    }
+    let other = case.input(&[rows, outputs]);
+    case.node(Binary::Add, &[result, other], None)
 }
 
 /// Rows that are all zero or of one sign, or hold a NaN, or whose range has no inverse.

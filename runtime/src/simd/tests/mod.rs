@@ -170,8 +170,8 @@ kernels! {
     [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] => convolution, wide_convolution, depthwise, dense, fused_layer;
     [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product;
     [Mode::Int8, Mode::Float] => arithmetic, pool, reduction, softmax, map, conversion, int16;
-    [Mode::Float] => half_weights;
-    [Mode::Dynamic] => unusual_values;
+    [Mode::Float] => half_weights, blockwise;
+    [Mode::Dynamic] => unusual_values, int4;
 }
 
 #[test]

@@ -26,6 +26,7 @@ pub(super) mod avx512;
 pub(super) mod floats;
 #[cfg(target_arch = "aarch64")]
 pub(super) mod neon;
+pub(super) mod nibbles;
 pub(super) mod portable;
 
 /// Evaluates an expression with a name bound to the [`Simd`] value of an instruction set.

@@ -5,6 +5,7 @@
 mod convolution;
 mod dense;
 mod depthwise;
+mod int4;
 
 use std::iter::zip;
 
@@ -14,6 +15,7 @@ use xconv_ir::Op;
 use self::convolution::Convolution;
 use self::dense::Dense;
 use self::depthwise::Depthwise;
+pub(super) use self::int4::Int4;
 use crate::Isa;
 use crate::kernel::Call;
 use crate::reference::quantized::hybrid::{self, Grid};
@@ -52,7 +54,11 @@ pub(super) fn prepare(
         return Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed);
     }
     let geometry = shapes.geometry(call.op, border)?;
+    let is_int4 = call.inputs[1].constant?.is_int4();
     match call.op {
+        Op::FullyConnected { .. } if is_int4 && Int4::is_exact(geometry.channels) => {
+            Int4::per_column(layer, geometry.height.input, epilogue).map(boxed)
+        }
         Op::FullyConnected { .. } => {
             let batch = Batch::single(geometry.height.input, geometry.channels, layer.filter.columns);
             Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed)
