@@ -1,7 +1,7 @@
 //! The pipeline: read, lower, rewrite, legalize, quantize, encode.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use xconv_capabilities::Feature;
@@ -40,11 +40,12 @@ pub(crate) struct Imported {
     expectations: Vec<Expectation>,
     pub warnings: Vec<String>,
     pub attachments: Attachments,
+    weight_files: Vec<PathBuf>,
 }
 
 /// Reads a model in any format as a core graph. A source model gets its rewrites; a `.tflite` file stays as it is.
 pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
-    let Lowered { mut model, warnings, attachments } = cut::read(path, options, read)?;
+    let Lowered { mut model, warnings, attachments, weight_files } = cut::read(path, options, read)?;
     if attachments.is_some() && !options.channels_last.is_empty() {
         return Err(Error::Options("--channels-last cannot change a .tflite file; convert its source instead".into()));
     }
@@ -61,7 +62,7 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
         rewrite(&mut model, Target::capabilities(options.target), &options.quantize.recipe(options.quantize.mode))?;
     }
     model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
-    Ok(Imported { model, expectations, warnings, attachments: attachments.unwrap_or_default() })
+    Ok(Imported { model, expectations, warnings, attachments: attachments.unwrap_or_default(), weight_files })
 }
 
 fn read(path: &Path, options: &Options) -> Result<Lowered> {
@@ -69,7 +70,7 @@ fn read(path: &Path, options: &Options) -> Result<Lowered> {
         Loaded::Source(module) => module,
         Loaded::Tflite(model, mut attachments) => {
             let warnings = std::mem::take(&mut attachments.warnings);
-            return Ok(Lowered { model, warnings, attachments: Some(*attachments) });
+            return Ok(Lowered { model, warnings, attachments: Some(*attachments), weight_files: Vec::new() });
         }
     };
     let settings = Settings {
@@ -78,7 +79,7 @@ fn read(path: &Path, options: &Options) -> Result<Lowered> {
         is_integer: options.quantize.is_integer(),
     };
     let (model, warnings) = lower(&module, &settings)?;
-    Ok(Lowered { model, warnings, attachments: None })
+    Ok(Lowered { model, warnings, attachments: None, weight_files: module.weight_files })
 }
 
 /// A lookup in a float table is a `GATHER`, and as one the quantizer compresses its table.
@@ -158,7 +159,8 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     if options.format != Format::Tflite && !options.labels.is_empty() {
         return Err(Error::Options("--labels go into a .tflite file's metadata, so they need --to tflite".into()));
     }
-    let Imported { mut model, expectations, warnings: import_warnings, mut attachments } = import(path, options)?;
+    let Imported { mut model, expectations, warnings: import_warnings, mut attachments, weight_files } =
+        import(path, options)?;
     if options.prefers_trained_ranges && has_trained_ranges(&model) {
         // The rewrites were chosen for the mode, so the model is read again without one.
         let mut as_trained = Options { prefers_trained_ranges: false, ..options.clone() };
@@ -200,7 +202,8 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     }
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
     let report = Report { operators, bytes, quantization, warnings };
-    Ok(Converted { model, output, report, sources: Sources::new([path], options.quantize.calibration.as_ref()) })
+    let files = weight_files.iter().map(PathBuf::as_path).chain([path]);
+    Ok(Converted { model, output, report, sources: Sources::new(files, options.quantize.calibration.as_ref()) })
 }
 
 /// Whether the model is a compressed `.tflite` file. That has been within TFLite's kernels before, and legalizing

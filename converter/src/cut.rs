@@ -3,7 +3,7 @@
 //! TensorFlow's reader cuts its own graphs, which also leaves out nodes that cannot be converted. The names that it does
 //! not know, those of a `.tflite` file or of a StableHLO module, are looked for in the whole core graph.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xconv_ir::tflite::name_stem;
 use xconv_ir::{Graph, Model, Signature, ValueId};
@@ -17,6 +17,7 @@ pub(crate) struct Lowered {
     pub warnings: Vec<String>,
     /// Only a `.tflite` file has them.
     pub attachments: Option<Attachments>,
+    pub weight_files: Vec<PathBuf>,
 }
 
 /// The part of the model that the options choose. `read` gives the part that its reader can choose.

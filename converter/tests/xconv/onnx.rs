@@ -72,6 +72,8 @@ fn weights_come_from_the_models_folder_alone() {
     naming("./data/inside.bin");
     folder.succeeds(LINE);
     assert!(folder.read("out.tflite").windows(8).any(|bytes| bytes == &weights[4..]));
+    folder.refuses("convert model/model.onnx -o model/data/inside.bin", "would replace a file that it is made from");
+    assert_eq!(folder.read("model/data/inside.bin"), weights);
     for location in ["../outside.bin", "data/../../outside.bin", outside.to_str().unwrap()] {
         naming(location);
         folder.refuses(LINE, "outside the model's folder");

@@ -85,7 +85,8 @@ pub(super) fn module(model: &proto::Model, storage: Storage, selection: &Selecti
         depth: 0,
     };
     let entry = reader.entry(graph, selection)?;
-    Ok(Module { entries: vec![entry], functions: reader.functions, ..Module::default() })
+    let weight_files = reader.storage.weight_files();
+    Ok(Module { entries: vec![entry], functions: reader.functions, weight_files, ..Module::default() })
 }
 
 fn is_standard(domain: &str) -> bool {

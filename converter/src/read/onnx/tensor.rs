@@ -62,6 +62,11 @@ impl Storage {
         Self { model, path: path.to_owned(), files: HashMap::new() }
     }
 
+    /// Those that have been read so far.
+    pub fn weight_files(&self) -> Vec<PathBuf> {
+        self.files.keys().map(|name| self.path.with_file_name(name)).collect()
+    }
+
     /// The data, unless the core graph lacks its type.
     pub fn tensor(&mut self, stored: &proto::Tensor) -> Result<Option<Tensor>> {
         let ElementType::Plain(dtype) = element_type(stored.element().into()) else { return Ok(None) };

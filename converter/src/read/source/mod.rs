@@ -6,6 +6,7 @@ mod attribute;
 mod implements;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 pub(crate) use attribute::{Attribute, Attributes, Elements};
 pub(crate) use implements::{implementation, reads_only_shapes};
@@ -19,6 +20,8 @@ pub(crate) struct Module {
     pub functions: BTreeMap<String, Region>,
     /// Checkpointed values, by the name that `xconv.variable` nodes give.
     pub variables: BTreeMap<String, Tensor>,
+    /// The files that an ONNX model names for its weights.
+    pub weight_files: Vec<PathBuf>,
 }
 
 /// A signature. The names run parallel to the body's arguments and results, in the order that the output keeps.
