@@ -100,12 +100,28 @@ fn input_factors(facts: &Facts<'_>, value: ValueId, layers: &[usize]) -> Option<
     let at = |strength: f32| excesses.iter().map(|excess| excess.powf(strength)).collect::<Vec<f32>>();
     let scheme = facts.scheme(&facts.graph.nodes[layers[0]]);
     if scheme.is_hybrid() {
-        return Some(at(if scheme.weights == WeightFormat::Int4 { STRENGTH_FOR_INT4 } else { STRENGTH_FOR_ROWS }));
+        let shared = at(if scheme.weights == WeightFormat::Int4 { STRENGTH_FOR_INT4 } else { STRENGTH_FOR_ROWS });
+        let free = zip(&excesses, column_room(facts.graph, layers, excesses.len())).map(|(&own, room)| own.min(room));
+        return Some(zip(shared, free).map(|(shared, free)| shared.max(free)).collect());
     }
     let noise = |strength: f32| filters.iter().map(|filter| noise(filter, statistics, &at(strength))).sum::<f32>();
     let (best, _) =
         STRENGTHS.map(|strength| (strength, noise(strength))).into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
     (best > 0.0).then(|| at(best))
+}
+
+/// The factor that brings each column of the layers' weights up to the median one, which they bear at no cost.
+fn column_room(graph: &Graph, layers: &[usize], depth: usize) -> Vec<f32> {
+    let mut room = vec![f32::INFINITY; depth];
+    for weights in layers.iter().filter_map(|&index| constant(graph, graph.nodes[index].inputs[WEIGHTS])) {
+        let mut largest = vec![0.0; depth];
+        for row in weights.chunks_exact(depth) {
+            zip(&mut largest, row).for_each(|(most, weight)| *most = greater(*most, weight.abs()));
+        }
+        let median = *largest.clone().select_nth_unstable_by(depth / 2, f32::total_cmp).1;
+        zip(&mut room, largest).for_each(|(room, own)| *room = room.min(median / own));
+    }
+    room
 }
 
 /// Twelve times the noise that rounding the balanced input and weights adds to one row of the layer's results.
