@@ -28,7 +28,8 @@ impl Addition {
             _ if x.high > u8::MAX.into() => (15, 1),
             _ => (20, 1),
         };
-        let output = common.powi(power) / f64::from((1 << (left_shift * power)) as f32 * out.scale);
+        // An attention mask's scale of 1e36 would overflow a float here.
+        let output = common.powi(power) / (f64::from(1 << (left_shift * power)) * f64::from(out.scale));
         let inputs = [x, y].map(|operand| Multiplier::new(f64::from(operand.scale) / common));
         Self { left_shift, inputs, output: Multiplier::new(output) }
     }
@@ -114,4 +115,17 @@ pub(in crate::reference) fn compare(site: &Site<'_>, comparison: Comparison) -> 
     let y = real(site.inputs[1].affine()?);
     let holds = comparator(comparison);
     widened(site, |wide| broadcast::<i64, Bool>(wide, Box::new(move |a, b| holds(x(a), y(b)))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mask_of_the_least_float_survives_an_addition() {
+        let masked = Affine { scale: f32::MAX / 255.0, zero_point: 127, low: -128, high: 127 };
+        let addition = Addition::new(Binary::Add, [masked; 3]);
+        let (score, mask) = addition.aligned(0, -255);
+        assert_eq!(addition.output.apply(score + mask), -255);
+    }
 }
