@@ -44,7 +44,11 @@ pub(crate) fn final_values(graph: &Graph) -> Vec<bool> {
 
 /// The values that reach the outputs with no layer or matrix product on any of their ways.
 pub(crate) fn values_past_the_last_layer(graph: &Graph) -> Vec<bool> {
-    of_all_readers(graph, true, |node, onward| !node.op.traits().is_product() && node.regions.is_empty() && onward)
+    of_all_readers(graph, true, |node, onward| match node.op {
+        // What is stored, such as a decoder's keys, goes on to the layers that read it.
+        Op::AssignVariable { .. } => false,
+        _ => !node.op.traits().is_product() && node.regions.is_empty() && onward,
+    })
 }
 
 /// The values that the graph itself rounds to a trained grid, before anything computes with them.

@@ -381,6 +381,16 @@ fn all_but_the_last_layer_get_four_bits() {
     }
 }
 
+#[test]
+fn a_layer_that_fills_a_cache_is_not_the_last() {
+    let mut net = Net::new(&[1, 64]);
+    let keys = net.dense("keys", net.x, uniform(0, &[64, 64], -1.0, 1.0));
+    net.graph.add_node(Op::AssignVariable { name: "cache".into() }, &[keys], Vec::new(), Location::new("store"));
+    let y = net.dense("last", net.x, uniform(1, &[64, 64], -1.0, 1.0));
+    let is_last = crate::flow::values_past_the_last_layer(&net.finish(y).signatures[0].graph);
+    assert_eq!([is_last[keys.0], is_last[y.0]], [false, true]);
+}
+
 /// The rows of a table of very different lengths, and perhaps their products with that table.
 fn lookup(is_tied: bool) -> Model {
     let mut graph = Graph::default();
