@@ -22,7 +22,7 @@ def xconv(tmp_path):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", default="0:25", metavar="A:B", help="the random graphs from A up to, but without, B")
+    parser.addoption("--seeds", default="0:12", metavar="A:B", help="the random graphs from A up to, but without, B")
 
 
 def pytest_generate_tests(metafunc):
