@@ -43,6 +43,10 @@ pub enum Feature {
     /// A nearest-neighbour resize of bytes that picks the pixels that float arithmetic does. Without corners or
     /// centres, LiteRT's optimized kernel steps in 16.16 fixed point, rounded up.
     ExactByteResize,
+    /// `WHILE` and `IF` run where the other operators do. A GPU or an NPU hands them to the CPU.
+    ControlFlow,
+    /// The integer operators are compiled for a neural processor, and the rest is left to a slow CPU.
+    Npu,
 }
 
 impl Feature {
@@ -65,7 +69,9 @@ impl Feature {
             | Self::RsqrtOfZero
             | Self::AnyLeakySlope
             | Self::LowerRankCondition
-            | Self::ExactByteResize => None,
+            | Self::ExactByteResize
+            | Self::ControlFlow
+            | Self::Npu => None,
         }
     }
 

@@ -4,7 +4,9 @@
 //! float what has no integer kernel. The facts were found by running the real runtimes, as `.ci/kernels.py` still does.
 
 mod device;
+mod ethos_u;
 mod feature;
+mod gpu;
 mod kernels;
 mod litert;
 mod micro;
@@ -24,7 +26,7 @@ pub use self::resize::nearest_places;
 pub use self::sums::most_terms;
 
 /// The runtimes that `--target` knows by name.
-const NAMED: &[Capabilities] = &[Capabilities::MICRO];
+const NAMED: &[Capabilities] = &[Capabilities::GPU, Capabilities::MICRO, Capabilities::ETHOS_U];
 
 #[derive(Clone, Copy)]
 pub struct Capabilities {
@@ -36,7 +38,9 @@ pub struct Capabilities {
 impl Capabilities {
     /// What the latest LiteRT's builtin kernels, XNNPACK and the GPU all agree on.
     pub const LITERT: Self = Self { device: &litert::LiteRt, release: None };
+    pub const GPU: Self = Self { device: &gpu::Gpu, release: None };
     pub const MICRO: Self = Self { device: &micro::Micro, release: None };
+    pub const ETHOS_U: Self = Self { device: &ethos_u::EthosU, release: None };
 
     pub fn of_release(release: Release) -> Self {
         Self { release: Some(release), ..Self::LITERT }

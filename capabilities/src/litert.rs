@@ -13,6 +13,7 @@ impl Device for LiteRt {
     fn has(&self, feature: Feature) -> bool {
         const WRONG_IN_OPTIMIZED_KERNELS: &[Feature] = &[Feature::RsqrtOfZero, Feature::ExactByteResize];
         const WRONG_ON_THE_GPU: &[Feature] = &[Feature::AnyLeakySlope, Feature::LowerRankCondition];
-        !WRONG_IN_OPTIMIZED_KERNELS.contains(&feature) && !WRONG_ON_THE_GPU.contains(&feature)
+        let is_wrong = WRONG_IN_OPTIMIZED_KERNELS.contains(&feature) || WRONG_ON_THE_GPU.contains(&feature);
+        !is_wrong && feature != Feature::Npu
     }
 }

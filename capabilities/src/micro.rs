@@ -35,6 +35,7 @@ impl Device for Micro {
                 | AnyLeakySlope
                 | LowerRankCondition
                 | ExactByteResize
+                | ControlFlow
         )
     }
 

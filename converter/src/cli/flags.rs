@@ -20,7 +20,7 @@ pub(super) struct Flags {
     /// The operators of a quantized SavedModel: integer arithmetic in ordinary ones, or UniformQuantized*
     #[arg(long, value_enum, default_value = "tf")]
     opset: OpsetName,
-    /// The runtime that must load the file: a TFLite version such as 2.14, or micro
+    /// The runtime that must load the file: a TFLite version such as 2.14, or gpu, micro or ethos-u
     #[arg(long, value_name = "RUNTIME")]
     target: Option<Target>,
     /// For the stand-ins for TensorFlow's converter: a model's own ranges take the place of --quantize

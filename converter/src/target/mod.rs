@@ -11,13 +11,18 @@ use xconv_ir::{Graph, Model, Signature};
 
 use crate::{Error, Result};
 
-/// A runtime other than the latest LiteRT. It parses from a TFLite version such as `2.14`, or from `micro`.
+/// A runtime other than the latest LiteRT. It parses from a TFLite version such as `2.14`, or from `gpu`, `micro` or
+/// `ethos-u`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Target(Capabilities);
 
 impl Target {
+    /// LiteRT's GPU accelerator, with no operator left to the CPU.
+    pub const GPU: Self = Self(Capabilities::GPU);
     /// TensorFlow Lite for Microcontrollers.
     pub const MICRO: Self = Self(Capabilities::MICRO);
+    /// The same beside an Arm Ethos-U NPU, for which Vela compiles the file.
+    pub const ETHOS_U: Self = Self(Capabilities::ETHOS_U);
 
     /// No target stands for the latest LiteRT.
     pub(crate) fn capabilities(target: Option<Self>) -> Capabilities {
