@@ -82,6 +82,8 @@ pub(crate) fn of(op: &Op) -> Kernels {
         }
         Op::BatchMatMul { .. } | Op::Pool2D(_) | Op::Softmax { .. } => row(FLOAT, ALWAYS, ALWAYS),
         Op::Conv3D(_) | Op::TransposeConv3D(_) | Op::LocalResponseNorm { .. } => row(FLOAT, NEVER, NEVER),
+        // Only TFLite Micro takes int16, and only its files get the operator.
+        Op::Lstm(_) => row(FLOAT, ALWAYS, ALWAYS),
         Op::LogSoftmax | Op::L2Normalize => row(FLOAT, ALWAYS, NEVER),
 
         Op::Reduce { kind, .. } => match kind {

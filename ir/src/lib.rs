@@ -6,6 +6,7 @@ mod dim;
 mod dtype;
 mod error;
 mod graph;
+pub mod lstm;
 pub mod op;
 pub mod shape;
 mod tensor;

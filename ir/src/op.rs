@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 pub use crate::custom::{Custom, Detection};
+use crate::lstm::Lstm;
 use crate::{DType, Quantization, Type};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +52,9 @@ pub enum Op {
     BatchMatMul { transpose_x: bool, transpose_y: bool, asymmetric_inputs: bool },
     /// `(x)`
     Pool2D(Pooling),
+    /// `(x, first output, first cell, parameter...) -> (outputs, cells)`, each for every step: TFLite's
+    /// `UNIDIRECTIONAL_SEQUENCE_LSTM`. In a file it starts from where its last run ended, until its state is reset.
+    Lstm(Arc<Lstm>),
 
     /// `(x)`, along the last axis.
     Softmax { beta: f32 },

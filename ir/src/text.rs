@@ -182,6 +182,9 @@ fn attributes(op: &Op) -> String {
         Op::Pool2D(Pooling { padding, window, strides, activation, .. }) => {
             format!("{} window={window:?} strides={strides:?}{}", word(padding), fused(*activation))
         }
+        Op::Lstm(lstm) => {
+            flag("time_major", lstm.time_major) + &flag(&format!("cell_clip={}", lstm.cell_clip), lstm.cell_clip > 0.0)
+        }
         Op::Softmax { beta } => flag(&format!("beta={beta}"), *beta != 1.0),
         Op::LocalResponseNorm { radius, bias, alpha, beta } => {
             format!(" radius={radius} bias={bias} alpha={alpha} beta={beta}")

@@ -170,6 +170,9 @@ impl Op {
             Self::Blockwise(Blockwise::Dense { .. }) => Traits::new(Computed, &[Data, Encoded, Encoded, Bias])
                 .summing(Accumulation::Row { is_transposed: false }),
             Self::Blockwise(Blockwise::Lookup) => Traits::new(Computed, &[Index, Encoded]),
+            Self::Lstm(_) => {
+                Traits::new(Computed, &[Data, Encoded]).summing(Accumulation::Row { is_transposed: false })
+            }
             Self::BatchMatMul { transpose_x, .. } => {
                 on_data(Computed).summing(Accumulation::Row { is_transposed: *transpose_x })
             }

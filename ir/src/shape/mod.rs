@@ -8,6 +8,7 @@ mod dims;
 mod elementwise;
 mod indexing;
 mod layout;
+mod lstm;
 mod network;
 mod operand;
 mod slicing;
@@ -80,6 +81,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
         Op::BatchMatMul { transpose_x, transpose_y, .. } => {
             network::batch_matmul([*transpose_x, *transpose_y], exactly(operands)?)
         }
+        Op::Lstm(attributes) => return lstm::lstm(attributes, operands),
         Op::Pool2D(pooling) => network::pool(pooling, only()?),
         Op::Softmax { .. } | Op::LogSoftmax | Op::L2Normalize | Op::LocalResponseNorm { .. } => {
             elementwise::real_function(only()?, 1)

@@ -122,6 +122,7 @@ impl Op {
             Self::SegmentReduce(Reduction::Max) => Builtin::UNSORTED_SEGMENT_MAX,
             Self::SegmentReduce(Reduction::Min) => Builtin::UNSORTED_SEGMENT_MIN,
             Self::SegmentReduce(_) => Builtin::UNSORTED_SEGMENT_SUM,
+            Self::Lstm(_) => Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM,
             Self::Where => Builtin::WHERE,
             Self::Unique { .. } => Builtin::UNIQUE,
             Self::Shape { .. } => Builtin::SHAPE,

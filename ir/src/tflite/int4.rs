@@ -11,6 +11,13 @@ pub(super) fn unpack(data: &[u8], shape: &[usize]) -> Result<Tensor> {
     Tensor::int4(shape, halves.take(count).collect())
 }
 
+/// Unsigned levels, as uint8.
+pub(super) fn unpack_unsigned(data: &[u8], shape: &[usize]) -> Result<Tensor> {
+    let count = Tensor::allowed_len(DType::U8, shape)?;
+    require!(count.div_ceil(2) == data.len(), "{} bytes do not fill a uint4{shape:?} tensor", data.len());
+    Ok(Tensor::new(shape, data.iter().flat_map(|&byte| [byte & 0xf, byte >> 4]).take(count).collect()))
+}
+
 /// Two-bit weights, four in each byte from its low bits up, as the four-bit ones of the same values.
 pub(super) fn widen_int2(data: &[u8], shape: &[usize]) -> Result<Tensor> {
     let count = Tensor::allowed_len(DType::I8, shape)?;

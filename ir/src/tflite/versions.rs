@@ -76,6 +76,7 @@ fn by_type(builtin: Builtin) -> &'static [(DType, i32)] {
         B::SUB => &[(I8, 2), (I64, 4), (I16, 5)],
         B::TILE => &[(I8, 3)],
         B::TRANSPOSE => &[(I8, 2), (Bool, 3), (I16, 5), (BF16, 8), (F16, 9)],
+        B::UNIDIRECTIONAL_SEQUENCE_LSTM => &[(I16, 5)],
         B::UNPACK => &[(I8, 2), (U8, 2), (Bool, 3), (I16, 4), (F16, 5), (BF16, 5)],
         _ => &[],
     }

@@ -10,6 +10,7 @@ mod fft;
 mod image;
 mod indexed;
 mod layout;
+mod lstm;
 mod normalize;
 mod number;
 mod product;
@@ -116,6 +117,8 @@ fn kernel(site: &Site<'_>) -> Prepared {
             true => quantized::layer::layer(site),
             false => product::layer(site),
         },
+        Op::Lstm(ref lstm) if is_quantized => quantized::lstm::prepare(site, lstm),
+        Op::Lstm(ref lstm) => lstm::float(site, lstm),
         Op::Pool2D(ref pooling) if is_quantized => quantized::image::pool(site, pooling),
         Op::Pool2D(ref pooling) => image::pool(site, pooling),
         Op::Resize { method: Interpolation::Bilinear, align_corners, half_pixel_centers } => {

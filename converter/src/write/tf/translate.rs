@@ -115,7 +115,9 @@ impl<'m> Translator<'m> {
         let types = scope.types(&node.outputs);
         let results = match &node.op {
             Op::If | Op::While => self.control(scope, node)?,
-            Op::Detection(_) | Op::Blockwise(_) => return Err(unsupported!("only TFLite has this operator").into()),
+            Op::Detection(_) | Op::Blockwise(_) | Op::Lstm(_) => {
+                return Err(unsupported!("only TFLite has this operator").into());
+            }
             Op::Custom(custom) => return Err(unsupported!("only TFLite has the operator {}", custom.name).into()),
             Op::ReadVariable { name, .. } => scope.body.many("ReadVariableOp", &[scope.handles[&**name]], &[], types),
             Op::AssignVariable { name } => {

@@ -15,6 +15,8 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::ADD_N => add_n,
         Builtin::BROADCAST_ARGS => broadcast_args,
         Builtin::BUCKETIZE => bucketize,
+        // A sparse constant is dense once it is read.
+        Builtin::DENSIFY => |reader, operator| reader.operand(operator, 0),
         Builtin::EXPAND_DIMS => expand_dims,
         Builtin::L2_POOL_2D => l2_pool,
         Builtin::MATRIX_DIAG | Builtin::MATRIX_SET_DIAG => diagonal,
@@ -23,9 +25,9 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::REVERSE_V2 => reverse,
         Builtin::SEGMENT_SUM => segment_sum,
         Builtin::SELECT => select,
+        Builtin::SPARSE_TO_DENSE => super::sparse::to_dense,
         Builtin::SQUEEZE => squeeze,
         Builtin::STRIDED_SLICE => |reader, operator| reader.strided_slice(operator),
-        Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM => super::lstm::sequence,
         _ => return None,
     })
 }

@@ -5,11 +5,15 @@ mod blockwise;
 mod control;
 mod custom;
 mod derived;
-mod lstm;
 mod operands;
 mod operator;
 mod options;
+mod recurrent;
 mod slice;
+mod sparse;
+mod split;
+mod state;
+mod steps;
 mod subgraph;
 mod tensor;
 
@@ -38,7 +42,14 @@ pub fn read(bytes: Bytes) -> Result<Model> {
     if let Some(names) = unsupported_names(root)? {
         return Err(unsupported!("the file uses operators that xconv does not read: {names}"));
     }
-    let mut file = File { root, bytes: &bytes, uses: HashMap::new(), data: HashMap::new(), variables: BTreeMap::new() };
+    let mut file = File {
+        root,
+        bytes: &bytes,
+        uses: HashMap::new(),
+        data: HashMap::new(),
+        variables: BTreeMap::new(),
+        states: HashMap::new(),
+    };
     let mut stated: Vec<_> = root.signature_defs().iter().flatten().collect();
     // Metadata, and runtimes that ignore signatures, go by the order of the subgraphs.
     stated.sort_by_key(|signature| signature.subgraph_index());
@@ -133,6 +144,8 @@ struct File<'a> {
     /// Each buffer as a vector, so that one which needs aligning is copied once.
     data: HashMap<(u32, DType), Tensor>,
     variables: BTreeMap<String, Tensor>,
+    /// The variable of each state tensor, by its subgraph's position in the file and its own index.
+    states: HashMap<(usize, i32), String>,
 }
 
 impl<'a> File<'a> {

@@ -1,7 +1,8 @@
 //! An operator's operands in the core's order, with the weights and biases of old files made regular.
 
-use super::subgraph::{Operator, SubgraphReader};
+use super::subgraph::{Operator, Slot, SubgraphReader};
 use crate::tflite::ABSENT;
+use crate::tflite::schema::TensorType;
 use crate::traits::Role;
 use crate::{DType, Op, Quantization, Result, Tensor, ValueId, unsupported};
 
@@ -24,6 +25,25 @@ impl SubgraphReader<'_, '_> {
         }
         let results = self.node(Op::EmbeddingLookup { dequantizes }, &[table, rows], Vec::new())?;
         self.bind(&operator.outputs, &results)
+    }
+
+    /// A result of four bits is held in a byte, within the levels that it may have.
+    pub(super) fn quantize(&mut self, operator: &Operator<'_>) -> Result<()> {
+        let (x, index) = (self.operand(operator, 0)?, operator.output(0)?);
+        let declared = self.declared(index)?;
+        let levels = self.node(Op::Quantize { to: declared.dtype }, &[x], Vec::new())?[0];
+        let ends = match self.tensor(index)?.type_() {
+            TensorType::INT4 => [-8.0, 7.0],
+            TensorType::UINT4 => [0.0, 15.0],
+            _ => return self.bind(&operator.outputs, &[levels]),
+        };
+        if declared.quantization.as_ref().is_some_and(Quantization::is_per_axis) {
+            return Err(unsupported!("a result of four bits must have one scale"));
+        }
+        self.graph[levels].ty.quantization = declared.quantization;
+        let narrow = self.clamped(levels, ends)?;
+        self.slots.insert(index, Slot::Value(narrow));
+        Ok(())
     }
 
     /// Too few operands are left for the shape rule to refuse.

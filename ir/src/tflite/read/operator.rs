@@ -1,7 +1,7 @@
 //! The table that says how each builtin is read.
 
 use super::subgraph::{Operator, SubgraphReader};
-use super::{axes, derived, options};
+use super::{axes, derived, options, recurrent};
 use crate::op::{Extreme, PoolKind, Reduction};
 use crate::tflite::Builtin;
 use crate::tflite::builtin::{to_binary, to_comparison, to_reduction, to_unary};
@@ -89,7 +89,6 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         B::ONE_HOT => Attributed(axes::one_hot),
         B::CAST => Attributed(|r, o| Ok(Op::Cast { to: r.result_dtype(o, 0)? })),
         B::BITCAST => Attributed(|r, o| Ok(Op::Bitcast { to: r.result_dtype(o, 0)? })),
-        B::QUANTIZE => Attributed(|r, o| Ok(Op::Quantize { to: r.result_dtype(o, 0)? })),
         B::SHAPE => Attributed(|r, o| Ok(Op::Shape { to: r.result_dtype(o, 0)? })),
         B::UNIQUE => Attributed(|r, o| Ok(Op::Unique { index: r.result_dtype(o, 1)? })),
         B::READ_VARIABLE => {
@@ -98,11 +97,13 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         B::ASSIGN_VARIABLE => Attributed(|r, o| Ok(Op::AssignVariable { name: r.variable(o)? })),
 
         B::EMBEDDING_LOOKUP => Whole(|r, o| r.embedding_lookup(o)),
+        B::QUANTIZE => Whole(|r, o| r.quantize(o)),
         B::CUSTOM => Whole(|r, o| r.custom(o)),
         B::IF => Whole(|r, o| r.branch(o)),
         B::WHILE => Whole(|r, o| r.repeat(o)),
         B::CALL_ONCE => Whole(|r, o| r.call_once(o)),
         B::VAR_HANDLE => Whole(|r, o| r.variable_handle(o)),
+        _ if recurrent::rule(builtin).is_some() => Whole(recurrent::rule(builtin)?),
         _ if to_reduction(builtin).is_some() => Attributed(axes::reduce),
         _ => {
             let op = to_unary(builtin).map(Op::from).or(to_binary(builtin).map(Op::from));
@@ -115,6 +116,9 @@ impl SubgraphReader<'_, '_> {
     pub(super) fn operator(&mut self, operator: &Operator<'_>) -> Result<()> {
         if let Some(blocks) = self.blocks(operator) {
             return self.blockwise(operator, blocks);
+        }
+        if self.splits_at_run_time(operator) {
+            return self.split_by_slices(operator);
         }
         if let Some(derive) = derived::rule(operator.builtin) {
             let result = derive(self, operator)?;

@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::tensor::declared_type;
+use super::tensor::{declared_type, is_packed, quantization};
 use super::{File, builtin, entry, ints};
+use crate::op::Binary;
 use crate::shape::infer;
 use crate::tflite::{Builtin, schema};
-use crate::{DType, Graph, Location, Op, Result, Tensor, Type, ValueId, invalid, require, unsupported};
+use crate::{
+    DType, Graph, Location, Node, Op, Quantization, Result, Tensor, Type, ValueId, invalid, require, unsupported,
+};
 
 /// What a tensor stands for.
 #[derive(Debug, Clone)]
@@ -41,7 +44,7 @@ pub(super) struct SubgraphReader<'a, 'f> {
     pub slots: HashMap<i32, Slot>,
     /// How many regions enclose this one.
     pub depth: usize,
-    location: Location,
+    pub location: Location,
 }
 
 impl<'a, 'f> SubgraphReader<'a, 'f> {
@@ -82,6 +85,12 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
         declared_type(tensor).map_err(|error| error.at(describe(tensor)))
     }
 
+    /// The scales that a tensor states, as those of `dtype`, whatever type it claims to have.
+    pub fn stated_quantization(&self, index: i32, dtype: DType) -> Result<Option<Quantization>> {
+        let ty = Type { dtype, ..self.declared(index)? };
+        Ok(self.tensor(index)?.quantization().and_then(|table| quantization(table, &ty)))
+    }
+
     pub fn result_dtype(&self, operator: &Operator<'_>, position: usize) -> Result<DType> {
         Ok(self.declared(operator.output(position)?)?.dtype)
     }
@@ -91,6 +100,11 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
             return Ok(slot.clone());
         }
         let (tensor, ty) = (self.tensor(index)?, self.declared(index)?);
+        if tensor.is_variable() {
+            let state = Slot::Value(self.read_state(index).map_err(|error| error.at(describe(tensor)))?);
+            self.slots.insert(index, state.clone());
+            return Ok(state);
+        }
         let constant = self.file.constant(tensor, ty.dtype).map_err(|error| error.at(describe(tensor)))?;
         let id = self.graph.add_constant(constant);
         self.graph[id].ty.quantization = ty.quantization;
@@ -146,9 +160,8 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
         require!(indices.len() == results.len(), "expected {} results, found {}", results.len(), indices.len());
         for (&index, &id) in indices.iter().zip(results) {
             // Files from before `has_rank` state a size of 1 where they mean an open one.
-            let (declared, is_exact) = (self.declared(index)?, self.tensor(index)?.has_rank());
-            let is_packed = [schema::TensorType::INT4, schema::TensorType::INT2].contains(&self.tensor(index)?.type_());
-            require!(!is_packed, "only weights may be int4 or int2");
+            let (declared, is_exact) = (self.result_type(index, id)?, self.tensor(index)?.has_rank());
+            require!(!is_packed(self.tensor(index)?), "only weights and the results of QUANTIZE may have under 8 bits");
             let ty = &mut self.graph[id].ty;
             if ty.dtype != declared.dtype {
                 return Err(unsupported!("the result is {}, where xconv expects {}", declared.dtype, ty.dtype));
@@ -160,8 +173,24 @@ impl<'a, 'f> SubgraphReader<'a, 'f> {
             }
             ty.quantization = declared.quantization;
             self.slots.insert(index, Slot::Value(id));
+            self.keep_state(index, id)?;
         }
         Ok(())
+    }
+
+    /// LiteRT gives a sum or a difference the type of its operands, so a file may leave a quantized one as float32.
+    fn result_type(&self, index: i32, result: ValueId) -> Result<Type> {
+        let declared = self.declared(index)?;
+        let dtype = self.graph[result].ty.dtype;
+        let is_sum =
+            |node: &Node| node.outputs == [result] && matches!(node.op, Op::Binary(Binary::Add | Binary::Sub, _));
+        if declared.dtype != DType::F32 || !self.graph.nodes.last().is_some_and(is_sum) {
+            return Ok(declared);
+        }
+        Ok(match self.stated_quantization(index, dtype)? {
+            Some(levels) => Type { dtype, shape: declared.shape, quantization: Some(levels) },
+            None => declared,
+        })
     }
 }
 

@@ -1,14 +1,13 @@
 //! A tensor's stated type and its constant data.
 
-use super::{File, entry, ints};
+use super::{File, entry, ints, sparse};
 use crate::shape::check_size;
 use crate::tflite::{int4, schema};
 use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, require, unsupported};
 
 pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
     let unread = [
-        (tensor.is_variable(), "a state tensor outside an LSTM"),
-        (tensor.sparsity().is_some(), "sparse tensors"),
+        (tensor.sparsity().is_some() && is_packed(tensor), "sparse tensors of under 8 bits"),
         (tensor.external_buffer() != 0, "weights in other files"),
         (
             tensor.quantization().is_some_and(|table| table.details_type().0 != 0),
@@ -24,10 +23,10 @@ pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
         Ok(size) if open_sizes.len() != sizes.len() || open_sizes[axis] >= 0 => Dim::Fixed(size),
         _ => Dim::open(),
     };
-    let dtype = if [schema::TensorType::INT4, schema::TensorType::INT2].contains(&tensor.type_()) {
-        DType::I8
-    } else {
-        tensor.type_().try_into()?
+    let dtype = match tensor.type_() {
+        schema::TensorType::INT4 | schema::TensorType::INT2 => DType::I8,
+        schema::TensorType::UINT4 => DType::U8,
+        other => other.try_into()?,
     };
     let mut ty = Type::new(dtype, sizes.iter().enumerate().map(dim).collect());
     check_size(&ty)?;
@@ -35,7 +34,12 @@ pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
     Ok(ty)
 }
 
-fn quantization(table: schema::QuantizationParameters<'_>, ty: &Type) -> Option<Quantization> {
+/// Whether several elements share a byte.
+pub(super) fn is_packed(tensor: schema::Tensor<'_>) -> bool {
+    [schema::TensorType::INT4, schema::TensorType::UINT4, schema::TensorType::INT2].contains(&tensor.type_())
+}
+
+pub(super) fn quantization(table: schema::QuantizationParameters<'_>, ty: &Type) -> Option<Quantization> {
     let scales: Vec<f32> = table.scale()?.iter().collect();
     // Some converters leave a table on every tensor, with no scale or a zero one where it means nothing.
     if !ty.dtype.is_integer() || scales.is_empty() || scales == [0.0] {
@@ -61,6 +65,12 @@ impl File<'_> {
         }
         if tensor.type_() == schema::TensorType::INT2 {
             return int4::widen_int2(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
+        }
+        if tensor.type_() == schema::TensorType::UINT4 {
+            return int4::unpack_unsigned(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
+        }
+        if let Some(sparsity) = tensor.sparsity() {
+            return sparse::densified(sparsity, dtype, &shape, &buffer(self.root, self.bytes, tensor.buffer())?);
         }
         let key = (tensor.buffer(), dtype);
         if let Some(known) = self.data.get(&key) {

@@ -1,6 +1,7 @@
 //! Laying out a model as a file: a flatbuffer that describes it, and then its constants.
 
 mod buffers;
+mod lstm;
 mod operator;
 mod options;
 mod subgraph;
@@ -67,6 +68,7 @@ pub fn encode(model: &Model) -> Result<Encoded> {
 /// [`encode`], with metadata.
 pub fn encode_with(model: &Model, metadata: &[Metadata]) -> Result<Encoded> {
     verify_model(model)?;
+    let model = &lstm::without_state_variables(model);
     require!(!model.signatures.is_empty(), "the model has no signature");
     let mut writer = Writer::default();
     // Signatures take the first subgraphs, since a runtime that ignores them runs subgraph 0.

@@ -12,6 +12,9 @@ impl SubgraphWriter<'_> {
         if let Op::FakeQuant(_) = node.op {
             return Err(unsupported!("FAKE_QUANT must be quantized before the model is written"));
         }
+        if let Op::Lstm(lstm) = &node.op {
+            return self.lstm(node, lstm, version(self.graph, node, &self.is_packed));
+        }
         let inputs = self.operands(node);
         let options = self.options(node)?;
         let builtin = if node.op == Op::Pad && inputs.len() == 3 { Builtin::PADV2 } else { node.op.builtin() };
@@ -72,6 +75,7 @@ impl SubgraphWriter<'_> {
             | Op::Conv3D(..)
             | Op::BatchMatMul { .. }
             | Op::Pool2D(..)
+            | Op::Lstm(_)
             | Op::Softmax { .. }
             | Op::LogSoftmax
             | Op::L2Normalize

@@ -34,6 +34,17 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         Op::TransposeConv2D(conv) => transpose_conv(b, conv),
         Op::Conv3D(conv) | Op::TransposeConv3D(conv) => conv_3d(b, conv),
         Op::Pool2D(pooling) => pool_2d(b, pooling),
+        Op::Lstm(ref lstm) => attach!(
+            b,
+            UnidirectionalSequenceLSTMOptions,
+            UnidirectionalSequenceLSTMOptionsArgs {
+                fused_activation_function: schema::ActivationFunctionType::TANH,
+                cell_clip: lstm.cell_clip,
+                proj_clip: lstm.projection_clip,
+                time_major: lstm.time_major,
+                ..Default::default()
+            }
+        ),
         Op::FullyConnected { activation, keep_dims, asymmetric_inputs } => {
             fully_connected(b, activation, keep_dims, asymmetric_inputs)
         }

@@ -99,13 +99,17 @@ impl<'a> SubgraphWriter<'a> {
     }
 
     pub fn operator(&mut self, builtin: Builtin, version: i32, inputs: &[i32], outputs: &[i32], options: Attached) {
-        let args = schema::OperatorArgs {
+        let args = self.builtin_args(builtin, version, options);
+        self.push_operator(args, inputs, outputs);
+    }
+
+    pub fn builtin_args(&mut self, builtin: Builtin, version: i32, options: Attached) -> schema::OperatorArgs<'static> {
+        schema::OperatorArgs {
             opcode_index: self.file.code(builtin, builtin.name(), version),
             builtin_options_type: options.map_or(BuiltinOptions::NONE, |(kind, _)| kind),
             builtin_options: options.map(|(_, table)| table),
             ..Default::default()
-        };
-        self.push_operator(args, inputs, outputs);
+        }
     }
 
     pub fn custom(&mut self, name: &str, version: i32, inputs: &[i32], outputs: &[i32], options: &[u8]) {
@@ -117,7 +121,7 @@ impl<'a> SubgraphWriter<'a> {
         self.push_operator(args, inputs, outputs);
     }
 
-    fn push_operator(&mut self, mut args: schema::OperatorArgs<'static>, inputs: &[i32], outputs: &[i32]) {
+    pub fn push_operator(&mut self, mut args: schema::OperatorArgs<'static>, inputs: &[i32], outputs: &[i32]) {
         args.inputs = Some(self.file.builder.create_vector(inputs));
         args.outputs = Some(self.file.builder.create_vector(outputs));
         self.operators.push(schema::Operator::create(&mut self.file.builder, &args));
@@ -175,7 +179,7 @@ impl<'a> SubgraphWriter<'a> {
         let buffer = graph[levels].constant.as_ref().map_or(0, |tensor| self.file.buffers.add(tensor.bytes()));
         let name = self.unique_name("const");
         let ty = Type::fixed(DType::I8, &[size(levels, 0), depth]);
-        let index = self.tensor_with(&name, TensorType::INT4, &ty, buffer, Some(quantization));
+        let index = self.tensor_with(&name, TensorType::INT4, &ty, buffer, Some(quantization), false);
         self.blocks.insert([levels, scales], index);
         index
     }
@@ -219,7 +223,14 @@ impl<'a> SubgraphWriter<'a> {
 
     fn tensor(&mut self, name: &str, element: TensorType, ty: &Type, buffer: u32) -> i32 {
         let quantization = ty.quantization.as_ref().map(|parameters| self.quantization(parameters));
-        self.tensor_with(name, element, ty, buffer, quantization)
+        self.tensor_with(name, element, ty, buffer, quantization, false)
+    }
+
+    /// A tensor that has no data, and is no operator's result.
+    pub fn unfilled(&mut self, stem: &str, ty: &Type, is_variable: bool) -> i32 {
+        let name = self.unique_name(stem);
+        let quantization = ty.quantization.as_ref().map(|parameters| self.quantization(parameters));
+        self.tensor_with(&name, ty.dtype.into(), ty, 0, quantization, is_variable)
     }
 
     fn quantization(&mut self, parameters: &Quantization) -> Table {
@@ -246,6 +257,7 @@ impl<'a> SubgraphWriter<'a> {
         ty: &Type,
         buffer: u32,
         quantization: Option<Table>,
+        is_variable: bool,
     ) -> i32 {
         let builder = &mut self.file.builder;
         let sizes = |open: i32| ty.shape.iter().map(move |dim| dim.fixed().map_or(open, |size| size as i32));
@@ -257,6 +269,7 @@ impl<'a> SubgraphWriter<'a> {
             quantization,
             type_: element,
             buffer,
+            is_variable,
             has_rank: true,
             ..Default::default()
         };

@@ -11,6 +11,7 @@ mod fixed;
 pub(crate) mod hybrid;
 pub(super) mod image;
 pub(crate) mod layer;
+pub(super) mod lstm;
 pub(crate) mod reduce;
 pub(crate) mod softmax;
 mod table;

@@ -159,6 +159,7 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
         | Op::Unique { .. }
         | Op::NonMaxSuppression { .. }
         | Op::Blockwise(_)
+        | Op::Lstm(_)
         | Op::Detection(_)
         | Op::Custom(_)
         | Op::If
