@@ -52,10 +52,10 @@ class File:
         return self.tensor("table", [32, 64], element, stored.tobytes(), None if element == Type.FLOAT32 else SCALES)
 
     def operator(self, builtin, inputs, output, version=1, name=None, **fields):
-        code = filled(schema.OperatorCodeT(), builtinCode=builtin, deprecatedBuiltinCode=builtin, customCode=name)
-        self.model.operatorCodes.append(filled(code, version=version))
-        operator = filled(schema.OperatorT(), opcodeIndex=len(self.graph.operators), inputs=inputs, outputs=[output])
-        self.graph.operators.append(filled(operator, **fields))
+        code = filled(schema.OperatorCodeT(), builtinCode=builtin, deprecatedBuiltinCode=min(builtin, 127))
+        self.model.operatorCodes.append(filled(code, version=version, customCode=name))
+        operator = filled(schema.OperatorT(), opcodeIndex=len(self.model.operatorCodes) - 1, inputs=inputs)
+        self.graph.operators.append(filled(operator, outputs=[output], **fields))
         self.graph.outputs = [output]
         return output
 

@@ -14,6 +14,10 @@ pub enum Feature {
     Int64Indices,
     /// Broadcasts, slices and norms over more than four or five axes.
     HighRanks,
+    /// `STABLEHLO_COMPOSITE`.
+    Composites,
+    /// XNNPACK runs the graph, and hands each operator that it lacks back to a slower kernel.
+    Xnnpack,
     /// A scale for each output channel of a dense layer with int8 activations.
     DenseChannelScales,
     /// The same with int16 activations. TFLite 2.14 loads that, and gives wrong results.
@@ -56,7 +60,9 @@ impl Feature {
             Self::DenseChannelScales => Some(Release { major: 2, minor: 14 }),
             Self::HybridDenseChannelScales => Some(Release { major: 2, minor: 17 }),
             Self::RowScaledLookup => first_release(Builtin::EMBEDDING_LOOKUP, 4),
+            Self::Composites => first_release(Builtin::STABLEHLO_COMPOSITE, 1),
             Self::HighRanks
+            | Self::Xnnpack
             | Self::BlockwiseWeights
             | Self::Int16DenseChannelScales
             | Self::Int8ToInt16

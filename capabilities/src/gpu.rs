@@ -12,6 +12,7 @@ impl Device for Gpu {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        LiteRt.has(feature) && !matches!(feature, Feature::OpenSizes | Feature::ControlFlow)
+        LiteRt.has(feature)
+            && !matches!(feature, Feature::OpenSizes | Feature::ControlFlow | Feature::Composites | Feature::Xnnpack)
     }
 }

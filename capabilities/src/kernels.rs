@@ -118,6 +118,7 @@ pub(crate) fn of(op: &Op) -> Kernels {
         }
         Op::Blockwise(_) | Op::EmbeddingLookup { .. } | Op::Detection(_) | Op::Custom(_) => any_type(NEVER, NEVER),
         Op::Rfft2D | Op::NonMaxSuppression { .. } => any_type(NEVER, NEVER),
+        Op::Composite(_) => any_type(NEVER, NEVER),
         Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => any_type(NEVER, NEVER),
     }
 }

@@ -15,6 +15,7 @@ use crate::quantize::quantize;
 use crate::read::{Attachments, Loaded, load};
 use crate::rewrite::{put_channels_last, rewrite};
 use crate::sources::Sources;
+use crate::target::composites;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
 use crate::write::{c, saved_model, tflite};
@@ -168,6 +169,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
         return run(path, &as_trained, samples);
     }
     warnings.extend(import_warnings);
+    composites::settle(&mut model, options);
     if options.format == Format::Tflite && !is_finished(&model, options) {
         legalize(&mut model, Target::capabilities(options.target), !options.quantize.is_integer())?;
     }

@@ -41,6 +41,9 @@ pub struct Options {
     /// Is told how many calibration samples are done, and how many there are.
     #[doc(hidden)]
     pub progress: Option<fn(usize, usize)>,
+    /// Is told how far the slow steps after calibration have come.
+    #[doc(hidden)]
+    pub later_progress: Option<fn(xconv_quant::Progress)>,
     /// Sets the mode aside if the model was trained with ranges of its own, as TensorFlow's converter does.
     #[doc(hidden)]
     pub prefers_trained_ranges: bool,

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use xconv_ir::{DType, Location, Model, Signature};
-use xconv_quant::{Expectation, IoType, Mode, Quantizer, Recipe, Settings, has_trained_ranges};
+use xconv_ir::{DType, Graph, Location, Model, Signature};
+use xconv_quant::{Expectation, IoType, Mode, Quantizer, Recipe, Settings, carrying, has_trained_ranges};
 use xconv_templates::Library;
 
+use crate::data::state::{calling_order, carried_inputs};
 use crate::data::{Data, Purpose};
 use crate::pixels::{self, Pixels, picture_input};
 use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample, Target};
@@ -32,7 +33,7 @@ pub struct QuantizeOptions {
     pub per_tensor: bool,
     /// Takes ranges as calibration saw them: no equalisation, no bias correction, and no widening around outliers.
     pub min_max: bool,
-    /// Widens the fewest layers to 16 bits that bring every output to this many decibels.
+    /// Gives more bits to the fewest layers that bring every output to this many decibels.
     pub min_sqnr: Option<f64>,
     /// Leaves in float each layer whose source name holds one of these patterns, where `*` and `?` are wildcards.
     pub keep_float: Vec<String>,
@@ -40,7 +41,7 @@ pub struct QuantizeOptions {
     pub layer_modes: Vec<(String, Option<Mode>)>,
     /// The layers that an earlier search for `min_sqnr` widened. If they still reach it, there is no search.
     #[doc(hidden)]
-    pub widened: Vec<String>,
+    pub widened: Vec<(String, Option<Mode>)>,
     /// A folder of templates that add to the built-in ones, or replace them.
     pub templates: Option<PathBuf>,
 }
@@ -61,13 +62,22 @@ impl QuantizeOptions {
         recipe.min_max = self.min_max;
         self.keep_float.iter().for_each(|pattern| recipe.keep_float(pattern));
         self.layer_modes.iter().for_each(|(pattern, mode)| recipe.set_mode(pattern, *mode));
-        recipe.widened_before = self.widened.iter().map(|name| Location::new(name)).collect();
+        recipe.widened_before = self.widened.iter().map(|(name, mode)| (Location::new(name), *mode)).collect();
         recipe
     }
 
     /// Whether the mode stores activations as integers.
     pub(crate) fn is_integer(&self) -> bool {
         self.mode.is_some_and(Mode::is_integer)
+    }
+
+    /// Whether the user wants no float operator, or has a device that wants none.
+    pub(crate) fn shuns_floats(&self) -> bool {
+        self.strict || self.has_integer_io()
+    }
+
+    fn has_integer_io(&self) -> bool {
+        [self.input_type, self.output_type] != [IoType::Float32; 2]
     }
 
     /// The given ranges, and all of 0 to 255 for a `uint8` input of raw pixels, so that each level is its own value.
@@ -94,7 +104,7 @@ impl QuantizeOptions {
     /// Refuses what cannot take effect, so that no flag is quietly ignored.
     fn check(&self, is_trained: bool, has_samples: bool, format: Format) -> Result<()> {
         let is_integer = self.is_integer();
-        let has_integer_io = [self.input_type, self.output_type] != [IoType::Float32; 2];
+        let has_integer_io = self.has_integer_io();
         let has_ranges = !self.input_ranges.is_empty() || self.default_range.is_some();
         let tunes = has_samples || self.per_tensor || self.min_max || !self.keep_float.is_empty();
         let mut modes = self.layer_modes.iter().filter_map(|&(_, mode)| mode).chain(self.mode);
@@ -106,8 +116,8 @@ impl QuantizeOptions {
                 "this mode needs samples of the inputs: give --calibration data.npz, or use --quantize dynamic",
             ),
             (
-                self.min_sqnr.is_some() && (self.mode != Some(Mode::Int8) || !has_samples),
-                "--min-sqnr needs --quantize int8 and --calibration",
+                self.min_sqnr.is_some() && (self.mode.is_none() || !has_samples),
+                "--min-sqnr needs --quantize and --calibration",
             ),
             (self.min_sqnr.is_some_and(|asked| !asked.is_finite()), "--min-sqnr takes a finite number of decibels"),
             (
@@ -154,6 +164,12 @@ pub(crate) fn quantize<'l>(
         return Ok((model, None));
     }
     let pixels = options.pixels()?;
+    let mut samples = samples.into_iter().flatten().peekable();
+    let carried = if own.has_integer_io() {
+        Vec::new()
+    } else {
+        carried_inputs(&model, samples.peek(), own.calibration.as_ref())?
+    };
     let settings = Settings {
         recipe: own.recipe(mode),
         capabilities: Target::capabilities(options.target),
@@ -166,11 +182,15 @@ pub(crate) fn quantize<'l>(
         expectations,
         library: library(),
         opset: (options.format != Format::Tflite).then_some(options.opset),
+        carried,
+        progress: options.later_progress,
     };
-    let signatures = model.signatures.clone();
+    let Model { mut signatures, variables } = carrying(&model, &settings.carried)?;
+    // Only the inputs matter here, and the weights must be free to go as the quantizer replaces them.
+    signatures.iter_mut().for_each(|signature| signature.graph = inputs_alone(&signature.graph));
     let mut quantizer = Quantizer::new(model, &settings)?;
     let mut fed = vec![0; signatures.len()];
-    for (number, sample) in samples.into_iter().flatten().enumerate() {
+    for (number, sample) in samples.enumerate() {
         for (index, inputs) in
             sample.arrange(&signatures, &pixels).map_err(|cause| QuantizationError::sample(number, cause))?
         {
@@ -181,13 +201,15 @@ pub(crate) fn quantize<'l>(
     if let Some(data) = &own.calibration {
         data.check_keys(&signatures)?;
         let data = data.with_pixels(pixels);
-        for (index, signature) in signatures.iter().enumerate() {
-            let count = data.count(signature, Purpose::Calibration)?;
-            fed[index] += count;
-            for (done, sample) in data.samples(signature, Purpose::Calibration).enumerate() {
-                options.progress.iter().for_each(|progress| progress(done + 1, count));
-                quantizer.push(index, sample?)?;
-            }
+        let counts = signatures.iter().map(|signature| data.count(signature, Purpose::Calibration));
+        let order =
+            calling_order(&counts.collect::<Result<Vec<_>>>()?, &signatures, &settings.carried, !variables.is_empty());
+        let mut streams: Vec<_> = signatures.iter().map(|own| data.samples(own, Purpose::Calibration)).collect();
+        for (done, &index) in order.iter().enumerate() {
+            options.progress.iter().for_each(|progress| progress(done + 1, order.len()));
+            let Some(sample) = streams[index].next() else { continue };
+            fed[index] += 1;
+            quantizer.push(index, sample?)?;
         }
     }
     if let Some(index) = fed.iter().position(|&count| has_samples && count == 0) {
@@ -199,4 +221,10 @@ pub(crate) fn quantize<'l>(
     }
     let (model, report) = quantizer.finish()?;
     Ok((model, Some(report)))
+}
+
+fn inputs_alone(graph: &Graph) -> Graph {
+    let mut bare = Graph::default();
+    graph.inputs.iter().for_each(|&id| _ = bare.add_input(graph[id].ty.clone()));
+    bare
 }

@@ -1,4 +1,4 @@
-//! Operators that are no builtins of TFLite. A file names them, and holds their options as bytes.
+//! Operators that TFLite does not define. A file names them, and holds their options as bytes.
 
 use crate::tflite::flexbuffer::{self, Scalar};
 use crate::{Result, Type, invalid, require};
@@ -11,6 +11,15 @@ pub struct Custom {
     pub options: Vec<u8>,
     /// As the file states them, since there is no shape rule to ask.
     pub results: Vec<Type>,
+}
+
+/// A part of a graph under a name, such as `odml.rms_norm`. A runtime that knows the name may run its own kernel for it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Composite {
+    pub name: String,
+    pub version: i32,
+    /// A FlexBuffer that only such a kernel reads.
+    pub attributes: Vec<u8>,
 }
 
 /// The last step of an SSD detector: it decodes boxes against their anchors, and suppresses those that overlap.

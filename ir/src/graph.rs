@@ -52,7 +52,7 @@ pub struct Node {
     pub op: Op,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
-    /// The graphs that `If` and `While` run. They see nothing but their own inputs.
+    /// The graphs that `If`, `While` and `Composite` run. They see nothing but their own inputs.
     pub regions: Vec<Graph>,
     pub location: Location,
 }

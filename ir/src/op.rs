@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-pub use crate::custom::{Custom, Detection};
+pub use crate::custom::{Composite, Custom, Detection};
 use crate::lstm::Lstm;
 use crate::{DType, Quantization, Type};
 
@@ -157,6 +157,8 @@ pub enum Op {
     If,
     /// `(carried...)`, with the regions `[condition, body]`.
     While,
+    /// `(operand...)`, with one region, its decomposition, which computes it from other operators.
+    Composite(Arc<Composite>),
     /// `() -> (value)`
     ReadVariable { name: String, ty: Type },
     /// `(value) -> ()`

@@ -57,8 +57,7 @@ impl<'a> Printer<'a> {
                 write!(f, " @ {:?}", node.location.as_str())?;
             }
             writeln!(f)?;
-            let roles = if node.op == Op::If { ["then", "else"] } else { ["while", "do"] };
-            for (role, region) in roles.iter().zip(&node.regions) {
+            for (role, region) in node.op.region_roles().iter().zip(&node.regions) {
                 writeln!(f, "{indent}{role}")?;
                 Printer::new(region, self.depth + 1).graph(f, &[], &[])?;
             }
@@ -228,6 +227,7 @@ fn attributes(op: &Op) -> String {
                  scales={scales:?}"
             )
         }
+        Op::Composite(composite) => format!(" {:?}", composite.name),
         Op::Custom(custom) => format!(" {:?} with {} bytes of options", custom.name, custom.options.len()),
         Op::ReadVariable { name, .. } | Op::AssignVariable { name } => format!(" {name:?}"),
         Op::Compare(..)

@@ -226,10 +226,20 @@ impl Op {
             Self::Rfft2D => indexed(Computed).summing(Accumulation::Any).sized_by(&[1]),
             Self::NonMaxSuppression { .. } => Traits::new(Described, &[Data, Data, Index, Control]).sized_by(&[2]),
             Self::Detection(_) => on_data(Computed),
-            Self::Custom(_) => on_data(Computed).impure(),
+            Self::Custom(_) | Self::Composite(_) => on_data(Computed).impure(),
 
             Self::If => Traits::new(Computed, &[Control, Data]).impure(),
             Self::While | Self::ReadVariable { .. } | Self::AssignVariable { .. } => on_data(Computed).impure(),
+        }
+    }
+
+    /// What each of the operator's regions is for, in their order.
+    pub fn region_roles(&self) -> &'static [&'static str] {
+        match self {
+            Self::If => &["then", "else"],
+            Self::While => &["while", "do"],
+            Self::Composite(_) => &["decomposition"],
+            _ => &[],
         }
     }
 

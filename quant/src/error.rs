@@ -17,8 +17,8 @@ pub enum Error {
     NotInteger(Vec<Note>),
     /// Even with every layer widened, an output stays under the asked signal-to-noise ratio.
     #[error(
-        "--min-sqnr {asked} is out of reach: with 16-bit activations everywhere, output `{output}` reaches \
-         {best:.1} dB. Ask for less, keep layers in float with --keep-float, or use --quantize float16"
+        "--min-sqnr {asked} is out of reach: with the layers as wide as a quantized model allows, output `{output}` \
+         reaches {best:.1} dB. Ask for less, keep layers in float with --keep-float, or leave the model in float"
     )]
     #[non_exhaustive]
     OutOfReach { asked: f64, best: f64, output: String },

@@ -99,6 +99,24 @@ fn values_from_sizes(graph: &Graph) -> Vec<bool> {
     })
 }
 
+/// The angles that are computed from whole numbers alone, as those of a position's encoding are. They grow with the
+/// position, so no range fits them, and one step of 8 bits is a good part of a turn.
+fn angles_of_positions(graph: &Graph) -> Vec<bool> {
+    let from_integers = of_producers(graph, |node, from_integers| {
+        let looks_up = matches!(node.op, Op::Gather { .. } | Op::GatherNd);
+        let mut varying = node.inputs.iter().filter(|&&id| graph[id].constant.is_none());
+        node.op.traits().is_pure && !looks_up && varying.all(|&id| from_integers[id.0] || !is_real(graph, id))
+    });
+    let mut is_angle = vec![false; graph.values.len()];
+    for node in graph.nodes.iter().rev() {
+        let turns = matches!(node.op, Op::Unary(Unary::Sin | Unary::Cos));
+        if turns || node.outputs.iter().any(|id| is_angle[id.0]) {
+            real_inputs(graph, node).for_each(|id| is_angle[id.0] |= from_integers[id.0]);
+        }
+    }
+    is_angle
+}
+
 /// Whether the least error in an operand may change the result by a whole number.
 fn needs_exact_operands(op: &Op) -> bool {
     match op {
@@ -110,8 +128,8 @@ fn needs_exact_operands(op: &Op) -> bool {
     }
 }
 
-/// The real values that come from sizes alone, and the results that are rounded or tested for equality before any layer
-/// has made them approximate.
+/// The real values that come from sizes alone, the angles of positions, and the results that are rounded or tested for
+/// equality before any layer has made them approximate.
 pub(crate) fn exact_values(graph: &Graph) -> Vec<bool> {
     let approximate = approximate_values(graph);
     let mut is_needed_exactly = vec![false; graph.values.len()];
@@ -121,9 +139,10 @@ pub(crate) fn exact_values(graph: &Graph) -> Vec<bool> {
         real_inputs(graph, node).filter(|id| !approximate[id.0]).for_each(|id| is_needed_exactly[id.0] |= is_needed);
     }
     let from_sizes = values_from_sizes(graph);
+    let is_angle = angles_of_positions(graph);
     let mut exact = vec![false; graph.values.len()];
     for &id in graph.nodes.iter().flat_map(|node| &node.outputs) {
-        exact[id.0] = is_needed_exactly[id.0] || from_sizes[id.0] && is_real(graph, id);
+        exact[id.0] = is_needed_exactly[id.0] || is_angle[id.0] || from_sizes[id.0] && is_real(graph, id);
     }
     exact
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use xconv_ir::{Graph, Model, ValueId};
 
 use crate::calibrate::{Calibrated, Statistics};
-use crate::check::{measure, worse_of};
+use crate::check::{Example, measure, worse_of};
 use crate::emit::{Plan, emit};
 use crate::facts::{Facts, readers};
 use crate::family::Families;
@@ -21,7 +21,7 @@ use crate::report::Notes;
 use crate::scaling::{Scaling, is_real, real_outputs};
 use crate::scope::Scopes;
 use crate::sharing::Sharing;
-use crate::{OutputQuality, Recipe, Result, Settings, blocks, precision};
+use crate::{OutputQuality, Recipe, Result, Settings, blocks, precision, state};
 
 /// All that stays the same from one attempt to the next.
 pub(crate) struct Job<'a> {
@@ -70,15 +70,25 @@ impl Job<'_> {
     pub fn attempt(&self, recipe: &Recipe) -> Result<Outcome> {
         let Calibrated { statistics, trial_statistics, examples, .. } = self.calibrated;
         let on_held_out = match self.has_trial() {
-            true => measure(&self.quantize(recipe, trial_statistics)?.model, &examples.held_out)?,
+            true => self.measure(&self.quantize(recipe, trial_statistics)?.model, &examples.held_out)?,
             false => Vec::new(),
         };
         let quantized = self.quantize(recipe, statistics)?;
         if self.checks_only_held_out() {
-            return Ok(Outcome { outputs: measure(&quantized.model, &examples.held_out)?, quantized });
+            return Ok(Outcome { outputs: self.measure(&quantized.model, &examples.held_out)?, quantized });
         }
-        let outputs = worse_of(measure(&quantized.model, &examples.seen)?, &on_held_out);
+        let outputs = worse_of(self.measure(&quantized.model, &examples.seen)?, &on_held_out);
         Ok(Outcome { quantized, outputs })
+    }
+
+    fn measure(&self, quantized: &Model, examples: &[Example]) -> Result<Vec<OutputQuality>> {
+        Ok(measure(&state::hiding(quantized, &self.settings.carried)?, examples)?)
+    }
+
+    /// Those of each scope, by the recipe as it was given and by all the samples.
+    pub fn all_facts(&self) -> Vec<Facts<'_>> {
+        let of_scope = |place| self.facts(place, &self.settings.recipe, &self.calibrated.statistics);
+        (0..self.scopes.list.len()).map(of_scope).collect()
     }
 
     /// The facts of the scope at `place`. `statistics` has those of each scope, or none.
@@ -118,6 +128,10 @@ impl Job<'_> {
         // From the end, so that regions are ready before the graphs that hold them.
         for place in (0..self.scopes.list.len()).rev() {
             let facts = self.facts(place, recipe, statistics);
+            if self.scopes.list[place].is_decomposition(self.model) {
+                done.insert(place, facts.graph.clone());
+                continue;
+            }
             // The trial gets the real model's treatment, which its layers have been balanced for.
             let treatments = treatments(&self.facts(place, recipe, &self.calibrated.statistics));
             let plan = plan(&facts, &treatments, &mut notes);

@@ -13,7 +13,7 @@ use crate::report;
 use crate::scope::{Scopes, each_graph_mut, nodes};
 use crate::sharing::Sharing;
 use crate::tables::scale_rows;
-use crate::{Error, Report, Result, Settings, blocks, outliers, search};
+use crate::{Error, Report, Result, Settings, blocks, outliers, search, state};
 
 /// Whether a model carries its own quantization.
 #[doc(hidden)]
@@ -49,11 +49,14 @@ impl<'a> Quantizer<'a> {
         Ok(Self { model, settings, families, trained, calibrator: None, float_weight_bytes })
     }
 
-    /// Calibrates on one sample of a signature.
+    /// Calibrates on one sample of a signature, which lacks the carried inputs.
     pub fn push(&mut self, signature: usize, inputs: Vec<Tensor>) -> Result<()> {
         let calibrator = match &mut self.calibrator {
             Some(calibrator) => calibrator,
-            empty => empty.insert(Calibrator::new(&self.model, self.settings.recipe.feeds_back_errors())?),
+            empty => {
+                let subject = state::hiding(&self.model, &self.settings.carried)?;
+                empty.insert(Calibrator::new(&subject, self.settings.recipe.feeds_back_errors())?)
+            }
         };
         calibrator.push(signature, inputs)
     }
@@ -74,7 +77,7 @@ impl<'a> Quantizer<'a> {
         let sharing = Sharing::of(&model);
         let unrounded = blocks::Rounded::new();
         let job = context.job(&model, &scopes, &calibrated, &sharing, &unrounded);
-        let rounded = round_on_samples(&job)?;
+        let rounded = blocks::round_with_feedback(&job)?;
         let job = Job { rounded: &rounded, ..job };
         let mut outcome = job.attempt(&settings.recipe)?;
         if let Some(asked) = settings.min_sqnr {
@@ -114,29 +117,9 @@ impl<'a> Context<'a> {
         let sharing = Sharing::of(model);
         let unrounded = blocks::Rounded::new();
         let job = self.job(model, &scopes, calibrated, &sharing, &unrounded);
-        let edits_of = |place| outliers::plan(&job.facts(place, &self.settings.recipe, &calibrated.statistics));
-        let edits: Vec<_> = (0..scopes.list.len()).map(edits_of).collect();
-        // From the end, since new nodes move the regions after them.
-        for (place, edits) in edits.into_iter().enumerate().rev().filter(|(_, edits)| !edits.is_empty()) {
-            let statistics = [&mut calibrated.statistics[place], &mut calibrated.trial_statistics[place]];
-            outliers::apply(scopes.list[place].graph_mut(model), statistics, edits);
-        }
+        let edits = outliers::plan(&job.all_facts());
+        outliers::apply(model, &scopes, calibrated, &edits);
     }
-}
-
-/// The 4-bit weights of each signature's own graph, where the recipe asks for them and samples were kept.
-fn round_on_samples(job: &Job<'_>) -> Result<blocks::Rounded> {
-    let mut rounded = blocks::Rounded::new();
-    for samples in job.calibrated.examples.for_rounding.chunk_by(|a, b| a.signature == b.signature) {
-        let place = job.scopes.place(samples[0].signature, &[]);
-        let facts = job.facts(place, &job.settings.recipe, &job.calibrated.statistics);
-        blocks::round_with_feedback(
-            &facts,
-            samples.iter().map(|sample| sample.inputs.clone()).collect(),
-            &mut rounded,
-        )?;
-    }
-    Ok(rounded)
 }
 
 /// Rounded weights can be checked on any inputs. Trained or guessed ranges fit only the data that they were meant for.

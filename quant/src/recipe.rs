@@ -1,6 +1,6 @@
 //! How each layer is to be quantized. A mode is a named recipe, and every flag that chooses formats edits it.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -58,6 +58,26 @@ impl Mode {
         self.scheme().weights.is_integer()
     }
 
+    /// The mode that `--min-sqnr` tries next for a layer. `None` is float32.
+    pub(crate) fn wider(self) -> Option<Self> {
+        match self {
+            Self::Int8 => Some(Self::Int16x8),
+            Self::Int4 => Some(Self::Dynamic),
+            Self::Dynamic => Some(Self::Float16),
+            Self::Int16x8 | Self::Float16 => None,
+        }
+    }
+
+    /// `None` is float32, here and in `scheme_of`.
+    #[doc(hidden)]
+    pub fn name_of(mode: Option<Self>) -> &'static str {
+        mode.map_or("float32", Self::name)
+    }
+
+    pub(crate) fn scheme_of(mode: Option<Self>) -> Scheme {
+        mode.map_or(Scheme::FLOAT, Self::scheme)
+    }
+
     pub(crate) fn scheme(self) -> Scheme {
         let (_, weights, activations) = self.row();
         Scheme { weights, activations }
@@ -89,6 +109,12 @@ impl WeightFormat {
     }
 }
 
+impl fmt::Display for WeightFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// The formats of one layer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Scheme {
@@ -114,6 +140,9 @@ struct Rule {
     scheme: Scheme,
 }
 
+/// The mode that `--min-sqnr` gave to each layer that it widened. `None` is float32.
+pub(crate) type Widened = BTreeMap<Location, Option<Mode>>;
+
 /// The default applies only the ranges that the graph was trained with.
 #[doc(hidden)]
 #[derive(Debug, Clone, Default)]
@@ -122,12 +151,11 @@ pub struct Recipe {
     mode: Option<Mode>,
     /// The first that matches decides.
     rules: Vec<Rule>,
-    /// The layers that `--min-sqnr` found to need 16-bit activations.
-    widened: HashSet<Location>,
+    widened: Widened,
     /// The layers that an earlier search widened, which the next one tries first.
-    pub widened_before: Vec<Location>,
+    pub widened_before: Widened,
     /// Those that the search on this recipe, or on a copy of it, settled on.
-    pub(crate) settled: Arc<OnceLock<HashSet<Location>>>,
+    pub(crate) settled: Arc<OnceLock<Widened>>,
     /// One scale for all of a layer's weights.
     pub per_tensor: bool,
     /// Plain rounding to plain ranges: no equalisation, no bias correction and no widening around outliers.
@@ -150,24 +178,27 @@ impl Recipe {
 
     /// Gives such layers a mode of their own. `None` is float32.
     pub fn set_mode(&mut self, pattern: &str, mode: Option<Mode>) {
-        let flag = format!("--layer-mode {pattern}={}", mode.map_or("float32", Mode::name));
-        self.add_rule(flag, pattern, mode.map_or(Scheme::FLOAT, Mode::scheme));
+        let flag = format!("--layer-mode {pattern}={}", Mode::name_of(mode));
+        self.add_rule(flag, pattern, Mode::scheme_of(mode));
     }
 
     fn add_rule(&mut self, flag: String, pattern: &str, scheme: Scheme) {
         self.rules.push(Rule { flag, pattern: WildMatch::new(&format!("*{pattern}*")), scheme });
     }
 
-    /// The names of the layers that `--min-sqnr` widened, in order.
+    /// Each layer that `--min-sqnr` widened, as `NAME=MODE`, in order.
     pub fn settled(&self) -> Vec<String> {
-        let mut names: Vec<String> = self.settled.get().into_iter().flatten().map(Location::to_string).collect();
-        names.sort();
-        names
+        self.settled
+            .get()
+            .into_iter()
+            .flatten()
+            .map(|(name, &mode)| format!("{name}={}", Mode::name_of(mode)))
+            .collect()
     }
 
-    /// Whether the user asked for the node to stay as it is.
+    /// Whether the user, or a search, asked for the node to stay as it is.
     pub fn keeps_float(&self, location: &Location) -> bool {
-        self.rule(location).is_some_and(|rule| rule.scheme == Scheme::FLOAT)
+        self.own_scheme(location) == Some(Scheme::FLOAT)
     }
 
     /// Whether activations are to be integers everywhere, and not only where training chose that.
@@ -175,25 +206,40 @@ impl Recipe {
         self.mode.is_some_and(Mode::is_integer)
     }
 
-    pub(crate) fn with_widened(&self, widened: HashSet<Location>) -> Self {
+    pub(crate) fn with_widened(&self, widened: Widened) -> Self {
         Self { widened, ..self.clone() }
     }
 
+    /// Whether a search chose the node's scheme.
     pub(crate) fn widens(&self, location: &Location) -> bool {
-        self.widened.contains(location)
+        self.widened.contains_key(location) && !self.has_rule(location)
+    }
+
+    /// Whether the user did.
+    pub(crate) fn has_rule(&self, location: &Location) -> bool {
+        self.rule(location).is_some()
+    }
+
+    /// The first layer to which an earlier search gave a mode that a search from this one cannot reach.
+    pub(crate) fn strays(&self) -> Option<&Location> {
+        let is_wider = |mode: Option<Mode>| {
+            std::iter::successors(self.mode, |own| own.wider()).any(|narrower| narrower.wider() == mode)
+        };
+        self.widened_before.iter().find(|&(_, &mode)| !is_wider(mode)).map(|(name, _)| name)
     }
 
     /// The scheme of the layers that nothing else names.
     pub(crate) fn usual(&self) -> Scheme {
-        self.mode.map_or(Scheme::FLOAT, Mode::scheme)
+        Mode::scheme_of(self.mode)
     }
 
     pub(crate) fn scheme(&self, location: &Location) -> Scheme {
-        match self.rule(location) {
-            Some(rule) => rule.scheme,
-            None if self.widens(location) => Scheme { activations: Precision::Int16, ..self.usual() },
-            None => self.usual(),
-        }
+        self.own_scheme(location).unwrap_or_else(|| self.usual())
+    }
+
+    fn own_scheme(&self, location: &Location) -> Option<Scheme> {
+        let widened = || self.widened.get(location).copied().map(Mode::scheme_of);
+        self.rule(location).map(|rule| rule.scheme).or_else(widened)
     }
 
     /// Whether the weights are rounded one layer at a time, on the samples themselves.
@@ -249,7 +295,7 @@ mod tests {
         let [head, body, stem] = ["model/head/MatMul", "model/body/Conv2D", "model/stem/Conv2D"].map(Location::new);
         let mut recipe = Recipe::new(Some(Mode::Int8));
         recipe.keep_float("h?ad/*Mul");
-        let recipe = recipe.with_widened([head.clone(), body.clone()].into());
+        let recipe = recipe.with_widened([&head, &body].map(|layer| (layer.clone(), Some(Mode::Int16x8))).into());
         assert_eq!(recipe.scheme(&head), Scheme::FLOAT);
         assert_eq!(recipe.scheme(&body), Mode::Int16x8.scheme());
         assert_eq!(recipe.scheme(&stem), Mode::Int8.scheme());

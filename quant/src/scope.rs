@@ -1,8 +1,8 @@
-//! The graphs of a model as a flat list: each signature's own, and those of its `If` and `While` nodes.
+//! The graphs of a model as a flat list: each signature's own, and the regions of its nodes.
 
 use std::collections::HashMap;
 
-use xconv_ir::{Graph, Model, Node};
+use xconv_ir::{Graph, Model, Node, Op};
 
 /// From a signature's graph down to a region: the index of a node, and of one of its regions.
 pub(crate) type Path = Vec<(usize, usize)>;
@@ -22,6 +22,16 @@ impl Scope {
     pub fn graph_mut<'m>(&self, model: &'m mut Model) -> &'m mut Graph {
         let top = &mut model.signatures[self.signature].graph;
         self.path.iter().fold(top, |graph, &(node, region)| &mut graph.nodes[node].regions[region])
+    }
+
+    /// Whether the graph is a part of a composite, which must go on computing what its name says.
+    pub fn is_decomposition(&self, model: &Model) -> bool {
+        let mut graph = &model.signatures[self.signature].graph;
+        self.path.iter().any(|&(node, region)| {
+            let holder = &graph.nodes[node];
+            graph = &holder.regions[region];
+            matches!(holder.op, Op::Composite(_))
+        })
     }
 
     pub fn is_region(&self) -> bool {

@@ -9,7 +9,7 @@ use xconv_templates::{Library, Opset};
 use crate::recipe::WeightFormat;
 use crate::scaling::is_real;
 use crate::scope::{graphs, nodes};
-use crate::{Error, Expectation, Recipe, Result};
+use crate::{Error, Expectation, Progress, Recipe, Result};
 
 /// The type that a model's float inputs or outputs get.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -51,11 +51,25 @@ pub struct Settings<'a> {
     pub library: &'a Library,
     /// The opset of the SavedModel that the result is for, or `None` for a `.tflite` file.
     pub opset: Option<Opset>,
+    /// The inputs that the samples leave out, since the outputs of the same names feed them.
+    pub carried: Vec<String>,
+    pub progress: Option<fn(Progress)>,
 }
 
 impl Settings<'_> {
     pub(crate) fn is_for_tflite(&self) -> bool {
         self.opset.is_none()
+    }
+
+    /// Whether operators may run in float for the sake of accuracy. Integer inputs or outputs are a sign of a device
+    /// that has no use for floats.
+    pub(crate) fn may_use_float(&self) -> bool {
+        let has_float_io = [self.input_type, self.output_type] == [IoType::Float32; 2];
+        self.capabilities.has(Feature::FastFloat) && has_float_io && !self.strict
+    }
+
+    pub(crate) fn tell(&self, progress: Progress) {
+        self.progress.iter().for_each(|listener| listener(progress));
     }
 
     pub(crate) fn check(&self, model: &Model) -> Result<()> {
@@ -87,7 +101,10 @@ impl Settings<'_> {
         if let Some(flag) = self.recipe.shadowed_pattern(&names) {
             return Some(format!("{flag} decides no layer, since an earlier pattern matches them all"));
         }
-        let gone = self.recipe.widened_before.iter().find(|name| !names.contains(name))?;
+        if let Some(name) = self.recipe.strays() {
+            return Some(format!("--widened gives {name} a mode that this --quantize does not widen to"));
+        }
+        let gone = self.recipe.widened_before.keys().find(|name| !names.contains(name))?;
         Some(format!("--widened {gone} matches no layer: take `widened` out of the recipe, to search again"))
     }
 

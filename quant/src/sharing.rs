@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use xconv_ir::{Graph, Model, Op, ValueId};
 
-use crate::scope::nodes;
+use crate::flow::values_past_the_last_layer;
+use crate::scope::graphs;
 
 /// Tells one constant's data from another's, in any graph of a model that is alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +27,8 @@ impl Identity {
 struct Uses {
     lookups: usize,
     others: usize,
+    /// Whether some reader's result goes on to a later layer.
+    has_layer_after: bool,
 }
 
 pub(crate) struct Sharing(HashMap<Identity, Uses>);
@@ -33,24 +36,39 @@ pub(crate) struct Sharing(HashMap<Identity, Uses>);
 impl Sharing {
     pub fn of(model: &Model) -> Self {
         let mut all: HashMap<Identity, Uses> = HashMap::new();
-        for (graph, node) in nodes(model) {
-            for identity in node.inputs.iter().filter_map(|&id| Identity::of(graph, id)) {
-                let uses = all.entry(identity).or_default();
-                *(if matches!(node.op, Op::Gather { .. }) { &mut uses.lookups } else { &mut uses.others }) += 1;
+        for graph in graphs(model) {
+            let is_past_the_last_layer = values_past_the_last_layer(graph);
+            for node in &graph.nodes {
+                for identity in node.inputs.iter().filter_map(|&id| Identity::of(graph, id)) {
+                    let uses = all.entry(identity).or_default();
+                    let is_lookup = matches!(node.op, Op::Gather { .. });
+                    *(if is_lookup { &mut uses.lookups } else { &mut uses.others }) += 1;
+                    uses.has_layer_after |= !is_lookup && node.outputs.iter().any(|id| !is_past_the_last_layer[id.0]);
+                }
             }
         }
         Self(all)
     }
 
     pub fn is_shared(&self, graph: &Graph, id: ValueId) -> bool {
-        let Uses { lookups, others } = self.uses(graph, id);
-        lookups + others > 1
+        self.reader_count(graph, id) > 1
+    }
+
+    /// In all the model's graphs.
+    pub fn reader_count(&self, graph: &Graph, id: ValueId) -> usize {
+        let Uses { lookups, others, .. } = self.uses(graph, id);
+        lookups + others
     }
 
     /// Whether a matrix is both an embedding table and a layer's weights.
     pub fn is_tied(&self, graph: &Graph, id: ValueId) -> bool {
-        let Uses { lookups, others } = self.uses(graph, id);
+        let Uses { lookups, others, .. } = self.uses(graph, id);
         lookups > 0 && others > 0
+    }
+
+    /// Whether weights belong to the last layer wherever they are read. A prefill ends at layers that decoding goes past.
+    pub fn is_last(&self, graph: &Graph, id: ValueId) -> bool {
+        !self.uses(graph, id).has_layer_after
     }
 
     /// The elements of all the model's weights and tables.

@@ -9,7 +9,6 @@ use xconv_capabilities::Feature;
 use xconv_ir::op::Binary;
 use xconv_ir::{Graph, Node, Op, Tensor, Type};
 
-use crate::Settings;
 use crate::blocks::BLOCK;
 use crate::format::{Precision, Range};
 use crate::prepare::TrainedWeights;
@@ -17,16 +16,22 @@ use crate::recipe::WeightFormat;
 use crate::scaling::constant;
 use crate::sharing::Sharing;
 use crate::weights::LEAST_COMPRESSED;
+use crate::{Recipe, Settings};
 
 /// A row's scale and zero point take 12 bytes, which is under 5% of a row this long.
 const LEAST_WIDTH: usize = 256;
 
 /// Whether the node looks up rows in a table that is worth a scale for each, on a runtime that takes those.
-pub(crate) fn has_row_scales(graph: &Graph, node: &Node, settings: &Settings<'_>, sharing: &Sharing) -> bool {
+pub(crate) fn has_row_scales(
+    graph: &Graph,
+    node: &Node,
+    settings: &Settings<'_>,
+    recipe: &Recipe,
+    sharing: &Sharing,
+) -> bool {
     let Op::Gather { axis: 0, batch_dims: 0 } = node.op else { return false };
     let table = node.inputs[0];
     let Some(&[_, width]) = graph[table].constant.as_ref().map(Tensor::shape) else { return false };
-    let recipe = &settings.recipe;
     let format = recipe.scheme(&node.location).weights;
     let is_worth_it =
         width >= LEAST_WIDTH || sharing.is_tied(graph, table) || format == WeightFormat::Int4 && width >= BLOCK;
@@ -49,7 +54,8 @@ pub(crate) fn scale_rows(graph: &mut Graph, trained: &TrainedWeights, sharing: &
     let most_used = if asks_for_accuracy { 0.5 } else { 0.125 };
     for node in std::mem::take(&mut graph.nodes) {
         let is_taken = || trained.contains_key(&node.inputs[0]) || sharing.is_tied(graph, node.inputs[0]);
-        let is_scaled_already = || scheme.is_hybrid() && has_row_scales(graph, &node, settings, sharing);
+        let is_scaled_already =
+            || scheme.is_hybrid() && has_row_scales(graph, &node, settings, &settings.recipe, sharing);
         let is_open = node.op == Op::Gather { axis: 0, batch_dims: 0 }
             && !settings.recipe.keeps_float(&node.location)
             && !is_taken()

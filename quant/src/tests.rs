@@ -1,5 +1,9 @@
 //! Small graphs through the whole quantizer, each on inputs that calibration did not see.
 
+mod delegated;
+mod search;
+mod signatures;
+
 use xconv_capabilities::Capabilities;
 use xconv_ir::op::{Activation, Binary, Comparison, Padding, PoolKind, Pooling, Reduction, Unary};
 use xconv_ir::shape::infer;
@@ -61,8 +65,8 @@ fn uniform(seed: u64, shape: &[usize], low: f32, high: f32) -> Tensor {
     Tensor::new(shape, (0..shape.iter().product()).map(|_| low + (high - low) * random.f32()).collect())
 }
 
-fn quantize_by(model: &Model, recipe: Recipe, samples: impl IntoIterator<Item = Tensor>) -> (Model, Report) {
-    let settings = Settings {
+fn settings(model: &Model, recipe: Recipe) -> Settings<'static> {
+    Settings {
         recipe,
         capabilities: Capabilities::LITERT,
         input_type: IoType::Float32,
@@ -74,10 +78,26 @@ fn quantize_by(model: &Model, recipe: Recipe, samples: impl IntoIterator<Item = 
         expectations: expectations(model),
         library: Library::builtin(),
         opset: None,
-    };
-    let mut quantizer = Quantizer::new(model.clone(), &settings).unwrap();
-    samples.into_iter().for_each(|sample| quantizer.push(0, vec![sample]).unwrap());
-    quantizer.finish().unwrap()
+        carried: Vec::new(),
+        progress: None,
+    }
+}
+
+/// Each sample serves every signature.
+fn quantize_with(
+    model: &Model,
+    settings: &Settings<'_>,
+    samples: impl IntoIterator<Item = Tensor>,
+) -> crate::Result<(Model, Report)> {
+    let mut quantizer = Quantizer::new(model.clone(), settings)?;
+    for sample in samples {
+        (0..model.signatures.len()).try_for_each(|signature| quantizer.push(signature, vec![sample.clone()]))?;
+    }
+    quantizer.finish()
+}
+
+fn quantize_by(model: &Model, recipe: Recipe, samples: impl IntoIterator<Item = Tensor>) -> (Model, Report) {
+    quantize_with(model, &settings(model, recipe), samples).unwrap()
 }
 
 fn quantize(model: &Model, mode: Mode, samples: impl IntoIterator<Item = Tensor>) -> (Model, Report) {

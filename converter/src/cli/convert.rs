@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::HumanBytes;
 
 use super::console::{Console, print_json};
 use super::flags::{Flags, To};
-use super::recipe;
+use super::{progress, recipe};
 use crate::sources::Sources;
 use crate::{Error, files};
 
@@ -40,17 +39,6 @@ const EXAMPLES: &str = "Examples:
 
 The flags of tflite_convert work too, such as --saved_model_dir and --output_file.";
 
-/// It draws only on a terminal.
-static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
-    let style = ProgressStyle::with_template("calibrating {wide_bar} {pos}/{len}, {eta} left");
-    ProgressBar::new(0).with_style(style.expect("the template is valid"))
-});
-
-fn show_progress(done: usize, count: usize) {
-    PROGRESS.set_length(count as u64);
-    PROGRESS.set_position(done as u64);
-}
-
 /// `arguments` are those that `args` came from.
 pub(super) fn run(args: Args, arguments: &[OsString], console: &mut Console<'_>) -> anyhow::Result<()> {
     let to = args.flags.to;
@@ -64,9 +52,10 @@ pub(super) fn run(args: Args, arguments: &[OsString], console: &mut Console<'_>)
     }
     let mut options = args.flags.into_options(Path::new(""))?;
     options.quantize.calibration.iter().for_each(|data| console.note_on(data));
-    options.progress = (!console.quiet).then_some(show_progress);
+    options.progress = (!console.quiet).then_some(progress::calibrated);
+    options.later_progress = (!console.quiet).then_some(progress::show);
     let converted = crate::convert::convert_in_place(&args.model, &options);
-    PROGRESS.finish_and_clear();
+    progress::clear();
     let converted = converted?;
     if let Some(path) = &args.write_recipe {
         converted.sources.protect_from(path)?;

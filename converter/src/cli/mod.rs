@@ -10,6 +10,7 @@ mod failure;
 mod flags;
 mod golden;
 mod inspect;
+mod progress;
 mod quantize;
 mod recipe;
 mod run;

@@ -33,7 +33,7 @@ pub(super) struct Quantize {
     /// Allow only integer operators, and list what prevents that
     #[arg(long)]
     strict: bool,
-    /// Widen the fewest layers to 16 bits that bring every output to this signal-to-noise ratio
+    /// Give more bits to the fewest layers that bring every output to this signal-to-noise ratio
     #[arg(long, value_name = "DB", allow_negative_numbers = true)]
     min_sqnr: Option<f64>,
     /// Leave in float the layers whose source name holds PATTERN; * and ? are wildcards
@@ -42,9 +42,9 @@ pub(super) struct Quantize {
     /// Give such layers a mode of their own, or float32; the first pattern that matches decides
     #[arg(long = "layer-mode", value_name = "PATTERN=MODE", value_parser = layer_mode)]
     layer_modes: Vec<(String, Option<Mode>)>,
-    /// For recipes: a layer that --min-sqnr widened before
-    #[arg(long, hide = true)]
-    widened: Vec<String>,
+    /// For recipes: a layer that --min-sqnr widened before, as NAME=MODE
+    #[arg(long, hide = true, value_parser = layer_mode)]
+    widened: Vec<(String, Option<Mode>)>,
     /// One scale for each layer's weights, for old devices
     #[arg(long)]
     per_tensor: bool,

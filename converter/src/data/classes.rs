@@ -37,7 +37,7 @@ impl Data {
 
     fn classes_of_arrays(&self, signature: &Signature, key: Option<&str>) -> Result<Option<Classes>> {
         let inputs = self.keys_of(signature);
-        let is_free = |key: &&str| inputs.iter().all(|input| input != key);
+        let is_free = |key: &&str| inputs.iter().all(|[_, input]| input != key);
         let keys = key.map_or_else(|| USUAL_KEYS.iter().copied().filter(is_free).collect(), |key| vec![key]);
         let mut classes = Classes { numbers: Vec::new(), count: None, origin: String::new() };
         for files in self.groups(&inputs) {

@@ -11,6 +11,7 @@ mod folder;
 mod part;
 mod pictures;
 mod sample;
+pub(crate) mod state;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
 mod type_codes;
@@ -102,7 +103,13 @@ impl Data {
     /// Refuses a key for an input that none of the signatures has.
     pub(crate) fn check_keys(&self, signatures: &[Signature]) -> Result<()> {
         let inputs: Vec<String> = signatures.iter().flat_map(|signature| signature.input_names.clone()).collect();
-        match self.keys.keys().find(|name| !inputs.contains(name)) {
+        // A command that takes one signature leaves the keys of the others alone.
+        let is_known = |name: &&String| {
+            inputs
+                .iter()
+                .any(|input| name.strip_suffix(input).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+        };
+        match self.keys.keys().find(|name| !is_known(name)) {
             Some(name) => {
                 Err(Error::Options(format!("--data-key names `{name}`, but the inputs are {}", listed(&inputs))))
             }
@@ -146,14 +153,24 @@ impl Data {
         self.parts(signature, Purpose::Inference).next().map_or(Ok(Vec::new()), |part| Ok(part?.dtypes()))
     }
 
-    fn keys_of(&self, signature: &Signature) -> Vec<String> {
-        signature.input_names.iter().map(|name| self.keys.get(name).unwrap_or(name).clone()).collect()
+    fn keys_of(&self, signature: &Signature) -> Vec<[String; 2]> {
+        signature.input_names.iter().map(|name| self.keys_for(signature, name)).collect()
+    }
+
+    /// The names that an input's array may have, of which the first that is there counts. Signatures whose inputs
+    /// have the same names need an array each, called `SIGNATURE/INPUT`.
+    fn keys_for(&self, signature: &Signature, input: &str) -> [String; 2] {
+        let own = format!("{}/{input}", signature.key);
+        match self.keys.get(&own).or_else(|| self.keys.get(input)) {
+            Some(key) => [key.clone(), key.clone()],
+            None => [own, input.to_owned()],
+        }
     }
 
     /// The files, in sets that each hold an array for every key.
-    fn groups(&self, keys: &[String]) -> slice::Chunks<'_, PathBuf> {
+    fn groups(&self, keys: &[[String; 2]]) -> slice::Chunks<'_, PathBuf> {
         // The inputs can also come as a folder with an `.npy` named after each.
-        let is_named = |file: &PathBuf| keys.iter().any(|key| file.file_stem().is_some_and(|stem| stem == &**key));
+        let is_named = |file: &PathBuf| keys.iter().any(|[_, key]| file.file_stem().is_some_and(|stem| stem == &**key));
         let together = (keys.len() > 1 || self.files.iter().any(is_named))
             && self.files.iter().all(|file| has_extension(file, "npy"));
         self.files.chunks(if together { self.files.len() } else { 1 })
@@ -196,8 +213,9 @@ fn all_entries(files: &[PathBuf]) -> Result<Vec<Entry>> {
 }
 
 /// The array of each input. Other arrays, such as labels, are left alone.
-fn entries(files: &[PathBuf], names: &[String]) -> Result<Vec<Entry>> {
+fn entries(files: &[PathBuf], keys: &[[String; 2]]) -> Result<Vec<Entry>> {
     let found = all_entries(files)?;
+    let names: &[String] = &keys.iter().map(|[_, plain]| plain.clone()).collect::<Vec<_>>();
     if let ([_], [lone]) = (names, &found[..])
         && (lone.name == "arr_0" || has_extension(&lone.path, "npy"))
     {
@@ -212,8 +230,8 @@ fn entries(files: &[PathBuf], names: &[String]) -> Result<Vec<Entry>> {
         );
         Error::file(place, cause)
     };
-    let entry = |name| found.iter().find(|entry| &entry.name == name).cloned().ok_or_else(|| missing(name));
-    names.iter().map(entry).collect()
+    let named = |name: &String| found.iter().find(|entry| entry.name == *name).cloned();
+    keys.iter().map(|[own, plain]| named(own).or_else(|| named(plain)).ok_or_else(|| missing(plain))).collect()
 }
 
 fn listed(names: &[String]) -> String {

@@ -20,6 +20,11 @@ impl Sample {
         Self { signature: Some(key.to_owned()), inputs }
     }
 
+    /// Whether one of its inputs has this name.
+    pub(super) fn names(&self, name: &str) -> bool {
+        self.inputs.iter().any(|input| input.parts().0 == name)
+    }
+
     /// Each signature that the sample is for, with its tensors in that signature's order and types.
     pub(crate) fn arrange(
         &self,

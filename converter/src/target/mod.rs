@@ -1,5 +1,6 @@
 //! The runtime that a file is for, and whether that runtime can load it.
 
+pub(crate) mod composites;
 pub(crate) mod legalize;
 
 use std::fmt;

@@ -1,4 +1,4 @@
-//! Rules for `If` and `While`.
+//! Rules for the operators that have regions.
 
 use super::Operand;
 use crate::{DType, Dim, Graph, Result, Type, ValueId, invalid, require};
@@ -29,17 +29,20 @@ fn either(a: Dim, b: Dim) -> Dim {
     if a == b { a } else { Dim::open() }
 }
 
+/// The results of running a region once.
+pub(super) fn call(operands: &[Operand<'_>], region: &Graph) -> Result<Vec<Type>> {
+    let inputs = types(region, &region.inputs)?;
+    check_operands(&inputs, operands, "region's inputs")?;
+    let outer =
+        |ty: &Type| Type::new(ty.dtype, ty.shape.iter().map(|&dim| outer_size(dim, &inputs, operands)).collect());
+    Ok(types(region, &region.outputs)?.into_iter().map(outer).collect())
+}
+
 pub(super) fn branch(operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec<Type>> {
     let (condition, operands) = operands.split_first().ok_or_else(|| invalid!("expected a condition"))?;
     condition.require_single(DType::Bool, "condition")?;
-    let results = |region: &Graph| -> Result<Vec<Type>> {
-        let inputs = types(region, &region.inputs)?;
-        check_operands(&inputs, operands, "branch inputs")?;
-        let outer =
-            |ty: &Type| Type::new(ty.dtype, ty.shape.iter().map(|&dim| outer_size(dim, &inputs, operands)).collect());
-        Ok(types(region, &region.outputs)?.into_iter().map(outer).collect())
-    };
-    let (then, otherwise) = (results(&regions[0])?, results(&regions[1])?);
+    let then = call(operands, &regions[0])?;
+    let otherwise = call(operands, &regions[1])?;
     require!(then.len() == otherwise.len(), "the branches give {} and {} results", then.len(), otherwise.len());
     let join = |(a, b): (Type, Type)| {
         require!(a.dtype == b.dtype && a.rank() == b.rank(), "the branches give {a} and {b}");

@@ -28,10 +28,10 @@ const MAX_PARTS: usize = 1 << 16;
 /// The element types and shapes of an operator's outputs, without quantization.
 ///
 /// With every shape fixed and the `sizing_operands` of its traits constant, whatever it accepts is consistent and its results are
-/// fixed, except those of `Where`, `Unique`, `Custom`, `If` and `While`.
+/// fixed, except those of `Where`, `Unique`, `Custom` and the operators with regions.
 pub fn infer(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Vec<Type>> {
     let checked = || {
-        let expected = if matches!(op, Op::If | Op::While) { 2 } else { 0 };
+        let expected = op.region_roles().len();
         require!(regions.len() == expected, "expected {expected} regions, found {}", regions.len());
         operands.iter().try_for_each(|operand| check_size(operand.ty))?;
         let types = apply_rule(op, operands, regions)?;
@@ -137,6 +137,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
 
         Op::If => return control::branch(operands, regions),
         Op::While => return control::repeat(operands, regions),
+        Op::Composite(_) => return control::call(operands, &regions[0]),
         Op::ReadVariable { ty, .. } => exactly::<0>(operands).map(|_| Type::new(ty.dtype, ty.shape.clone())),
         Op::AssignVariable { .. } => return only().map(|_| Vec::new()),
     };

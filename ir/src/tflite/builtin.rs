@@ -134,6 +134,7 @@ impl Op {
             Self::Detection(_) | Self::Custom(_) => Builtin::CUSTOM,
             Self::If => Builtin::IF,
             Self::While => Builtin::WHILE,
+            Self::Composite(_) => Builtin::STABLEHLO_COMPOSITE,
             Self::ReadVariable { .. } => Builtin::READ_VARIABLE,
             Self::AssignVariable { .. } => Builtin::ASSIGN_VARIABLE,
         }

@@ -176,6 +176,7 @@ fn releases(builtin: Builtin) -> &'static [u16] {
         B::SIGN => &[211, 212],
         B::BITCAST | B::BITWISE_XOR | B::RIGHT_SHIFT => &[213],
         B::DILATE | B::REDUCE_WINDOW => &[215],
+        B::STABLEHLO_COMPOSITE => &[217],
         _ => &[],
     }
 }

@@ -1802,6 +1802,92 @@ impl ::flatbuffers::SimpleToVerifyInSlice for BuiltinOptions {}
 pub struct BuiltinOptionsUnionTableOffset {}
 
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_BUILTIN_OPTIONS_2: u8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_BUILTIN_OPTIONS_2: u8 = 21;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_BUILTIN_OPTIONS_2: [BuiltinOptions2; 2] = [
+  BuiltinOptions2::NONE,
+  BuiltinOptions2::StableHLOCompositeOptions,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct BuiltinOptions2(pub u8);
+#[allow(non_upper_case_globals)]
+impl BuiltinOptions2 {
+  pub const NONE: Self = Self(0);
+  pub const StableHLOCompositeOptions: Self = Self(21);
+
+  pub const ENUM_MIN: u8 = 0;
+  pub const ENUM_MAX: u8 = 21;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::NONE,
+    Self::StableHLOCompositeOptions,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::NONE => Some("NONE"),
+      Self::StableHLOCompositeOptions => Some("StableHLOCompositeOptions"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for BuiltinOptions2 {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for BuiltinOptions2 {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for BuiltinOptions2 {
+    type Output = BuiltinOptions2;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for BuiltinOptions2 {
+  type Scalar = u8;
+  #[inline]
+  fn to_little_endian(self) -> u8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: u8) -> Self {
+    let b = u8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for BuiltinOptions2 {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    u8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for BuiltinOptions2 {}
+pub struct BuiltinOptions2UnionTableOffset {}
+
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_QUANTIZATION_DETAILS: u8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MAX_QUANTIZATION_DETAILS: u8 = 2;
@@ -8253,6 +8339,153 @@ impl ::core::fmt::Debug for BlockwiseQuantization<'_> {
       ds.finish()
   }
 }
+pub enum StableHLOCompositeOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct StableHLOCompositeOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for StableHLOCompositeOptions<'a> {
+  type Inner = StableHLOCompositeOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> StableHLOCompositeOptions<'a> {
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+  pub const VT_DECOMPOSITION_SUBGRAPH_INDEX: ::flatbuffers::VOffsetT = 6;
+  pub const VT_COMPOSITE_ATTRIBUTES: ::flatbuffers::VOffsetT = 8;
+  pub const VT_VERSION: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    StableHLOCompositeOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args StableHLOCompositeOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<StableHLOCompositeOptions<'bldr>> {
+    let mut builder = StableHLOCompositeOptionsBuilder::new(_fbb);
+    builder.add_version(args.version);
+    if let Some(x) = args.composite_attributes { builder.add_composite_attributes(x); }
+    builder.add_decomposition_subgraph_index(args.decomposition_subgraph_index);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(StableHLOCompositeOptions::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn decomposition_subgraph_index(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StableHLOCompositeOptions::VT_DECOMPOSITION_SUBGRAPH_INDEX, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn composite_attributes(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(StableHLOCompositeOptions::VT_COMPOSITE_ATTRIBUTES, None)}
+  }
+  #[inline]
+  pub fn version(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(StableHLOCompositeOptions::VT_VERSION, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for StableHLOCompositeOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<i32>("decomposition_subgraph_index", Self::VT_DECOMPOSITION_SUBGRAPH_INDEX, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>("composite_attributes", Self::VT_COMPOSITE_ATTRIBUTES, false)?
+     .visit_field::<i32>("version", Self::VT_VERSION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct StableHLOCompositeOptionsArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub decomposition_subgraph_index: i32,
+    pub composite_attributes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub version: i32,
+}
+impl<'a> Default for StableHLOCompositeOptionsArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    StableHLOCompositeOptionsArgs {
+      name: None,
+      decomposition_subgraph_index: 0,
+      composite_attributes: None,
+      version: 0,
+    }
+  }
+}
+
+pub struct StableHLOCompositeOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> StableHLOCompositeOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(StableHLOCompositeOptions::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_decomposition_subgraph_index(&mut self, decomposition_subgraph_index: i32) {
+    self.fbb_.push_slot::<i32>(StableHLOCompositeOptions::VT_DECOMPOSITION_SUBGRAPH_INDEX, decomposition_subgraph_index, 0);
+  }
+  #[inline]
+  pub fn add_composite_attributes(&mut self, composite_attributes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(StableHLOCompositeOptions::VT_COMPOSITE_ATTRIBUTES, composite_attributes);
+  }
+  #[inline]
+  pub fn add_version(&mut self, version: i32) {
+    self.fbb_.push_slot::<i32>(StableHLOCompositeOptions::VT_VERSION, version, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> StableHLOCompositeOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    StableHLOCompositeOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<StableHLOCompositeOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for StableHLOCompositeOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("StableHLOCompositeOptions");
+      ds.field("name", &self.name());
+      ds.field("decomposition_subgraph_index", &self.decomposition_subgraph_index());
+      ds.field("composite_attributes", &self.composite_attributes());
+      ds.field("version", &self.version());
+      ds.finish()
+  }
+}
 pub enum QuantizationParametersOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -9622,6 +9855,8 @@ impl<'a> Operator<'a> {
   pub const VT_INTERMEDIATES: ::flatbuffers::VOffsetT = 20;
   pub const VT_LARGE_CUSTOM_OPTIONS_OFFSET: ::flatbuffers::VOffsetT = 22;
   pub const VT_LARGE_CUSTOM_OPTIONS_SIZE: ::flatbuffers::VOffsetT = 24;
+  pub const VT_BUILTIN_OPTIONS_2_TYPE: ::flatbuffers::VOffsetT = 26;
+  pub const VT_BUILTIN_OPTIONS_2: ::flatbuffers::VOffsetT = 28;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -9635,12 +9870,14 @@ impl<'a> Operator<'a> {
     let mut builder = OperatorBuilder::new(_fbb);
     builder.add_large_custom_options_size(args.large_custom_options_size);
     builder.add_large_custom_options_offset(args.large_custom_options_offset);
+    if let Some(x) = args.builtin_options_2 { builder.add_builtin_options_2(x); }
     if let Some(x) = args.intermediates { builder.add_intermediates(x); }
     if let Some(x) = args.custom_options { builder.add_custom_options(x); }
     if let Some(x) = args.builtin_options { builder.add_builtin_options(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.inputs { builder.add_inputs(x); }
     builder.add_opcode_index(args.opcode_index);
+    builder.add_builtin_options_2_type(args.builtin_options_2_type);
     builder.add_builtin_options_type(args.builtin_options_type);
     builder.finish()
   }
@@ -9708,6 +9945,20 @@ impl<'a> Operator<'a> {
     // Created from valid Table for this object
     // which contains a valid value in this slot
     unsafe { self._tab.get::<u64>(Operator::VT_LARGE_CUSTOM_OPTIONS_SIZE, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn builtin_options_2_type(&self) -> BuiltinOptions2 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<BuiltinOptions2>(Operator::VT_BUILTIN_OPTIONS_2_TYPE, Some(BuiltinOptions2::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn builtin_options_2(&self) -> Option<::flatbuffers::Table<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_BUILTIN_OPTIONS_2, None)}
   }
   #[inline]
   #[allow(non_snake_case)]
@@ -10459,6 +10710,21 @@ impl<'a> Operator<'a> {
     }
   }
 
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn builtin_options_2_as_stable_hlocomposite_options(&self) -> Option<StableHLOCompositeOptions<'a>> {
+    if self.builtin_options_2_type() == BuiltinOptions2::StableHLOCompositeOptions {
+      self.builtin_options_2().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { StableHLOCompositeOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
 }
 
 impl ::flatbuffers::Verifiable for Operator<'_> {
@@ -10529,6 +10795,12 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("intermediates", Self::VT_INTERMEDIATES, false)?
      .visit_field::<u64>("large_custom_options_offset", Self::VT_LARGE_CUSTOM_OPTIONS_OFFSET, false)?
      .visit_field::<u64>("large_custom_options_size", Self::VT_LARGE_CUSTOM_OPTIONS_SIZE, false)?
+     .visit_union::<BuiltinOptions2, _>("builtin_options_2_type", Self::VT_BUILTIN_OPTIONS_2_TYPE, "builtin_options_2", Self::VT_BUILTIN_OPTIONS_2, false, |key, v, pos| {
+        match key {
+          BuiltinOptions2::StableHLOCompositeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<StableHLOCompositeOptions>>("BuiltinOptions2::StableHLOCompositeOptions", pos),
+          _ => Ok(()),
+        }
+     })?
      .finish();
     Ok(())
   }
@@ -10543,6 +10815,8 @@ pub struct OperatorArgs<'a> {
     pub intermediates: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub large_custom_options_offset: u64,
     pub large_custom_options_size: u64,
+    pub builtin_options_2_type: BuiltinOptions2,
+    pub builtin_options_2: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
 }
 impl<'a> Default for OperatorArgs<'a> {
   #[inline]
@@ -10557,6 +10831,8 @@ impl<'a> Default for OperatorArgs<'a> {
       intermediates: None,
       large_custom_options_offset: 0,
       large_custom_options_size: 0,
+      builtin_options_2_type: BuiltinOptions2::NONE,
+      builtin_options_2: None,
     }
   }
 }
@@ -10601,6 +10877,14 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_large_custom_options_size(&mut self, large_custom_options_size: u64) {
     self.fbb_.push_slot::<u64>(Operator::VT_LARGE_CUSTOM_OPTIONS_SIZE, large_custom_options_size, 0);
+  }
+  #[inline]
+  pub fn add_builtin_options_2_type(&mut self, builtin_options_2_type: BuiltinOptions2) {
+    self.fbb_.push_slot::<BuiltinOptions2>(Operator::VT_BUILTIN_OPTIONS_2_TYPE, builtin_options_2_type, BuiltinOptions2::NONE);
+  }
+  #[inline]
+  pub fn add_builtin_options_2(&mut self, builtin_options_2: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_BUILTIN_OPTIONS_2, builtin_options_2);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorBuilder<'a, 'b, A> {
@@ -10984,6 +11268,20 @@ impl ::core::fmt::Debug for Operator<'_> {
       ds.field("intermediates", &self.intermediates());
       ds.field("large_custom_options_offset", &self.large_custom_options_offset());
       ds.field("large_custom_options_size", &self.large_custom_options_size());
+      ds.field("builtin_options_2_type", &self.builtin_options_2_type());
+      match self.builtin_options_2_type() {
+        BuiltinOptions2::StableHLOCompositeOptions => {
+          if let Some(x) = self.builtin_options_2_as_stable_hlocomposite_options() {
+            ds.field("builtin_options_2", &x)
+          } else {
+            ds.field("builtin_options_2", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        _ => {
+          let x: Option<()> = None;
+          ds.field("builtin_options_2", &x)
+        },
+      };
       ds.finish()
   }
 }

@@ -1,6 +1,7 @@
 //! Four-bit weights, with a float16 scale for each block of a row.
 
 mod cholesky;
+mod frontier;
 mod round;
 mod sequential;
 
@@ -11,7 +12,6 @@ use xconv_ir::{Node, Op, ValueId};
 pub(crate) use self::round::{Blocks, round_to_nearest};
 pub(crate) use self::sequential::round_with_feedback;
 use crate::facts::Facts;
-use crate::flow::values_past_the_last_layer;
 use crate::format::Range;
 use crate::scaling::constant;
 use crate::sharing::Identity;
@@ -28,12 +28,11 @@ pub(crate) type Rounded = HashMap<Identity, Blocks>;
 /// Says which weights are worth blocks, or why not.
 pub(crate) struct Selection<'a> {
     facts: &'a Facts<'a>,
-    is_past_the_last_layer: Vec<bool>,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
-        Self { facts, is_past_the_last_layer: values_past_the_last_layer(facts.graph) }
+        Self { facts }
     }
 
     /// Why a layer keeps 8-bit weights, if it does.
@@ -41,7 +40,7 @@ impl<'a> Selection<'a> {
         let weights = node.inputs[WEIGHTS];
         if !matches!(node.op, Op::FullyConnected { .. }) {
             Some("since only dense layers take blocks")
-        } else if self.is_past_the_last_layer[node.outputs[0].0] {
+        } else if self.facts.sharing.is_last(self.facts.graph, weights) {
             Some("since nothing after the last layer evens out its error")
         } else {
             self.matrix_objection(weights)

@@ -1,67 +1,136 @@
-//! Rounds a graph's layers in their order, each on the inputs that the rounded layers before it give.
+//! Rounds a model's layers in their order, each on the inputs that the rounded layers before it give.
 //!
 //! All samples advance together, from one layer to the next. So only one layer's moments exist at a time, beside the
-//! activations that are live at that point.
+//! activations that are live at that point. Signatures that share a layer reach it together, and all count toward it.
+//!
+//! Samples that advance together cannot hand state to each other, so each runs as a first call would. Where that gives
+//! a layer other inputs than calibration saw, its weights are left to be rounded to the nearest level.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashSet;
 
 use rayon::prelude::*;
-use xconv_ir::{DType, Dim, Graph, Location, Model, Node, Op, Result, Signature, Tensor, Type, ValueId};
-use xconv_runtime::{Options, Program};
+use xconv_ir::{DType, Dim, Graph, Location, Node, Op, Result, Tensor, Type, ValueId};
 
+use super::frontier::{Frontier, program};
 use super::round::Feedback;
 use super::{Rounded, Selection};
+use crate::calibrate::Statistics;
+use crate::check::Example;
 use crate::facts::Facts;
+use crate::job::Job;
 use crate::recipe::WeightFormat;
 use crate::scaling::constant;
 use crate::sharing::Identity;
 use crate::weights::{WEIGHTS, is_worth_compressing};
+use crate::{Progress, state};
 
 /// The rows that one product of the moments takes: enough to run at full speed, and few enough to stay small.
 const ROWS_AT_ONCE: usize = 1024;
+/// First calls miss an input channel if they give it under this share of its usual power.
+const LEAST_POWER_SHARE: f32 = 0.25;
+/// The missed channels may hold this share of the input's power.
+const MOST_MISSED_SHARE: f32 = 0.1;
 
-/// Adds the weights of a signature's graph to `rounded`. Those that an earlier signature shares are there already.
-pub(crate) fn round_with_feedback(facts: &Facts<'_>, samples: Vec<Vec<Tensor>>, rounded: &mut Rounded) -> Result<()> {
-    let graph = facts.graph;
-    let selection = Selection::new(facts);
-    let takes_blocks = |node: &Node| {
-        let is_asked = facts.scheme(node).weights == WeightFormat::Int4 && is_worth_compressing(facts, node);
-        is_asked && selection.layer_objection(node).is_none()
-    };
-    let mut frontier = Frontier::new(graph, samples);
-    for (index, node) in graph.nodes.iter().enumerate() {
-        let is_new =
-            |layer: &Node| Identity::of(graph, layer.inputs[WEIGHTS]).is_some_and(|own| !rounded.contains_key(&own));
-        if !node.op.traits().is_layer() || !is_new(node) || !takes_blocks(node) || facts.is_constant(node.inputs[0]) {
-            continue;
-        }
-        let x = node.inputs[0];
-        let depth_of = |layer: &Node| graph[layer.inputs[WEIGHTS]].ty.shape[1];
-        let is_sibling = |layer: &&Node| {
-            layer.op.traits().is_layer()
-                && layer.inputs[0] == x
-                && is_new(layer)
-                && takes_blocks(layer)
-                && depth_of(layer) == depth_of(node)
-        };
-        let layers: Vec<&Node> = facts.readers(x).filter(is_sibling).collect();
-        let Some(depth) = depth_of(node).fixed() else { continue };
-        frontier.advance(index, rounded)?;
-        let Some(feedback) = Feedback::new(&moments(&frontier.all_of(x), depth)?, depth) else { continue };
-        for weights in layers.iter().map(|layer| layer.inputs[WEIGHTS]) {
-            rounded.extend(
-                Identity::of(graph, weights).zip(constant(graph, weights).map(|values| feedback.round(values))),
-            );
-        }
+/// The 4-bit weights of the signatures' own graphs, where the recipe asks for them and samples were kept.
+pub(crate) fn round_with_feedback(job: &Job<'_>) -> Result<Rounded> {
+    let mut subjects = Vec::new();
+    for samples in job.calibrated.examples.for_rounding.chunk_by(|a, b| a.signature == b.signature) {
+        let signature = samples[0].signature;
+        let facts = job.facts(job.scopes.place(signature, &[]), &job.settings.recipe, &job.calibrated.statistics);
+        let graph = state::first_call(&job.model.signatures[signature], &job.model.variables, &job.settings.carried);
+        subjects.extend(graph.map(|graph| (facts, graph, samples)));
     }
-    Ok(())
+    let mut walks: Vec<Walk<'_>> = subjects.iter().map(|(facts, graph, own)| Walk::new(facts, graph, own)).collect();
+    let has_state = !job.model.variables.is_empty() || !job.settings.carried.is_empty();
+    let layer_count = |walks: &[Walk<'_>]| walks.iter().map(|walk| walk.waiting.len()).sum::<usize>();
+    let of = layer_count(&walks);
+    let mut rounded = Rounded::new();
+    while let Some(leader) = walks.iter().position(|walk| !walk.waiting.is_empty()) {
+        let shared: HashSet<Identity> = walks[leader].next_layers().iter().map(|layer| layer.identity).collect();
+        let is_there = |walk: &&mut Walk<'_>| walk.next_layers().iter().any(|layer| shared.contains(&layer.identity));
+        let done = round_next(walks.iter_mut().filter(is_there).collect(), has_state, &mut rounded)?;
+        walks.iter_mut().for_each(|walk| walk.waiting.retain(|layer| !done.contains(&layer.identity)));
+        job.settings.tell(Progress::Rounded { count: of - layer_count(&walks), of });
+    }
+    Ok(rounded)
 }
 
-fn program(graph: Graph) -> Result<Program> {
-    let names = |ids: &[ValueId]| (0..ids.len()).map(|index| index.to_string()).collect();
-    let signature =
-        Signature { key: String::new(), input_names: names(&graph.inputs), output_names: names(&graph.outputs), graph };
-    Program::new(Model { signatures: vec![signature], ..Model::default() }, Options::default())
+/// Rounds the layers that the walks come to next, which multiply inputs of one kind. Returns their weights.
+fn round_next(mut walks: Vec<&mut Walk<'_>>, has_state: bool, rounded: &mut Rounded) -> Result<HashSet<Identity>> {
+    walks.iter_mut().try_for_each(|walk| walk.frontier.advance(walk.waiting[0].index, rounded))?;
+    let inputs: Vec<&Tensor> = walks.iter().flat_map(|walk| walk.frontier.all_of(walk.waiting[0].input)).collect();
+    let depth = walks[0].waiting[0].depth;
+    let moments = moments(&inputs, depth)?;
+    let is_usual = || {
+        let rows = inputs.iter().map(|tensor| tensor.len() / depth).sum();
+        let usual = Statistics::pooled(walks.iter().map(|walk| walk.facts.statistics(walk.waiting[0].input)));
+        usual.is_some_and(|usual| usual.channels.len() == depth && covers(&moments, rows, &usual))
+    };
+    let feedback = (!has_state || is_usual()).then(|| Feedback::new(&moments, depth)).flatten();
+    let mut done = HashSet::new();
+    for layer in walks.iter().flat_map(|walk| walk.next_layers()).filter(|layer| done.insert(layer.identity)) {
+        rounded.extend(feedback.as_ref().map(|feedback| (layer.identity, feedback.round(layer.weights))));
+    }
+    Ok(done)
+}
+
+/// Whether the rows that the moments sum are about as strong as `usual`, in the channels that matter.
+fn covers(moments: &[f32], rows: usize, usual: &Statistics) -> bool {
+    let depth = usual.channels.len();
+    let power = |channel: usize| usual.mean_square(channel);
+    let is_missed =
+        |&channel: &usize| moments[channel * depth + channel] < LEAST_POWER_SHARE * power(channel) * rows as f32;
+    (0..depth).filter(is_missed).map(power).sum::<f32>() <= MOST_MISSED_SHARE * (0..depth).map(power).sum::<f32>()
+}
+
+/// One signature's samples on their way through its graph.
+struct Walk<'a> {
+    facts: &'a Facts<'a>,
+    frontier: Frontier<'a>,
+    /// The layers whose weights are still to be rounded, in order.
+    waiting: Vec<Layer<'a>>,
+}
+
+struct Layer<'a> {
+    /// Its place among the graph's nodes.
+    index: usize,
+    input: ValueId,
+    weights: &'a [f32],
+    identity: Identity,
+    depth: usize,
+}
+
+impl<'a> Walk<'a> {
+    /// `graph` is the first call of the one that `facts` has.
+    fn new(facts: &'a Facts<'a>, graph: &'a Graph, samples: &[Example]) -> Self {
+        let selection = Selection::new(facts);
+        let takes_blocks = |node: &Node| {
+            let is_asked = facts.scheme(node).weights == WeightFormat::Int4 && is_worth_compressing(facts, node);
+            is_asked && selection.layer_objection(node).is_none() && !facts.is_constant(node.inputs[0])
+        };
+        let layer = |(index, node): (usize, &Node)| {
+            let weights = node.inputs[WEIGHTS];
+            Some(Layer {
+                index,
+                input: node.inputs[0],
+                weights: constant(facts.graph, weights)?,
+                identity: Identity::of(facts.graph, weights)?,
+                depth: facts.graph[weights].ty.shape[1].fixed()?,
+            })
+        };
+        let layers = facts.graph.nodes.iter().enumerate().filter(|(_, node)| takes_blocks(node));
+        let frontier = Frontier::new(graph, samples.iter().map(|sample| sample.inputs.clone()).collect());
+        Self { facts, frontier, waiting: layers.filter_map(layer).collect() }
+    }
+
+    /// The first layer that waits, and the others that multiply the same input.
+    fn next_layers(&self) -> Vec<&Layer<'a>> {
+        let is_sibling = |layer: &&Layer<'_>| {
+            let first = &self.waiting[0];
+            layer.input == first.input && layer.depth == first.depth
+        };
+        self.waiting.iter().filter(is_sibling).collect()
+    }
 }
 
 /// `XᵀX` over the rows of all the tensors, summed in an order that does not depend on the threads.
@@ -87,77 +156,4 @@ fn moments(tensors: &[&Tensor], depth: usize) -> Result<Vec<f32>> {
         }
     }
     Ok(sums)
-}
-
-/// Every sample's live values, after the first nodes of a graph have run.
-struct Frontier<'a> {
-    graph: &'a Graph,
-    done: usize,
-    /// For each value, one more than the index of the last node that reads it.
-    ends: Vec<usize>,
-    samples: Vec<HashMap<ValueId, Tensor>>,
-}
-
-impl<'a> Frontier<'a> {
-    fn new(graph: &'a Graph, samples: Vec<Vec<Tensor>>) -> Self {
-        let mut ends = vec![0; graph.values.len()];
-        for (index, node) in graph.nodes.iter().enumerate() {
-            node.inputs.iter().for_each(|id| ends[id.0] = index + 1);
-        }
-        let samples = samples.into_iter().map(|inputs| graph.inputs.iter().copied().zip(inputs).collect()).collect();
-        Self { graph, done: 0, ends, samples }
-    }
-
-    fn all_of(&self, id: ValueId) -> Vec<&Tensor> {
-        self.samples.iter().map(|live| &live[&id]).collect()
-    }
-
-    /// Runs the nodes before the one at `end`.
-    fn advance(&mut self, end: usize, rounded: &Rounded) -> Result<()> {
-        let nodes = &self.graph.nodes[std::mem::replace(&mut self.done, end)..end];
-        let is_live = |id: &ValueId| self.ends[id.0] > end;
-        let outputs: Vec<ValueId> = nodes.iter().flat_map(|node| &node.outputs).copied().filter(is_live).collect();
-        if outputs.is_empty() {
-            return Ok(());
-        }
-        let (segment, inputs) = segment(self.graph, nodes, &outputs, rounded);
-        let program = program(segment)?;
-        let share = self.samples.len().div_ceil(rayon::current_num_threads());
-        self.samples.par_chunks_mut(share).try_for_each(|samples| {
-            let mut session = program.session()?;
-            for live in samples {
-                let results = session.run(0, &inputs.iter().map(|id| live[id].clone()).collect::<Vec<_>>())?;
-                live.retain(|id, _| is_live(id));
-                live.extend(outputs.iter().copied().zip(results));
-            }
-            Ok(())
-        })
-    }
-}
-
-/// Some nodes as a graph of their own, with their weights as rounded, and the values of `whole` that are its inputs.
-fn segment(whole: &Graph, nodes: &[Node], outputs: &[ValueId], rounded: &Rounded) -> (Graph, Vec<ValueId>) {
-    let mut graph = Graph::default();
-    let mut copies: BTreeMap<ValueId, ValueId> = BTreeMap::new();
-    let mut inputs = Vec::new();
-    for node in nodes {
-        let mut operand = |&id: &ValueId| {
-            *copies.entry(id).or_insert_with(|| match &whole[id].constant {
-                Some(tensor) => {
-                    let blocks = Identity::of(whole, id).and_then(|identity| rounded.get(&identity));
-                    graph.add_constant(blocks.map_or_else(|| tensor.clone(), |blocks| blocks.dequantized()))
-                }
-                None => {
-                    inputs.push(id);
-                    graph.add_input(whole[id].ty.clone())
-                }
-            })
-        };
-        let operands = node.inputs.iter().map(&mut operand).collect();
-        let results: Vec<ValueId> = node.outputs.iter().map(|&id| graph.add_value(whole[id].ty.clone())).collect();
-        copies.extend(node.outputs.iter().copied().zip(results.iter().copied()));
-        graph.nodes.push(Node { inputs: operands, outputs: results, ..node.clone() });
-    }
-    graph.outputs = outputs.iter().map(|id| copies[id]).collect();
-    (graph, inputs)
 }

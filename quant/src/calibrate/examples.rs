@@ -30,7 +30,7 @@ pub(super) enum Keeper {
     /// For each signature.
     Stateless(Vec<Selections>),
     /// With variables, a sample can only be run again after all those before it.
-    Stateful { first: Vec<Example>, is_full: bool },
+    Stateful { first: Vec<Example>, is_full: bool, for_rounding: Vec<Spread> },
 }
 
 #[derive(Clone)]
@@ -43,7 +43,8 @@ pub(super) struct Selections {
 impl Keeper {
     pub fn new(signatures: usize, has_variables: bool, keeps_for_rounding: bool) -> Self {
         if has_variables {
-            return Self::Stateful { first: Vec::new(), is_full: false };
+            let for_rounding = vec![Spread::new(MOST_FOR_ROUNDING); if keeps_for_rounding { signatures } else { 0 }];
+            return Self::Stateful { first: Vec::new(), is_full: false, for_rounding };
         }
         // What is held out of the rounding is lost to it, so it is less.
         let held_out = Spread::new(if keeps_for_rounding { MOST_SEEN } else { MOST_HELD_OUT });
@@ -61,10 +62,15 @@ impl Keeper {
                 for_rounding.iter_mut().for_each(|own| own.add(Example { outputs: Vec::new(), ..example.clone() }));
                 seen.add(example);
             }
-            Self::Stateful { is_full: true, .. } => {}
-            Self::Stateful { first, is_full } => {
-                first.push(Example { counts: is_held_out, ..example });
-                *is_full = first.len() >= MOST_HELD_OUT || byte_size(first) > MOST_KEPT_BYTES;
+            Self::Stateful { first, is_full, for_rounding } => {
+                let counts = is_held_out && !*is_full;
+                if let Some(own) = for_rounding.get_mut(example.signature).filter(|_| !counts) {
+                    own.add(Example { outputs: Vec::new(), ..example.clone() });
+                }
+                if !*is_full {
+                    first.push(Example { counts, ..example });
+                    *is_full = first.len() >= MOST_HELD_OUT || byte_size(first) > MOST_KEPT_BYTES;
+                }
             }
         }
     }
@@ -81,11 +87,12 @@ impl Keeper {
                 }
                 examples
             }
-            Self::Stateful { first, .. } => {
+            Self::Stateful { first, for_rounding, .. } => {
                 let seen =
                     first.iter().take(MOST_SEEN).map(|example| Example { counts: true, ..example.clone() }).collect();
                 let needed = first.iter().rposition(|example| example.counts).map_or(0, |last| last + 1);
-                Examples { held_out: first[..needed].to_vec(), seen, for_rounding: Vec::new() }
+                let for_rounding = for_rounding.into_iter().flat_map(|own| own.kept).collect();
+                Examples { held_out: first[..needed].to_vec(), seen, for_rounding }
             }
         }
     }

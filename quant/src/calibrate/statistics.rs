@@ -169,6 +169,24 @@ impl Statistics {
         self.rows = RowMaxima { all: self.rows.all.hull(all), unmasked: self.rows.unmasked.hull(unmasked) };
     }
 
+    /// The statistics of several tensors as if they were one, if they have the same channels.
+    pub fn pooled<'a>(all: impl IntoIterator<Item = Option<&'a Self>>) -> Option<Self> {
+        let mut all = all.into_iter();
+        let mut pooled = all.next()??.clone();
+        for other in all {
+            let other = other.filter(|other| other.channels.len() == pooled.channels.len())?;
+            for (channel, theirs) in zip(&mut pooled.channels, &other.channels) {
+                theirs.highs.iter().for_each(|&high| insert(&mut channel.highs, high));
+                theirs.depths.iter().for_each(|&depth| insert(&mut channel.depths, depth));
+                channel.sum += theirs.sum;
+                channel.squares += theirs.squares;
+            }
+            pooled.samples += other.samples;
+            pooled.count += other.count;
+        }
+        Some(pooled)
+    }
+
     /// Follows the tensor as each channel is multiplied by a positive factor.
     pub fn scale(&mut self, factors: &[f32]) {
         for (channel, &factor) in zip(&mut self.channels, factors) {
@@ -212,6 +230,12 @@ impl Statistics {
 
     pub fn mean_square(&self, channel: usize) -> f32 {
         (self.channels[channel].squares / self.count as f64) as f32
+    }
+
+    /// The mean square of all elements.
+    pub fn power(&self) -> f64 {
+        let squares: f64 = self.channels.iter().map(|channel| channel.squares).sum();
+        squares / (self.count as f64 * self.channels.len() as f64)
     }
 
     fn root_of_median(&self, square: impl Fn(usize) -> f32) -> Option<f32> {

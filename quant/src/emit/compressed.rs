@@ -32,7 +32,7 @@ impl<'a> Compressor<'a> {
     /// Writes a float node with its weights compressed, and says whether it did.
     pub fn write(&mut self, node: &Node, values: &mut Values<'_>) -> bool {
         let facts = self.facts;
-        let is_table = has_row_scales(facts.graph, node, facts.settings, facts.sharing);
+        let is_table = has_row_scales(facts.graph, node, facts.settings, facts.recipe, facts.sharing);
         if is_table && !facts.trained.contains_key(&node.inputs[0]) {
             return self.lookup(node, values).is_some();
         }

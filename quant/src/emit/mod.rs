@@ -1,9 +1,11 @@
 //! Writes the quantized graph, one node at a time.
 
 mod compressed;
+mod delegated;
 mod domain;
 mod values;
 
+use xconv_capabilities::Feature;
 use xconv_ir::op::{Binary, Grid};
 use xconv_ir::traits::Role;
 use xconv_ir::{DType, Graph, Location, Node, Op, ValueId};
@@ -55,6 +57,9 @@ pub(crate) fn emit(plan: &Plan<'_>, mut regions: impl FnMut(usize) -> Vec<Graph>
     emitter.outputs()?;
     let mut graph = emitter.values.graph;
     domain::protect(facts, &mut graph, &emitter.restricted, notes);
+    if facts.settings.is_for_tflite() && facts.settings.capabilities.has(Feature::Xnnpack) {
+        delegated::respell(&mut graph);
+    }
     graph.prune();
     Ok(graph)
 }

@@ -5,7 +5,9 @@
 //! arithmetic between the layers gets more than 8 bits ([`streams`]).
 
 mod balance;
+mod edit;
 mod streams;
 
-pub(crate) use self::balance::{apply, plan};
+pub(crate) use self::balance::plan;
+pub(crate) use self::edit::apply;
 pub(crate) use self::streams::{Treatment, treatments};

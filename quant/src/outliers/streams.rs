@@ -1,10 +1,8 @@
 //! Finds the residual streams that 8 bits cannot serve, and the operators around them.
 
-use xconv_capabilities::Feature;
 use xconv_ir::op::{Binary, Reduction, Unary};
 use xconv_ir::{Dim, Graph, Node, Op, ValueId};
 
-use crate::IoType;
 use crate::facts::Facts;
 use crate::scaling::{real_inputs, real_outputs};
 use crate::weights::WEIGHTS;
@@ -31,8 +29,9 @@ pub(crate) fn treatments(facts: &Facts<'_>) -> Vec<Treatment> {
     if !facts.recipe.refines_int8() || !facts.settings.is_for_tflite() {
         return treatments;
     }
-    let treatment = if may_use_float(facts) { in_float } else { widened };
-    let streams = graph.nodes.iter().filter_map(|node| normalized_stream(facts, node));
+    let treatment = if facts.settings.may_use_float() { in_float } else { widened };
+    let streams =
+        graph.nodes.iter().filter_map(|node| normalized_stream(facts, node).or_else(|| composite_stream(node)));
     let mut pending: Vec<ValueId> = streams.filter(|&id| is_coarse(facts, id)).collect();
     while let Some(id) = pending.pop() {
         for &index in facts.producers[id.0].iter().chain(&facts.readers[id.0]) {
@@ -49,13 +48,6 @@ pub(crate) fn treatments(facts: &Facts<'_>) -> Vec<Treatment> {
         }
     }
     treatments
-}
-
-/// Integer inputs or outputs are a sign of a device that has no use for floats.
-fn may_use_float(facts: &Facts<'_>) -> bool {
-    let settings = facts.settings;
-    let has_float_io = [settings.input_type, settings.output_type] == [IoType::Float32; 2];
-    settings.capabilities.has(Feature::FastFloat) && has_float_io && !settings.strict
 }
 
 /// All the way to the convolutions, if there are any: the activations between those have channels of one size.
@@ -98,6 +90,13 @@ fn normalized_stream(facts: &Facts<'_>, mean: &Node) -> Option<ValueId> {
     let square = facts.producer(x).filter(|node| node.op == Binary::Mul.into() && node.inputs[0] == node.inputs[1])?;
     let is_centred = facts.producer(square.inputs[0]).is_some_and(|node| node.op == Binary::Sub.into());
     (!is_centred).then_some(square.inputs[0])
+}
+
+/// The input of a composite that takes an inverse root, as norms do.
+fn composite_stream(node: &Node) -> Option<ValueId> {
+    let Op::Composite(_) = node.op else { return None };
+    let is_norm = node.regions[0].nodes.iter().any(|step| matches!(step.op, Op::Unary(Unary::Rsqrt | Unary::Sqrt)));
+    node.inputs.first().copied().filter(|_| is_norm)
 }
 
 fn is_coarse(facts: &Facts<'_>, id: ValueId) -> bool {

@@ -14,7 +14,7 @@ const UNTRAINED: &str = "since training gave it no range; --calibration would";
 impl Chooser<'_> {
     pub(super) fn guard_exact_values(&self, node: &Node) -> Verdict {
         let meets_exact = node.outputs.iter().chain(&node.inputs).any(|id| self.is_exact[id.0]);
-        let reason = "since sizes, indices or whole numbers depend on it";
+        let reason = "since sizes, indices, angles or whole numbers depend on it";
         require(!meets_exact || Scaling::of(node) == Scaling::Layer, NoteKind::ExactValues, reason)
     }
 

@@ -93,7 +93,9 @@ impl Chooser<'_> {
         let has_reals = node.inputs.iter().chain(&node.outputs).any(|&id| is_real(self.facts.graph, id));
         match &node.op {
             Op::FakeQuant(grid) => return Ok(Format::of_grid(grid).0.precision()),
-            Op::If | Op::While | Op::Quantize { .. } | Op::Dequantize => return Ok(Precision::Float),
+            Op::If | Op::While | Op::Composite(_) | Op::Quantize { .. } | Op::Dequantize => {
+                return Ok(Precision::Float);
+            }
             // It decodes a detector's results, and is float in every fully integer detector.
             Op::Detection(_) => return Ok(Precision::Float),
             _ if !has_reals => return Ok(Precision::Float),
@@ -102,7 +104,8 @@ impl Chooser<'_> {
             _ => {}
         }
         let Some(wanted) = self.wanted(index, node) else { return Ok(Precision::Float) };
-        require(!self.facts.recipe.keeps_float(&node.location), NoteKind::KeptFloat, "as --keep-float asks")?;
+        let asker = if self.facts.recipe.widens(&node.location) { "for --min-sqnr" } else { "as --keep-float asks" };
+        require(!self.facts.recipe.keeps_float(&node.location), NoteKind::KeptFloat, asker)?;
         let stays_integer = self.treatments[index] != Treatment::Float || self.looks_up_large_table(node);
         require(stays_integer, NoteKind::Outliers, "between int8 layers, since outliers leave 8 bits too few there")?;
         self.guard_exact_values(node)?;
@@ -174,7 +177,7 @@ impl Chooser<'_> {
         let facts = self.facts;
         let is_read_in_float = facts.scheme(node).is_hybrid() || self.treatments[index] == Treatment::Float;
         is_read_in_float
-            && has_row_scales(facts.graph, node, facts.settings, facts.sharing)
+            && has_row_scales(facts.graph, node, facts.settings, facts.recipe, facts.sharing)
             && !facts.trained.contains_key(&node.inputs[0])
     }
 

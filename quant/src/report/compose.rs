@@ -1,6 +1,8 @@
 //! Gathers the report of a finished run.
 
-use xconv_ir::{DType, Graph, Model, Op};
+use std::collections::BTreeSet;
+
+use xconv_ir::{DType, Model, Op};
 
 use super::warnings::warnings;
 use super::{CheckedOn, InputRange, OperatorCounts, OutputQuality, Report};
@@ -24,6 +26,7 @@ pub(crate) fn compose(job: &Job<'_>, outcome: &Outcome, float_weight_bytes: usiz
         weight_bytes: weight_bytes(model),
         operators: count_operators(model),
         inputs: input_ranges(job),
+        carried_inputs: job.settings.carried.clone(),
         outputs: outcome.outputs.clone(),
         worst_layers: if is_poor { coarsest_layers(job, &outcome.quantized.rounded) } else { Vec::new() },
         notes: outcome.quantized.notes.list(),
@@ -50,7 +53,9 @@ fn checked_on<'a>(job: &Job<'a>) -> (CheckedOn, &'a [Example]) {
 fn input_ranges(job: &Job<'_>) -> Vec<InputRange> {
     let mut ranges = Vec::new();
     for (index, signature) in job.model.signatures.iter().enumerate() {
-        for (position, name) in signature.input_names.iter().enumerate() {
+        for (position, name) in
+            signature.input_names.iter().enumerate().filter(|(_, name)| !job.settings.carried.contains(name))
+        {
             let seen = job.input_statistics(index, position).and_then(|statistics| statistics.range());
             let named = |low, high| InputRange { signature: signature.key.clone(), name: name.clone(), low, high };
             ranges.extend(seen.map(|range| named(range.low, range.high)));
@@ -73,11 +78,14 @@ fn coarsest_layers(job: &Job<'_>, rounded: &[Rounded]) -> Vec<String> {
     ranked.iter().take(NAMED_LAYERS).map(|(_, name)| name.to_string()).collect()
 }
 
+/// Equal constants of several signatures count once, as the file stores them.
 pub(crate) fn weight_bytes(model: &Model) -> usize {
-    let of_graph = |graph: &Graph| {
-        graph.values.iter().filter_map(|value| Some(value.constant.as_ref()?.bytes().len())).sum::<usize>()
-    };
-    graphs(model).into_iter().map(of_graph).sum()
+    let constants = graphs(model).into_iter().flat_map(|graph| &graph.values).filter_map(|own| own.constant.as_ref());
+    let contents = constants.map(|tensor| &tensor.bytes()[..]);
+    if model.signatures.len() == 1 {
+        return contents.map(<[u8]>::len).sum();
+    }
+    contents.collect::<BTreeSet<_>>().into_iter().map(<[u8]>::len).sum()
 }
 
 fn count_operators(model: &Model) -> OperatorCounts {

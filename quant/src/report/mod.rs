@@ -34,6 +34,8 @@ pub struct Report {
     pub operators: OperatorCounts,
     /// What calibration saw of each float input.
     pub inputs: Vec<InputRange>,
+    /// The inputs that the samples left out. Each started at zero, and then took the output of its name.
+    pub carried_inputs: Vec<String>,
     /// Empty where the result could not be checked.
     pub outputs: Vec<OutputQuality>,
     /// For a poor result, the source names of the layers that add the most error, worst first.
@@ -130,7 +132,7 @@ pub enum NoteKind {
     ZeroRange,
     /// A trained grid does not fit TFLite's kernels, and was replaced by the nearest that does.
     Regridded,
-    /// Activations were widened to 16 bits.
+    /// Activations were widened to 16 bits, or a search gave weights more bits.
     Widened,
     /// A result that training left exact is rounded, to the range of its kernel or its operand.
     Implied,
@@ -211,6 +213,10 @@ impl fmt::Display for Report {
         let Self { weight_bytes, float_weight_bytes, checked_samples, calibration_samples, .. } = self;
         write!(f, "{mode}: {counts} operators; constants take {weight_bytes} bytes ({float_weight_bytes} in float)")?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))?;
+        if let [first, others @ ..] = &self.carried_inputs[..] {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            write!(f, "\nstate, which starts at zero and is carried from one sample to the next: {first}{more}")?;
+        }
         let is_lone = self.outputs.iter().all(|output| output.signature == self.outputs[0].signature);
         let prefix = |signature: &str| if is_lone { String::new() } else { format!("{signature}/") };
         for InputRange { signature, name, low, high } in &self.inputs {

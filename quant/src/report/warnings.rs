@@ -1,7 +1,6 @@
 //! What in a quantizing run calls for the user's attention.
 
 use super::{CheckedOn, Report};
-use crate::Mode;
 use crate::format::Range;
 use crate::job::Job;
 
@@ -29,7 +28,7 @@ fn of_quality(report: &Report) -> Option<String> {
     };
     let advice = match (report.checked_on, report.mode) {
         (Some(CheckedOn::Synthetic), _) => "That is on synthetic inputs; --calibration checks it on real ones",
-        (_, Some(Mode::Int8)) => "--min-sqnr 20 widens the layers that need it",
+        (_, Some(_)) => "--min-sqnr 20 widens the layers that need it",
         _ => "--keep-float PATTERN leaves layers in float",
     };
     (!names.is_empty())
@@ -59,7 +58,7 @@ fn of_samples(job: &Job<'_>, signature: usize) -> Vec<String> {
 
 fn of_input(job: &Job<'_>, signature: usize, input: usize) -> Option<String> {
     let name = &job.model.signatures[signature].input_names[input];
-    let statistics = job.input_statistics(signature, input)?;
+    let statistics = job.input_statistics(signature, input).filter(|_| !job.settings.carried.contains(name))?;
     let Range { low, high } = statistics.range()?;
     if low == high {
         return Some(format!(

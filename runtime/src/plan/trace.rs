@@ -79,6 +79,7 @@ impl<'a> Tracer<'a> {
         let outputs = match &node.op {
             Op::If => self.branch(node, index, &inputs)?,
             Op::While => self.repeat(node, index, &inputs)?,
+            Op::Composite(_) => self.region(node, index, 0, &inputs)?,
             Op::ReadVariable { name, ty } => {
                 let output = self.allocate(ty.clone());
                 self.emit(

@@ -152,7 +152,7 @@ fn kernel(site: &Site<'_>) -> Prepared {
         // A kernel needs the sizes of its results, so only `evaluate` runs these.
         Op::Where | Op::Unique { .. } => Err(site.no_kernel()),
         // The planner turns these into steps of its own, or refuses them.
-        Op::Custom(_) | Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => {
+        Op::Custom(_) | Op::Composite(_) | Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => {
             Err(site.no_kernel())
         }
     }

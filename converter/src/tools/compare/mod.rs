@@ -57,7 +57,7 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
     let (is_file, plain) = ([tflite_file(paths[0])?.is_some(), tflite_file(paths[1])?.is_some()], Options::default());
     let load = |side: usize| {
         let own = if is_file[side] && !is_file[1 - side] { &plain } else { options };
-        Side::load(paths[side], own, key, &given.pixels)
+        Side::load(paths[side], own, key, given)
     };
     let sides = [load(0)?, load(1)?];
     let names = &sides[0].signature().output_names;

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use xconv_ir::{Signature, Tensor, Type, ValueId};
-use xconv_quant::Distance;
+use xconv_quant::{Distance, carrying};
 use xconv_runtime::{Program, Session};
 
+use super::Samples;
 use crate::convert::{Imported, import};
+use crate::data::state::carried_inputs;
 use crate::metadata::Description;
 use crate::pixels::{Pixels, picture_input};
 use crate::{Error, Options, Result};
@@ -21,13 +23,14 @@ pub(super) struct Side {
 }
 
 impl Side {
-    pub(super) fn load(path: &Path, options: &Options, key: Option<&str>, given: &Pixels) -> Result<Self> {
+    pub(super) fn load(path: &Path, options: &Options, key: Option<&str>, given: &Samples<'_>) -> Result<Self> {
         let Imported { model, attachments, .. } = import(path, options)?;
+        let model = carrying(&model, &carried_inputs(&model, None, Some(given.data))?)?;
         let program = Program::observable(model, Default::default()).map_err(|cause| Error::file(path, cause))?;
         let index = program.find_signature(key).map_err(|cause| Error::file(path, cause))?;
         // Damaged metadata does not keep a model from running, and `inspect` reports it.
         let description = Description::of(&attachments).ok().flatten();
-        let pixels = given.for_file(description.as_ref(), &program.model().signatures[index])?;
+        let pixels = given.pixels.for_file(description.as_ref(), &program.model().signatures[index])?;
         Ok(Self { program, index, pixels, labels: description.unwrap_or_default().labels().to_vec() })
     }
 

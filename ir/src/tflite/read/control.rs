@@ -3,6 +3,7 @@
 use super::ints;
 use super::options::{field, required};
 use super::subgraph::{Operator, Slot, SubgraphReader};
+use crate::op::Composite;
 use crate::tflite::schema::TensorType;
 use crate::{Dim, Graph, MAX_NESTING, Op, Result, Type, ValueId, invalid, require, unsupported};
 
@@ -42,6 +43,22 @@ impl SubgraphReader<'_, '_> {
         require!(handles.eq(body.handles.iter().map(Option::as_ref)), "the body's results differ from its inputs");
         let results = self.node(Op::While, &values, vec![condition.graph, body.graph])?;
         self.bind_region(operator, &results, body.handles)
+    }
+
+    pub(super) fn composite(&mut self, operator: &Operator<'_>) -> Result<()> {
+        let table = required(operator.table.builtin_options_2_as_stable_hlocomposite_options())?;
+        let composite = Composite {
+            name: table.name().unwrap_or_default().into(),
+            version: table.version(),
+            attributes: table.composite_attributes().iter().flatten().collect(),
+        };
+        let (values, arguments) = self.arguments(&operator.inputs)?;
+        if values.len() < arguments.len() {
+            return Err(unsupported!("the composite {:?} takes a variable's handle", composite.name));
+        }
+        let decomposition = self.region(table.decomposition_subgraph_index(), &arguments, false)?;
+        let results = self.node(Op::Composite(composite.into()), &values, vec![decomposition.graph])?;
+        self.bind_region(operator, &results, decomposition.handles)
     }
 
     /// Takes the variables' first values from the subgraph that assigns them.

@@ -27,6 +27,8 @@ use crate::{Bytes, DType, Model, Result, Signature, Tensor, Variable, invalid, r
 
 /// Each use of a subgraph becomes a copy, so nested sharing could otherwise fill the memory.
 const MAX_SUBGRAPH_USES: usize = 64;
+/// The operators of all further copies together. Every norm of a language model may share one small decomposition.
+const MAX_FURTHER_OPERATORS: usize = 100_000;
 
 /// Whether the bytes start as a `.tflite` file does.
 pub fn is_tflite(bytes: &[u8]) -> bool {
@@ -49,6 +51,7 @@ pub fn read(bytes: Bytes) -> Result<Model> {
         data: HashMap::new(),
         variables: BTreeMap::new(),
         states: HashMap::new(),
+        further_operators: 0,
     };
     let mut stated: Vec<_> = root.signature_defs().iter().flatten().collect();
     // Metadata, and runtimes that ignore signatures, go by the order of the subgraphs.
@@ -141,6 +144,7 @@ struct File<'a> {
     bytes: &'a Bytes,
     /// How often each subgraph has been read.
     uses: HashMap<i64, usize>,
+    further_operators: usize,
     /// Each buffer as a vector, so that one which needs aligning is copied once.
     data: HashMap<(u32, DType), Tensor>,
     variables: BTreeMap<String, Tensor>,
@@ -152,10 +156,17 @@ impl<'a> File<'a> {
     fn subgraph(&mut self, index: i64) -> Result<schema::SubGraph<'a>> {
         let uses = self.uses.entry(index).or_default();
         *uses += 1;
+        let subgraph = entry(self.root.subgraphs(), index, "subgraph")?;
         if *uses > MAX_SUBGRAPH_USES {
-            return Err(unsupported!("subgraph {index} is used more than the limit of {MAX_SUBGRAPH_USES} times"));
+            self.further_operators += 1 + subgraph.operators().map_or(0, |operators| operators.len());
         }
-        entry(self.root.subgraphs(), index, "subgraph")
+        if self.further_operators > MAX_FURTHER_OPERATORS {
+            return Err(unsupported!(
+                "subgraph {index} is used over {MAX_SUBGRAPH_USES} times, and such copies pass the limit of \
+                 {MAX_FURTHER_OPERATORS} operators"
+            ));
+        }
+        Ok(subgraph)
     }
 
     fn signature(&mut self, stated: Option<schema::SignatureDef<'a>>) -> Result<Signature> {

@@ -101,6 +101,7 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         B::CUSTOM => Whole(|r, o| r.custom(o)),
         B::IF => Whole(|r, o| r.branch(o)),
         B::WHILE => Whole(|r, o| r.repeat(o)),
+        B::STABLEHLO_COMPOSITE => Whole(|r, o| r.composite(o)),
         B::CALL_ONCE => Whole(|r, o| r.call_once(o)),
         B::VAR_HANDLE => Whole(|r, o| r.variable_handle(o)),
         _ if recurrent::rule(builtin).is_some() => Whole(recurrent::rule(builtin)?),

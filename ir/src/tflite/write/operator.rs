@@ -1,6 +1,6 @@
 //! One node as an operator, with its operands in TFLite's order. Some of its attributes become constant operands.
 
-use super::options::{self, Attached};
+use super::options;
 use super::subgraph::SubgraphWriter;
 use crate::op::{Blockwise, Detection};
 use crate::tflite::versions::version;
@@ -16,24 +16,23 @@ impl SubgraphWriter<'_> {
             return self.lstm(node, lstm, version(self.graph, node, &self.is_packed));
         }
         let inputs = self.operands(node);
-        let options = self.options(node)?;
+        let subgraphs = self.regions(node)?;
+        let options = options::of_node(&mut self.file.builder, self.graph, node, &subgraphs);
         let builtin = if node.op == Op::Pad && inputs.len() == 3 { Builtin::PADV2 } else { node.op.builtin() };
         let outputs = self.results(node);
         let version = version(self.graph, node, &self.is_packed);
         match &node.op {
             Op::Detection(detection) => self.custom(Detection::NAME, version, &inputs, &outputs, detection.options()),
             Op::Custom(custom) => self.custom(&custom.name, version, &inputs, &outputs, &custom.options),
+            Op::Composite(composite) => self.composite(composite, subgraphs[0], &inputs, &outputs),
             _ => self.operator(builtin, version, &inputs, &outputs, options),
         }
         Ok(())
     }
 
-    /// Writes the node's regions too, since its options name them.
-    fn options(&mut self, node: &Node) -> Result<Attached> {
-        let roles = if node.op == Op::If { ["then", "else"] } else { ["while", "do"] };
-        let subgraphs = node.regions.iter().zip(roles).map(|(graph, role)| self.file.region(graph, role));
-        let subgraphs = subgraphs.collect::<Result<Vec<_>>>()?;
-        Ok(options::of_node(&mut self.file.builder, self.graph, node, &subgraphs))
+    /// Writes the node's regions, and returns the indices of their subgraphs.
+    fn regions(&mut self, node: &Node) -> Result<Vec<i32>> {
+        node.regions.iter().zip(node.op.region_roles()).map(|(graph, role)| self.file.region(graph, role)).collect()
     }
 
     fn operands(&mut self, node: &Node) -> Vec<i32> {
@@ -112,6 +111,7 @@ impl SubgraphWriter<'_> {
             | Op::NonMaxSuppression { .. }
             | Op::Detection(_)
             | Op::Custom(_)
+            | Op::Composite(_)
             | Op::If
             | Op::While => {}
         }

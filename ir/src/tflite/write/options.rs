@@ -169,6 +169,7 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         | Op::Blockwise(Blockwise::Lookup)
         | Op::Detection(_)
         | Op::Custom(_)
+        | Op::Composite(_)
         | Op::ReadVariable { .. }
         | Op::AssignVariable { .. } => None,
     }

@@ -6,6 +6,7 @@ use flatbuffers::{ForwardsUOffset, Vector, WIPOffset};
 
 use super::Writer;
 use super::options::{self, Attached};
+use crate::op::Composite;
 use crate::tflite::schema::{self, BuiltinOptions, TensorType};
 use crate::tflite::{ABSENT, Builtin, int4};
 use crate::{DType, Dim, Graph, Node, Quantization, Result, Tensor, Type, ValueId};
@@ -116,6 +117,25 @@ impl<'a> SubgraphWriter<'a> {
         let args = schema::OperatorArgs {
             opcode_index: self.file.code(Builtin::CUSTOM, name, version),
             custom_options: Some(self.file.builder.create_vector(options)),
+            ..Default::default()
+        };
+        self.push_operator(args, inputs, outputs);
+    }
+
+    pub fn composite(&mut self, composite: &Composite, decomposition: i32, inputs: &[i32], outputs: &[i32]) {
+        let builder = &mut self.file.builder;
+        let options = schema::StableHLOCompositeOptionsArgs {
+            name: Some(builder.create_shared_string(&composite.name)),
+            decomposition_subgraph_index: decomposition,
+            composite_attributes: Some(builder.create_vector(&composite.attributes)),
+            version: composite.version,
+        };
+        let options = schema::StableHLOCompositeOptions::create(builder, &options);
+        let builtin = Builtin::STABLEHLO_COMPOSITE;
+        let args = schema::OperatorArgs {
+            opcode_index: self.file.code(builtin, builtin.name(), 1),
+            builtin_options_2_type: schema::BuiltinOptions2::StableHLOCompositeOptions,
+            builtin_options_2: Some(options.as_union_value()),
             ..Default::default()
         };
         self.push_operator(args, inputs, outputs);

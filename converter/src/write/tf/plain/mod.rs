@@ -162,6 +162,7 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
         | Op::Lstm(_)
         | Op::Detection(_)
         | Op::Custom(_)
+        | Op::Composite(_)
         | Op::If
         | Op::While
         | Op::ReadVariable { .. }
