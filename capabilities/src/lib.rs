@@ -15,6 +15,7 @@ mod sums;
 
 use std::fmt;
 
+use xconv_ir::lstm::Lstm;
 use xconv_ir::tflite::{Release, first_release, least_version};
 use xconv_ir::traits::Role;
 use xconv_ir::{DType, Graph, Node, Op, Quantization, Type};
@@ -22,6 +23,7 @@ use xconv_ir::{DType, Graph, Node, Op, Quantization, Type};
 use self::device::Device;
 pub use self::feature::Feature;
 pub use self::kernels::Storage;
+pub use self::micro::MOST_JOINED;
 pub use self::resize::nearest_places;
 pub use self::sums::most_terms;
 
@@ -64,6 +66,11 @@ impl Capabilities {
         self.device.has(feature) && !feature.first_release().is_some_and(|first| self.precedes(first))
     }
 
+    /// Whether an integer recurrent cell stays one operator or one loop, since memory is scarcer than time.
+    pub fn keeps_cells_rolled(self) -> bool {
+        self.device.storages(&Op::Lstm(Lstm::plain(false).into())).is_some_and(|storages| !storages.is_empty())
+    }
+
     /// Whether the runtime has the operator at all.
     pub fn has_operator(self, op: &Op) -> bool {
         self.has_version(op, 1) && self.device.storages(op).is_none_or(|storages| !storages.is_empty())
@@ -82,6 +89,8 @@ impl Capabilities {
     pub fn has_integer_kernel(self, graph: &Graph, node: &Node, dtype: DType) -> bool {
         let storage = Storage::Quantized(dtype);
         let in_litert = kernels::of(&node.op).integer(dtype).is_some_and(|first| !self.precedes(first));
+        // Such a loop writes each step's output into a list.
+        let in_litert = in_litert || node.op == Op::DynamicUpdateSlice && self.keeps_cells_rolled();
         let on_device = self.device.storages(&node.op).is_none_or(|storages| storages.contains(&storage));
         let is_high_softmax = matches!(node.op, Op::Softmax { .. }) && graph[node.inputs[0]].ty.rank() > 4;
         let takes_rank = dtype != DType::I16 || !is_high_softmax || self.has(Feature::HighRanks);

@@ -15,7 +15,8 @@ const BOOL: Storage = Storage::Plain(DType::Bool);
 const Q8: Storage = Storage::Quantized(DType::I8);
 const Q16: Storage = Storage::Quantized(DType::I16);
 
-const MOST_JOINED: usize = 10;
+/// The most operands of a `CONCATENATION` in TFLite Micro.
+pub const MOST_JOINED: usize = 10;
 
 pub(crate) struct Micro;
 
@@ -52,7 +53,7 @@ impl Device for Micro {
             B::ABS | B::AVERAGE_POOL_2D | B::BATCH_MATMUL | B::CONV_2D | B::DEPTHWISE_CONV_2D => &[F32, Q8, Q16],
             B::FULLY_CONNECTED | B::LEAKY_RELU | B::LOGISTIC | B::MAX_POOL_2D | B::MEAN | B::RELU => &[F32, Q8, Q16],
             B::RELU6 | B::RESIZE_NEAREST_NEIGHBOR | B::RSQRT | B::SELECT_V2 | B::SOFTMAX | B::SUM => &[F32, Q8, Q16],
-            B::TANH | B::TRANSPOSE | B::TRANSPOSE_CONV => &[F32, Q8, Q16],
+            B::TANH | B::TRANSPOSE | B::TRANSPOSE_CONV | B::UNIDIRECTIONAL_SEQUENCE_LSTM => &[F32, Q8, Q16],
             B::ADD | B::SUB | B::FILL | B::MUL | B::PAD | B::SLICE | B::SPLIT | B::SPLIT_V => &[F32, I32, Q8, Q16],
             B::SQUARED_DIFFERENCE | B::UNPACK | B::REVERSE_V2 | B::DYNAMIC_UPDATE_SLICE => &[F32, I32, Q8, Q16],
             B::GREATER | B::GREATER_EQUAL | B::LESS | B::LESS_EQUAL | B::ZEROS_LIKE => &[F32, I32, I64, Q8],

@@ -19,7 +19,7 @@ use crate::target::composites;
 use crate::target::legalize::{legalize, separate_outputs};
 use crate::write::Program;
 use crate::write::{c, saved_model, tflite};
-use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files, metadata, pixels};
+use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files, metadata, pixels, recurrent};
 
 /// A converted model, ready to be saved. It no longer needs the files that it came from.
 pub struct Converted {
@@ -61,6 +61,9 @@ pub(crate) fn import(path: &Path, options: &Options) -> Result<Imported> {
     let expectations = if is_quantizing { expectations(&model) } else { Vec::new() };
     if !options.skip_rewrites && attachments.is_none() {
         rewrite(&mut model, Target::capabilities(options.target), &options.quantize.recipe(options.quantize.mode))?;
+        if let Some(capabilities) = options.rolls_cells() {
+            recurrent::fuse(&mut model, capabilities, &options.quantize.recipe(options.quantize.mode))?;
+        }
     }
     model.signatures.iter().for_each(|signature| compute_weights(&signature.graph));
     Ok(Imported { model, expectations, warnings, attachments: attachments.unwrap_or_default(), weight_files })
@@ -78,6 +81,7 @@ fn read(path: &Path, options: &Options) -> Result<Lowered> {
         input_shapes: options.input_shapes.clone(),
         closes_sizes: !Target::capabilities(options.target).has(Feature::OpenSizes),
         is_integer: options.quantize.is_integer(),
+        rolls_cells: options.rolls_cells(),
     };
     let (model, warnings) = lower(&module, &settings)?;
     Ok(Lowered { model, warnings, attachments: None, weight_files: module.weight_files })
@@ -177,6 +181,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
     let (output, bytes) = match options.format {
         Format::Tflite => {
+            if options.rolls_cells().is_some_and(|capabilities| capabilities.has(Feature::Npu)) {
+                recurrent::unroll(&mut model);
+            }
             separate_outputs(&mut model);
             warnings.extend(metadata::describe(
                 &model.signatures[0],

@@ -31,6 +31,7 @@ mod options;
 mod pixels;
 mod quantize;
 mod read;
+mod recurrent;
 mod report;
 mod rewrite;
 mod sources;

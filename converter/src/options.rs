@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use xconv_capabilities::Capabilities;
+
 use crate::pixels::{Normalization, Pixels};
 use crate::read::Selection;
 use crate::{IoType, Opset, QuantizeOptions, Result, Target};
@@ -68,6 +70,11 @@ impl Options {
     pub(crate) fn pixels(&self) -> Result<Pixels> {
         let normalization = Normalization::new(&self.input_mean, &self.input_std)?;
         Ok(Pixels { is_folded: normalization.is_some() && self.quantize.input_type == IoType::Uint8, normalization })
+    }
+
+    /// The target, if it is one that keeps recurrent cells rolled, and they will compute on integers.
+    pub(crate) fn rolls_cells(&self) -> Option<Capabilities> {
+        Some(Target::capabilities(self.target)).filter(|own| own.keeps_cells_rolled() && self.quantize.is_integer())
     }
 
     pub(crate) fn selection(&self) -> Selection {

@@ -20,6 +20,10 @@ pub(crate) fn find(facts: &Facts<'_>, possible: &[Option<Range>], precision: Pre
     let mut bounds = vec![Range::EMPTY; possible.len()];
     facts.graph.outputs.iter().for_each(|id| bounds[id.0] = Range::ALL);
     for node in facts.graph.nodes.iter().rev() {
+        // Each step reads the results of the one before, whichever of them other nodes read.
+        if let Op::Lstm(_) = node.op {
+            node.outputs.iter().for_each(|id| bounds[id.0] = Range::ALL);
+        }
         let result = of_results(node, &bounds, possible);
         let reader = Reader { facts, node, result, possible, cutoff: cutoff(facts, node, precision) };
         for (position, id) in node.inputs.iter().enumerate() {

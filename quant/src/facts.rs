@@ -27,6 +27,8 @@ pub(crate) struct Facts<'a> {
     pub given: HashMap<ValueId, Range>,
     /// Whether the graph is the body or a branch of a node, whose inputs and outputs stay in float.
     pub is_region: bool,
+    /// Whether it is the body of a loop whose values may stay integers from trip to trip after all.
+    pub carries_integers: bool,
     /// For each value, the nodes that read it.
     pub readers: Vec<Vec<usize>>,
     pub producers: Vec<Option<usize>>,

@@ -2,7 +2,7 @@
 //! are requantized where it does not.
 
 use xconv_ir::op::Binary;
-use xconv_ir::{Node, Op, ValueId};
+use xconv_ir::{Graph, Node, Op, ValueId};
 
 use crate::facts::Facts;
 use crate::format::{Format, Precision, Range};
@@ -123,11 +123,25 @@ impl Groups {
                 }
             }
         }
+        if facts.carries_integers {
+            forest.join_carried(facts.graph);
+        }
         // A widened result may share its format with the operand of an earlier node, so there is a second round.
         for (node, precision) in integer.clone().chain(integer) {
             forest.fit_kernel(facts, node, precision);
         }
         forest
+    }
+
+    /// What one trip of a loop gives, the next one takes as it is.
+    fn join_carried(&mut self, body: &Graph) {
+        for (&input, &output) in body.inputs.iter().zip(&body.outputs) {
+            for precision in [Precision::Int8, Precision::Int16] {
+                if self.group(input, precision).is_compatible(self.group(output, precision)) {
+                    self.join_all([input, output].into_iter(), precision);
+                }
+            }
+        }
     }
 
     /// Widens a node's result as far as its kernel's rescaling needs.

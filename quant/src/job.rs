@@ -110,6 +110,7 @@ impl Job<'_> {
             rounded: self.rounded,
             given: names.iter().zip(&graph.inputs).filter_map(given).collect(),
             is_region: scope.is_region(),
+            carries_integers: self.settings.capabilities.keeps_cells_rolled() && scope.is_loop_body(self.model),
             readers: readers(graph),
             producers: graph.producers(),
         }

@@ -34,6 +34,11 @@ impl Scope {
         })
     }
 
+    pub fn is_loop_body(&self, model: &Model) -> bool {
+        let Some((&(node, 1), outer)) = self.path.split_last() else { return false };
+        Self { path: outer.to_vec(), ..*self }.graph(model).nodes[node].op == Op::While
+    }
+
     pub fn is_region(&self) -> bool {
         !self.path.is_empty()
     }

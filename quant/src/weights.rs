@@ -186,7 +186,7 @@ fn real_bias(graph: &Graph, node: &Node, filter: &Filter<'_>, formats: Option<Fo
 }
 
 /// Raises the scales until no input can overflow a sum, and says whether a bias was what needed that.
-fn fit_accumulator(
+pub(crate) fn fit_accumulator(
     scales: &mut [f32],
     magnitudes: &[f32],
     depth: usize,
@@ -205,7 +205,7 @@ fn fit_accumulator(
     is_for_bias
 }
 
-fn bias_levels(bias: &[f32], steps: &[f32], input: DType) -> Tensor {
+pub(crate) fn bias_levels(bias: &[f32], steps: &[f32], input: DType) -> Tensor {
     let levels = zip(bias, steps).map(|(&bias, &step)| (f64::from(bias) / f64::from(step)).round());
     match input {
         DType::I16 => Tensor::vector(levels.map(|level| level as i64).collect()),

@@ -17,6 +17,9 @@ pub(super) struct Args {
     /// Where to write the results, keyed by output name
     #[arg(short, long, value_name = "OUT.npz")]
     output: PathBuf,
+    /// Start each sample afresh, as a fused LSTM needs for separate sequences [default: the state carries over]
+    #[arg(long)]
+    reset_state: bool,
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
@@ -35,6 +38,7 @@ pub(super) fn run(args: Args, console: &Console<'_>) -> anyhow::Result<()> {
     data.check_keys(std::slice::from_ref(own))?;
     let data = data.for_file(&files::map(&args.execution.model)?, own, &args.samples.pixels()?)?;
     Sources::new([&*args.execution.model], Some(&data)).protect_from(&args.output)?;
-    let results = data.run(&program, signature).map_err(|error| error.in_file(&args.execution.model))?;
+    let results =
+        data.run(&program, signature, args.reset_state).map_err(|error| error.in_file(&args.execution.model))?;
     Ok(write_npz(&args.output, &results)?)
 }

@@ -22,8 +22,9 @@ impl Data {
         Ok(self.with_pixels(given.for_file(description.as_ref(), signature)?))
     }
 
-    /// Each output of the signature at `index` by name, for all the samples. Variables carry over from one sample to the next.
-    pub(crate) fn run(&self, program: &Program, index: usize) -> Result<Vec<(String, Tensor)>> {
+    /// Each output of the signature at `index` by name, for all the samples. Variables carry over from one sample to
+    /// the next, unless it `resets` them.
+    pub(crate) fn run(&self, program: &Program, index: usize, resets: bool) -> Result<Vec<(String, Tensor)>> {
         let signature = &program.model().signatures[index];
         let stacked = self.is_stacked(signature)?;
         let mut session = program.session()?;
@@ -33,6 +34,9 @@ impl Data {
             let outputs = session.run(index, &sample?).map_err(|error| error.at(format!("sample {count}")))?;
             results.iter_mut().zip(outputs).for_each(|(result, output)| result.push(output));
             count += 1;
+            if resets {
+                session.reset_variables();
+            }
         }
         if count == 0 {
             return Err(Error::file(&self.files[0], "there is no sample"));

@@ -52,6 +52,8 @@ impl Attachments {
 pub(crate) fn unknown_versions(bytes: &[u8]) -> Result<Vec<String>> {
     let mut operators = tflite::operators(bytes)?;
     operators.retain(|used| used.builtin != Builtin::CUSTOM && used.version > 1 && used.release().is_none());
+    // The int16 LSTM is in no release of LiteRT, since only TFLite Micro has it.
+    operators.retain(|used| (used.builtin, used.version) != (Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM, 5));
     let warning = |used: &tflite::OperatorUse| {
         format!("xconv does not know version {} of {}, and takes it for an older one", used.version, used.name)
     };

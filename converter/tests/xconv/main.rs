@@ -13,6 +13,7 @@ mod ordinary_files;
 mod pictures;
 mod pipelines;
 mod quantization;
+mod recurrent;
 mod reducers;
 mod standing_in;
 mod support;

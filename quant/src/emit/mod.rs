@@ -3,6 +3,8 @@
 mod compressed;
 mod delegated;
 mod domain;
+mod loops;
+mod lstm;
 mod values;
 
 use xconv_capabilities::Feature;
@@ -34,6 +36,8 @@ struct Emitter<'a> {
     values: Values<'a>,
     compressor: Compressor<'a>,
     restricted: Vec<domain::Restricted>,
+    /// The forms of the inputs and of the outputs, in the body of a loop that carries integers.
+    carried: Option<Vec<Form>>,
 }
 
 /// `regions` gives the quantized regions of the node of that index.
@@ -45,11 +49,14 @@ pub(crate) fn emit(plan: &Plan<'_>, mut regions: impl FnMut(usize) -> Vec<Graph>
         values: Values::new(facts, notes),
         compressor: Compressor::new(facts),
         restricted: Vec::new(),
+        carried: loops::carried_forms(plan),
     };
     emitter.inputs()?;
     for (index, (node, &precision)) in facts.graph.nodes.iter().zip(&plan.precisions).enumerate() {
+        emitter.note_state(node);
         match (&node.op, precision) {
             (Op::FakeQuant(grid), _) => emitter.trained(node, grid),
+            (Op::While, _) => emitter.repeat(node, regions(index)),
             (_, Precision::Float) => emitter.float(node, regions(index)),
             _ => emitter.integer(node, precision),
         }
@@ -66,8 +73,8 @@ pub(crate) fn emit(plan: &Plan<'_>, mut regions: impl FnMut(usize) -> Vec<Graph>
 
 impl Emitter<'_> {
     fn inputs(&mut self) -> Result<()> {
-        for &id in &self.facts.graph.inputs {
-            let form = self.boundary(id, self.facts.settings.input_type, "an input")?;
+        for (position, &id) in self.facts.graph.inputs.iter().enumerate() {
+            let form = self.boundary(id, self.facts.settings.input_type, "an input")?.or(self.carried(position));
             let new = self.values.define(id, form);
             self.values.graph.inputs.push(new);
         }
@@ -75,8 +82,8 @@ impl Emitter<'_> {
     }
 
     fn outputs(&mut self) -> Result<()> {
-        for &id in &self.facts.graph.outputs {
-            let form = self.boundary(id, self.facts.settings.output_type, "an output")?;
+        for (position, &id) in self.facts.graph.outputs.iter().enumerate() {
+            let form = self.boundary(id, self.facts.settings.output_type, "an output")?.or(self.carried(position));
             let location = self.facts.producer(id).map_or(Location::new("output"), |node| node.location.clone());
             let new = self.values.fetch(id, form, &location);
             self.values.graph.outputs.push(new);
@@ -154,6 +161,9 @@ impl Emitter<'_> {
 
         let mut inputs: Vec<Option<ValueId>> = vec![None; node.inputs.len()];
         if let Some(formats) = own_form(node.inputs[0]).zip(result).map(|(input, result)| Formats { input, result }) {
+            if let Op::Lstm(lstm) = &node.op {
+                return self.lstm(node, lstm, formats);
+            }
             self.store_parameters(node, formats, &mut inputs);
         }
         if let Some((position, factor)) = self.lowered_factor(node, precision) {

@@ -6,6 +6,7 @@
 mod guards;
 mod islands;
 mod kernels;
+mod memories;
 mod normalization;
 
 use xconv_ir::{Node, Op, ValueId};
@@ -44,6 +45,8 @@ struct Chooser<'a> {
     treatments: &'a [Treatment],
     /// For each node, whether it brings an input's columns to one size.
     normalizes: Vec<bool>,
+    /// For each node, whether it computes with a loop's memory.
+    remembers: Vec<bool>,
     /// For each value, whether rounding it would change a size, an index or a whole number.
     is_exact: Vec<bool>,
     /// For each value, whether it is only rearranged on its way to the outputs.
@@ -69,6 +72,7 @@ pub(crate) fn choose(
         chosen: Vec::new(),
         treatments,
         normalizes: normalization::of_inputs(facts),
+        remembers: memories::of_loop(facts),
         is_exact: flow::exact_values(graph),
         is_final: flow::final_values(graph),
         is_for_integers: flow::values_for_integers(graph, &is_trained),
@@ -165,6 +169,7 @@ impl Chooser<'_> {
         match scheme.activations {
             Precision::Int16 => Some(Precision::Int16),
             Precision::Int8 if self.treatments[index] == Treatment::Widened => Some(Precision::Int16),
+            Precision::Int8 if self.remembers[index] => Some(Precision::Int16),
             Precision::Int8 => before.filter(|_| follows_training).max(after).or(Some(Precision::Int8)),
             Precision::Float if scheme.is_hybrid() && after.is_none() && !follows_training => None,
             Precision::Float if before.is_some() || Scaling::of(node) == Scaling::Selects => before.max(after),

@@ -140,6 +140,8 @@ pub enum NoteKind {
     Domain,
     /// Weights keep 8 bits where 4 were asked for.
     KeptInt8,
+    /// A fused LSTM keeps its state between calls, and needs a reset before each sequence.
+    State,
     /// In float: an output joins very different ranges.
     JoinedRanges,
     /// In float: the integer kernel's fixed output range would clip.

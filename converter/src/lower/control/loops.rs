@@ -2,6 +2,7 @@
 
 use xconv_ir::{Graph, Op, Result, invalid};
 
+use super::cells::is_cell;
 use super::region::{Body, Loop, decided, flatten, flatten_like, nest};
 use super::rolled::Rolled;
 use crate::lower::walk::{Call, Frame, Item, blockages};
@@ -47,6 +48,9 @@ impl Loop<'_> {
 
         let rolled = Rolled::new(c, self, initial)?;
         let is_quantized = rolled.body().is_some_and(|body| is_quantized(body, c.lowering.settings.is_integer));
+        let stays_rolled =
+            rolled.body().zip(c.lowering.settings.rolls_cells).is_some_and(|(body, on)| is_cell(body, on));
+        let is_quantized = is_quantized && !stays_rolled;
         if is_quantized || rolled.blocked_count() > blockages(initial).len() {
             let last_node = c.lowering.visited.get() + MOST_UNROLLED_NODES;
             let is_short: Allowance<'_> =

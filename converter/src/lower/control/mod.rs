@@ -4,6 +4,7 @@
 //! must not use a `ValueId` of the caller: it takes it as an argument, which costs nothing if it stays the same.
 
 mod branches;
+mod cells;
 mod lists;
 mod liveness;
 mod loops;

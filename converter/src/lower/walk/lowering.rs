@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub is_integer: bool,
     /// Whether an open batch size becomes 1, for a runtime that cannot resize its inputs.
     pub closes_sizes: bool,
+    /// The runtime, if recurrent cells stay loops although they will compute on integers.
+    pub rolls_cells: Option<xconv_capabilities::Capabilities>,
 }
 
 /// What the whole walk shares.

@@ -75,6 +75,10 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
     let mut samples = 0;
     for sample in given.data.samples(&inputs.signature, Purpose::Calibration) {
         let own = inputs.of(&sample?)?;
+        // A fused LSTM has a state where its source has none, and its user resets that for each sequence.
+        if sides.iter().any(|side| side.program.model().variables.is_empty()) {
+            sessions.iter_mut().for_each(|session| session.reset_variables());
+        }
         let expected = sides[0].run(&mut sessions[0], &own[0])?;
         let got = sides[1].run(&mut sessions[1], &own[1])?;
         for (((tally, expected), &place), name) in tallies.iter_mut().zip(&expected).zip(&places).zip(names) {

@@ -65,8 +65,11 @@ fn differences(
     for (index, signature) in program.model().signatures.iter().enumerate() {
         let prefix = if count > 1 { format!("{}/", signature.key) } else { String::new() };
         let data = data.for_file(&bytes, signature, &Default::default())?;
-        outputs
-            .extend(data.run(&program, index)?.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)));
+        // A state that only the file has is a fused LSTM's, which its user resets for each sequence.
+        let resets = converted.model.variables.is_empty();
+        outputs.extend(
+            data.run(&program, index, resets)?.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)),
+        );
     }
     let path = entry.answers.as_ref().map_or_else(|| stored("npz"), |answers| folder.join(answers));
     let found = match entry.answers.is_none() && !path.exists() {

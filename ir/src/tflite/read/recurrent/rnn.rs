@@ -63,6 +63,8 @@ pub(super) fn bidirectional(reader: &mut SubgraphReader<'_, '_>, operator: &Oper
     let table = required(operator.table.builtin_options_as_bidirectional_sequence_rnnoptions())?;
     let (activation, asymmetric) = (table.fused_activation_function(), table.asymmetric_quantize_inputs());
     let (x, second) = (reader.operand(operator, 0)?, reader.optional(operator, SECOND_INPUT)?);
+    // With the batch first, LiteRT's backward pass reads the first input even where the second is meant for it.
+    let second = second.filter(|_| table.time_major() || operator.has(SECOND_INPUT + 1));
     let scans = both_ways(x, second, operator.has(SECOND_INPUT + 1), table.time_major());
     let run = |pass: usize| scans[pass].run(reader, operator, &Rnn { operator, pass, activation, asymmetric });
     let [forward, backward] = [0, 1].map(run);

@@ -80,6 +80,12 @@ pub(super) struct Reads<'a> {
     pub cell: &'a [i32],
 }
 
+/// The basic kernel has no reference form. On x86, its matrix library rounds the halves of its shift up.
+fn with_halves_up(factor: Multiplier, sum: i32) -> i32 {
+    let bits = (-factor.shift).max(0);
+    ((i64::from(factor.shifted(bits).apply(sum)) + (1 << bits >> 1)) >> bits) as i32
+}
+
 pub(super) struct Sums {
     rounding: Rounding,
     is_wide: bool,
@@ -126,7 +132,7 @@ impl Sums {
             let terms = match self.rounding {
                 Rounding::LiteRt => [saturated(rescaled(of_input, fresh)), rescaled(of_output, recurrent)],
                 Rounding::Micro => [rescaled(of_input, fresh), rescaled(of_output, recurrent)].map(saturated),
-                Rounding::Basic => [rescaled(of_input, fresh.wrapping_add(recurrent)), 0],
+                Rounding::Basic => [with_halves_up(of_input, fresh.wrapping_add(recurrent) as i32), 0],
             };
             *sum = saturated(terms[0].saturating_add(terms[1]));
             if let Some((weights, factor)) = self.peephole {

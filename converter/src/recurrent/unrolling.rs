@@ -1,0 +1,132 @@
+//! Repeats a quantized loop's body for each trip. A row that a trip looks up becomes a slice, and a list that the trips
+//! fill becomes a concatenation.
+//!
+//! The `Builder` drops quantization, so this works on the graph itself.
+
+use std::collections::HashMap;
+
+use xconv_capabilities::MOST_JOINED;
+use xconv_ir::{Dim, Graph, Location, Model, Node, Op, Tensor, Type, Value, ValueId};
+
+use super::body::{Body, Rows};
+use super::trips::{Known, trips};
+
+/// A longer loop stays one, and the warning of what the NPU leaves names it.
+const MOST_NODES: usize = 30_000;
+const MOST_REVERSED: usize = 1024;
+
+pub(crate) fn unroll(model: &mut Model) {
+    for signature in &mut model.signatures {
+        let graph = &mut signature.graph;
+        let mut results: HashMap<ValueId, ValueId> = HashMap::new();
+        for mut node in std::mem::take(&mut graph.nodes) {
+            node.inputs.iter_mut().for_each(|id| *id = results.get(id).copied().unwrap_or(*id));
+            match unrolled(graph, &node).or_else(|| reversed(graph, &node)) {
+                Some(last) => results.extend(node.outputs.iter().copied().zip(last)),
+                None => graph.nodes.push(node),
+            }
+        }
+        graph.outputs.iter_mut().for_each(|id| *id = results.get(id).copied().unwrap_or(*id));
+        graph.prune();
+    }
+}
+
+/// Adds the nodes of all trips, and returns the loop's results.
+fn unrolled(graph: &mut Graph, node: &Node) -> Option<Vec<ValueId>> {
+    let region = node.regions.get(1).filter(|_| node.op == Op::While)?;
+    let arguments = node.inputs.iter().map(|&id| graph[id].constant.clone()).collect();
+    let body = Body::new(region, trips(node, arguments, MOST_NODES / region.node_count().max(1))?);
+    let uses = region.use_counts();
+    let is_only_filled = |slot: usize| uses[region.inputs[slot].0] == 1 && uses[region.outputs[slot].0] == 1;
+    let list =
+        |slot| body.written_rows(slot).filter(|_| is_only_filled(slot)).map(|(rows, row)| (rows, row, Vec::new()));
+    let mut lists: Vec<(Rows, ValueId, Vec<ValueId>)> = (0..node.inputs.len()).filter_map(list).collect();
+
+    let mut copier = Copier { graph, region, copies: HashMap::new() };
+    let mut carried = node.inputs.clone();
+    for trip in &body.trips {
+        copier.trip(trip, &carried);
+        carried = region.outputs.iter().map(|&id| copier.value(id)).collect();
+        lists.iter_mut().for_each(|(_, row, written)| written.push(copier.value(*row)));
+    }
+    for (Rows { slot, axis, is_reversed }, _, mut written) in lists {
+        if is_reversed {
+            written.reverse();
+        }
+        carried[slot] = joined(graph, &written, axis, &node.location);
+    }
+    Some(carried)
+}
+
+/// A backward pass reverses its sequence, which Vela leaves to the CPU. It takes the same steps, packed in reverse.
+fn reversed(graph: &mut Graph, node: &Node) -> Option<Vec<ValueId>> {
+    let Op::Reverse { axis } = node.op else { return None };
+    let whole = graph[node.outputs[0]].ty.clone();
+    let mut step = whole.clone();
+    let count = step.shape.remove(axis).fixed().filter(|count| (1..=MOST_REVERSED).contains(count))?;
+    step.quantization.as_ref().filter(|_| step.rank() == 2)?;
+    let mut steps = graph.add_node(Op::Unpack { axis, count }, &node.inputs, vec![step; count], node.location.clone());
+    steps.reverse();
+    Some(graph.add_node(Op::Pack { axis }, &steps, vec![whole], node.location.clone()))
+}
+
+struct Copier<'a> {
+    graph: &'a mut Graph,
+    region: &'a Graph,
+    /// The body's values in the present trip. A constant has one copy for all trips.
+    copies: HashMap<ValueId, ValueId>,
+}
+
+impl Copier<'_> {
+    fn value(&mut self, id: ValueId) -> ValueId {
+        *self.copies.entry(id).or_insert_with(|| add(self.graph, self.region[id].clone()))
+    }
+
+    fn trip(&mut self, known: &Known, carried: &[ValueId]) {
+        let region = self.region;
+        self.copies.extend(region.inputs.iter().copied().zip(carried.iter().copied()));
+        for node in &region.nodes {
+            let inputs: Vec<ValueId> = node.inputs.iter().map(|&id| self.value(id)).collect();
+            let result = |&id: &ValueId| Value { ty: region[id].ty.clone(), constant: known.get(region, id).cloned() };
+            let outputs: Vec<ValueId> = node.outputs.iter().map(|id| add(self.graph, result(id))).collect();
+            self.copies.extend(node.outputs.iter().copied().zip(outputs.iter().copied()));
+            if outputs.iter().any(|&id| self.graph[id].constant.is_none()) {
+                let (op, inputs) = as_slice(self.graph, &node.op, &inputs).unwrap_or((node.op.clone(), inputs));
+                self.graph.nodes.push(Node { op, inputs, outputs, ..node.clone() });
+            }
+        }
+    }
+}
+
+fn add(graph: &mut Graph, value: Value) -> ValueId {
+    graph.values.push(value);
+    ValueId(graph.values.len() - 1)
+}
+
+/// The slice that a gather of one known row is.
+fn as_slice(graph: &mut Graph, op: &Op, inputs: &[ValueId]) -> Option<(Op, Vec<ValueId>)> {
+    let &Op::Gather { axis, batch_dims: 0 } = op else { return None };
+    let indices = graph[inputs[1]].constant.as_ref().filter(|tensor| tensor.len() == 1 && tensor.shape().len() <= 1)?;
+    let shrink_mask = u32::from(indices.shape().is_empty()) << axis;
+    let shape = graph[inputs[0]].ty.fixed_shape()?;
+    let index = usize::try_from(indices.to_i64s()[0]).ok().filter(|&index| index < shape[axis])?;
+    let mut bounds = [vec![0; shape.len()], shape.clone(), vec![1; shape.len()]];
+    (bounds[0][axis], bounds[1][axis]) = (index, index + 1);
+    let bounds = bounds.map(|own| graph.add_constant(Tensor::vector(own.into_iter().map(|x| x as i32).collect())));
+    Some((Op::StridedSlice { begin_mask: 0, end_mask: 0, shrink_mask }, [&inputs[..1], &bounds].concat()))
+}
+
+/// The parts have one quantization. TFLite Micro joins only a few at a time.
+fn joined(graph: &mut Graph, parts: &[ValueId], axis: usize, location: &Location) -> ValueId {
+    if let [only] = parts {
+        return *only;
+    }
+    if parts.len() > MOST_JOINED {
+        let groups: Vec<ValueId> =
+            parts.chunks(MOST_JOINED).map(|group| joined(graph, group, axis, location)).collect();
+        return joined(graph, &groups, axis, location);
+    }
+    let mut ty: Type = graph[parts[0]].ty.clone();
+    ty.shape[axis] = Dim::Fixed(parts.iter().filter_map(|&id| graph[id].ty.shape[axis].fixed()).sum());
+    graph.add_node(Op::Concat { axis }, parts, vec![ty], location.clone())[0]
+}
