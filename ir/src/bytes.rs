@@ -40,9 +40,7 @@ impl Deferred {
             None => self.source.clone(),
         };
         let result = (self.step)(source);
-        if let Owner::File(mapping) = &*self.source.owner {
-            mapping.release(self.source.range.clone());
-        }
+        self.source.release();
         assert_eq!(result.range, 0..self.source.len(), "a deferred step makes new bytes of the same length");
         result
     }
@@ -73,6 +71,13 @@ impl Bytes {
         match &*self.owner {
             Owner::Deferred(deferred) if deferred.result.get().is_none() => Some(deferred),
             _ => None,
+        }
+    }
+
+    /// For whoever has made a copy to use instead: bytes in a mapped file take no memory until they are next read.
+    pub fn release(&self) {
+        if let Owner::File(mapping) = &*self.owner {
+            mapping.release(self.range.clone());
         }
     }
 

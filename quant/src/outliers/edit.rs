@@ -83,6 +83,7 @@ fn scale_weights(model: &mut Model, scopes: &Scopes, edit: &Edit) {
 fn scaled(graph: &Graph, id: ValueId, change: impl Fn(usize, &mut [f32]) + Sync) -> Option<Tensor> {
     let tensor = graph[id].constant.as_ref()?;
     let mut values = tensor.values::<f32>().ok()?.to_vec();
+    tensor.bytes().release();
     values.par_chunks_mut(*tensor.shape().last()?).enumerate().for_each(|(index, row)| change(index, row));
     Some(Tensor::new(tensor.shape(), values))
 }

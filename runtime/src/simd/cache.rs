@@ -40,6 +40,7 @@ impl WeightCache {
             entries.retain(|_, entry| entry.strong_count() > 0);
         }
         let cached = Arc::new(Cached { packed: pack()?, _source: source.clone() });
+        source.release();
         entries.insert(key, Arc::downgrade(&cached) as Weak<_>);
         Some(cached)
     }
