@@ -23,6 +23,9 @@ use crate::scope::Scopes;
 use crate::sharing::Sharing;
 use crate::{OutputQuality, Recipe, Result, Settings, blocks, precision, state};
 
+/// For each signature.
+const GLANCED_EXAMPLES: usize = 4;
+
 /// All that stays the same from one attempt to the next.
 pub(crate) struct Job<'a> {
     pub model: &'a Model,
@@ -79,6 +82,20 @@ impl Job<'_> {
         }
         let outputs = worse_of(self.measure(&quantized.model, &examples.seen)?, &on_held_out);
         Ok(Outcome { quantized, outputs })
+    }
+
+    /// A quick figure, from a few of the samples that set the ranges.
+    pub fn glance(&self, recipe: &Recipe) -> Result<Vec<OutputQuality>> {
+        let seen = &self.calibrated.examples.seen;
+        let most = if self.has_state() { seen.len() } else { GLANCED_EXAMPLES };
+        let by_signature = seen.chunk_by(|a, b| a.signature == b.signature);
+        let examples: Vec<Example> = by_signature.flat_map(|own| own.iter().take(most).cloned()).collect();
+        self.measure(&self.quantize(recipe, &self.calibrated.statistics)?.model, &examples)
+    }
+
+    /// Whether a call depends on those before it.
+    pub fn has_state(&self) -> bool {
+        !self.model.variables.is_empty() || !self.settings.carried.is_empty()
     }
 
     fn measure(&self, quantized: &Model, examples: &[Example]) -> Result<Vec<OutputQuality>> {

@@ -55,7 +55,7 @@ impl<'a> Quantizer<'a> {
             Some(calibrator) => calibrator,
             empty => {
                 let subject = state::hiding(&self.model, &self.settings.carried)?;
-                empty.insert(Calibrator::new(&subject, self.settings.recipe.feeds_back_errors())?)
+                empty.insert(Calibrator::new(&subject, &self.settings.recipe)?)
             }
         };
         calibrator.push(signature, inputs)

@@ -21,6 +21,7 @@ pub(super) fn calibrated(done: usize, count: usize) {
 pub(super) fn show(progress: Progress) {
     match progress {
         Progress::Rounded { count, of } => advance("rounding", count, of),
+        Progress::Ranked { count, of } => advance("ranking", count, of),
         // These are few and slow, so a log gets them too.
         Progress::Tried { count, of, mode, sqnr_db } => {
             clear();

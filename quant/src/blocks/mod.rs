@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod frontier;
+mod moments;
 mod round;
 mod sequential;
 

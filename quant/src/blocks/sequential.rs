@@ -8,10 +8,10 @@
 
 use std::collections::HashSet;
 
-use rayon::prelude::*;
-use xconv_ir::{DType, Dim, Graph, Location, Node, Op, Result, Tensor, Type, ValueId};
+use xconv_ir::{Graph, Node, Result, Tensor, ValueId};
 
-use super::frontier::{Frontier, program};
+use super::frontier::Frontier;
+use super::moments::moments;
 use super::round::Feedback;
 use super::{Rounded, Selection};
 use crate::calibrate::Statistics;
@@ -24,8 +24,6 @@ use crate::sharing::Identity;
 use crate::weights::{WEIGHTS, is_worth_compressing};
 use crate::{Progress, state};
 
-/// The rows that one product of the moments takes: enough to run at full speed, and few enough to stay small.
-const ROWS_AT_ONCE: usize = 1024;
 /// First calls miss an input channel if they give it under this share of its usual power.
 const LEAST_POWER_SHARE: f32 = 0.25;
 /// The missed channels may hold this share of the input's power.
@@ -41,14 +39,13 @@ pub(crate) fn round_with_feedback(job: &Job<'_>) -> Result<Rounded> {
         subjects.extend(graph.map(|graph| (facts, graph, samples)));
     }
     let mut walks: Vec<Walk<'_>> = subjects.iter().map(|(facts, graph, own)| Walk::new(facts, graph, own)).collect();
-    let has_state = !job.model.variables.is_empty() || !job.settings.carried.is_empty();
     let layer_count = |walks: &[Walk<'_>]| walks.iter().map(|walk| walk.waiting.len()).sum::<usize>();
     let of = layer_count(&walks);
     let mut rounded = Rounded::new();
     while let Some(leader) = walks.iter().position(|walk| !walk.waiting.is_empty()) {
         let shared: HashSet<Identity> = walks[leader].next_layers().iter().map(|layer| layer.identity).collect();
         let is_there = |walk: &&mut Walk<'_>| walk.next_layers().iter().any(|layer| shared.contains(&layer.identity));
-        let done = round_next(walks.iter_mut().filter(is_there).collect(), has_state, &mut rounded)?;
+        let done = round_next(walks.iter_mut().filter(is_there).collect(), job.has_state(), &mut rounded)?;
         walks.iter_mut().for_each(|walk| walk.waiting.retain(|layer| !done.contains(&layer.identity)));
         job.settings.tell(Progress::Rounded { count: of - layer_count(&walks), of });
     }
@@ -131,29 +128,4 @@ impl<'a> Walk<'a> {
         };
         self.waiting.iter().filter(is_sibling).collect()
     }
-}
-
-/// `XᵀX` over the rows of all the tensors, summed in an order that does not depend on the threads.
-fn moments(tensors: &[&Tensor], depth: usize) -> Result<Vec<f32>> {
-    let mut graph = Graph::default();
-    let x = graph.add_input(Type::new(DType::F32, vec![Dim::open(), depth.into()]));
-    let product = Op::BatchMatMul { transpose_x: true, transpose_y: false, asymmetric_inputs: false };
-    graph.outputs =
-        graph.add_node(product, &[x, x], vec![Type::fixed(DType::F32, &[depth, depth])], Location::default());
-    let program = program(graph)?;
-
-    let rows_of_one = tensors.iter().map(|tensor| tensor.len() / depth).max().unwrap_or(1).max(1);
-    let batches: Vec<&[&Tensor]> = tensors.chunks(ROWS_AT_ONCE.div_ceil(rows_of_one)).collect();
-    let mut sessions = (0..rayon::current_num_threads()).map(|_| program.session()).collect::<Result<Vec<_>>>()?;
-    let mut sums = vec![0.0; depth * depth];
-    for round in batches.chunks(sessions.len()) {
-        let products = sessions.par_iter_mut().zip(round).map(|(session, batch)| {
-            let rows = batch.iter().map(|tensor| tensor.values::<f32>()).collect::<Result<Vec<_>>>()?.concat();
-            Ok(session.run(0, &[Tensor::new(&[rows.len() / depth, depth], rows)])?.remove(0))
-        });
-        for product in products.collect::<Result<Vec<Tensor>>>()? {
-            sums.iter_mut().zip(product.values::<f32>()?).for_each(|(sum, term)| *sum += term);
-        }
-    }
-    Ok(sums)
 }

@@ -1,5 +1,7 @@
 //! Which samples are held out of the ranges, and which are kept to check the result on.
 
+use xconv_ir::Tensor;
+
 use crate::check::Example;
 
 /// One sample in this many is held out.
@@ -75,6 +77,14 @@ impl Keeper {
         }
     }
 
+    /// A sample that was not run, which only a model without variables has.
+    pub fn add_for_rounding(&mut self, signature: usize, inputs: Vec<Tensor>) {
+        let Self::Stateless(signatures) = self else { return };
+        if let Some(kept) = &mut signatures[signature].for_rounding {
+            kept.add(Example { signature, inputs, outputs: Vec::new(), counts: true });
+        }
+    }
+
     pub fn finish(self) -> Examples {
         match self {
             Self::Stateless(signatures) => {
@@ -131,8 +141,6 @@ impl Spread {
 
 #[cfg(test)]
 mod tests {
-    use xconv_ir::Tensor;
-
     use super::*;
 
     fn kept(count: i32, has_variables: bool) -> Examples {

@@ -15,7 +15,12 @@ use self::statistics::Summary;
 pub(crate) use self::statistics::{Statistics, channel_count};
 use crate::check::Example;
 use crate::scope::Scopes;
-use crate::{Error, Result};
+use crate::{Error, Recipe, Result, has_trained_ranges};
+
+/// Where no activation gets a range, all of the first samples are run, and then only some of each doubling of their number.
+const FIRST_RUN: usize = 32;
+const RUN_IN_EACH_DOUBLING: usize = 8;
+const MOST_WAITING: usize = 64;
 
 /// The samples that one signature has been given.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +29,17 @@ pub(crate) struct Stream {
     /// Whether any sample differs from the first.
     pub varies: bool,
     first: Option<Vec<Tensor>>,
+    /// How many of them have been run.
+    ran: usize,
+}
+
+/// A sample that has yet to be summarized.
+struct Waiting {
+    signature: usize,
+    /// Its place among those of its signature.
+    number: usize,
+    inputs: Vec<Tensor>,
+    is_run: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,7 +62,8 @@ impl Calibrated {
 pub(crate) struct Calibrator {
     subject: Subject,
     workers: Vec<Worker>,
-    waiting: Vec<(usize, Vec<Tensor>)>,
+    waiting: Vec<Waiting>,
+    runs_every_sample: bool,
     keeper: Keeper,
     result: Calibrated,
 }
@@ -66,8 +83,7 @@ struct Worker {
 }
 
 impl Calibrator {
-    /// With `keeps_for_rounding`, many more samples are kept than the check needs.
-    pub fn new(model: &Model, keeps_for_rounding: bool) -> Result<Self> {
+    pub fn new(model: &Model, recipe: &Recipe) -> Result<Self> {
         let scopes = Scopes::of(model);
         let graphs = || scopes.list.iter().map(|scope| scope.graph(model));
         let statistics: Vec<_> = graphs().map(|graph| vec![Statistics::default(); graph.values.len()]).collect();
@@ -80,7 +96,10 @@ impl Calibrator {
             },
             workers: Vec::new(),
             waiting: Vec::new(),
-            keeper: Keeper::new(model.signatures.len(), !model.variables.is_empty(), keeps_for_rounding),
+            runs_every_sample: recipe.quantizes_activations()
+                || !model.variables.is_empty()
+                || has_trained_ranges(model),
+            keeper: Keeper::new(model.signatures.len(), !model.variables.is_empty(), recipe.feeds_back_errors()),
             result: Calibrated {
                 trial_statistics: statistics.clone(),
                 statistics,
@@ -91,10 +110,17 @@ impl Calibrator {
     }
 
     pub fn push(&mut self, signature: usize, inputs: Vec<Tensor>) -> Result<()> {
-        self.waiting.push((signature, inputs));
+        let stream = &mut self.result.streams[signature];
+        let number = stream.count;
+        stream.count += 1;
+        stream.varies = stream.varies || *stream.first.get_or_insert_with(|| inputs.clone()) != inputs;
+        let distance = |number: usize| (1 << number.ilog2()) / RUN_IN_EACH_DOUBLING;
+        let is_run = self.runs_every_sample || number < FIRST_RUN || number.is_multiple_of(distance(number));
+        self.waiting.push(Waiting { signature, number, inputs, is_run });
         // With variables, each sample must see the state that the one before it left.
         let width = if self.subject.program.model().variables.is_empty() { rayon::current_num_threads() } else { 1 };
-        if self.waiting.len() >= width { self.flush() } else { Ok(()) }
+        let runs = self.waiting.iter().filter(|sample| sample.is_run).count();
+        if runs >= width || self.waiting.len() >= MOST_WAITING { self.flush() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Calibrated> {
@@ -105,21 +131,27 @@ impl Calibrator {
     fn flush(&mut self) -> Result<()> {
         let Self { subject, workers, keeper, result, .. } = self;
         let waiting = std::mem::take(&mut self.waiting);
-        while workers.len() < waiting.len() {
+        let runs: Vec<&Waiting> = waiting.iter().filter(|sample| sample.is_run).collect();
+        while workers.len() < runs.len() {
             let summaries = subject.first_readers.iter().map(|values| vec![Summary::default(); values.len()]).collect();
             workers.push(Worker { session: subject.program.session()?, summaries });
         }
-        let work = workers.par_iter_mut().zip(&waiting);
-        let answers: Vec<_> =
-            work.map(|(worker, (signature, inputs))| worker.run(subject, *signature, inputs)).collect();
+        runs.iter().for_each(|sample| subject.plan_here(sample));
+        let work = workers.par_iter_mut().zip(runs);
+        let answers: Vec<_> = work.map(|(worker, own)| worker.run(subject, own.signature, &own.inputs)).collect();
 
-        for ((worker, (signature, inputs)), outputs) in workers.iter_mut().zip(waiting).zip(answers) {
+        let mut finished = workers.iter_mut().zip(answers);
+        for Waiting { signature, number, inputs, is_run } in waiting {
+            let refused = |cause| Error::Sample { sample: number, cause };
+            check_finite(&subject.program.model().signatures[signature].input_names, &inputs).map_err(refused)?;
+            let Some((worker, outputs)) = is_run.then(|| finished.next()).flatten() else {
+                keeper.add_for_rounding(signature, inputs);
+                continue;
+            };
             let stream = &mut result.streams[signature];
-            let outputs = outputs.map_err(|cause| Error::Sample { sample: stream.count, cause })?;
-            let is_held_out = is_held_out(stream.count);
-            stream.count += 1;
-            stream.varies = stream.varies || *stream.first.get_or_insert_with(|| inputs.clone()) != inputs;
-            keeper.add(Example { signature, inputs, outputs, counts: true }, is_held_out);
+            let is_held_out = is_held_out(stream.ran);
+            stream.ran += 1;
+            keeper.add(Example { signature, inputs, outputs: outputs.map_err(refused)?, counts: true }, is_held_out);
             worker.add_to(&mut result.statistics);
             if !is_held_out {
                 worker.add_to(&mut result.trial_statistics);
@@ -128,6 +160,25 @@ impl Calibrator {
         }
         Ok(())
     }
+}
+
+impl Subject {
+    /// Packs the weights on the calling thread. An allocator hands freed memory to the thread that first took it, and
+    /// this one will make the next copy of the weights. A fault is left for the run to report.
+    fn plan_here(&self, sample: &Waiting) {
+        let shapes: Vec<Vec<usize>> = sample.inputs.iter().map(|input| input.shape().to_vec()).collect();
+        let _ = self.program.arena_bytes(sample.signature, &shapes);
+    }
+}
+
+fn check_finite(names: &[String], inputs: &[Tensor]) -> Result<(), String> {
+    for (name, input) in names.iter().zip(inputs) {
+        if let Some(bad) = input.values::<f32>().unwrap_or_default().iter().find(|x| !x.is_finite()) {
+            let what = if bad.is_nan() { "NaN" } else { "infinity" };
+            return Err(format!("input `{name}` holds {what}; remove the sample, or replace the value"));
+        }
+    }
+    Ok(())
 }
 
 impl Worker {
@@ -140,12 +191,8 @@ impl Worker {
         let model = program.model();
         let entry = &model.signatures[signature];
         let top = scopes.place(signature, &[]);
-        for ((name, &id), input) in entry.input_names.iter().zip(&entry.graph.inputs).zip(inputs) {
+        for (&id, input) in entry.graph.inputs.iter().zip(inputs) {
             let Ok(values) = input.values::<f32>() else { continue };
-            if let Some(bad) = values.iter().find(|x| !x.is_finite()) {
-                let what = if bad.is_nan() { "NaN" } else { "infinity" };
-                return Err(format!("input `{name}` holds {what}; remove the sample, or replace the value"));
-            }
             self.summaries[top][id.0].add(values, channel_count(&entry.graph[id].ty));
         }
         let mut observe = |seen: &Observation<'_>| {

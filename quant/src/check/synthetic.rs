@@ -20,20 +20,28 @@ pub(crate) fn synthetic_examples(model: &Model) -> Vec<Example> {
     };
     let mut random = fastrand::Rng::with_seed(0);
     let mut examples = Vec::new();
+    let has_state = !model.variables.is_empty();
     for (signature, entry) in model.signatures.iter().enumerate() {
-        let mut example = |open_size: usize| {
-            let inputs = made_up_inputs(&entry.graph, open_size, &mut random)?;
+        let mut example = |call: usize, open_size: usize| {
+            let inputs = made_up_inputs(&entry.graph, open_size, has_state.then_some(call), &mut random)?;
             let outputs = session.run(signature, &inputs).ok()?;
             Some(Example { signature, inputs, outputs, counts: true })
         };
-        examples.extend((0..EXAMPLES).map_while(|_| OPEN_SIZES.into_iter().find_map(&mut example)));
+        examples.extend((0..EXAMPLES).map_while(|call| OPEN_SIZES.into_iter().find_map(|size| example(call, size))));
     }
     let is_finite = |tensor: &Tensor| tensor.values::<f32>().is_err() || tensor.to_f64s().iter().all(|x| x.is_finite());
     examples.iter_mut().for_each(|example| example.counts = example.outputs.iter().all(is_finite));
     examples
 }
 
-fn made_up_inputs(graph: &Graph, open_size: usize, random: &mut fastrand::Rng) -> Option<Vec<Tensor>> {
+/// `call` counts the calls of a model with state. Its indices count up too, since one may be a position in a cache, and
+/// what was never written there gives results that no real call has.
+fn made_up_inputs(
+    graph: &Graph,
+    open_size: usize,
+    call: Option<usize>,
+    random: &mut fastrand::Rng,
+) -> Option<Vec<Tensor>> {
     let readers = readers(graph);
     let input = |&id: &ValueId| {
         let ty = &graph[id].ty;
@@ -41,7 +49,10 @@ fn made_up_inputs(graph: &Graph, open_size: usize, random: &mut fastrand::Rng) -
         let shape: Vec<usize> = (0..ty.rank()).map(size).collect();
         let count = Tensor::allowed_len(ty.dtype, &shape).ok().filter(|&count| count <= MOST_ELEMENTS)?;
         let values: Vec<f32> = match (ty.dtype, table_rows(graph, &readers, id)) {
-            (_, Some(rows)) => (0..count).map(|_| random.usize(..rows) as f32).collect(),
+            (_, Some(rows)) => {
+                let index = |place| call.map_or_else(|| random.usize(..rows), |call| (call * count + place) % rows);
+                (0..count).map(index).map(|row| row as f32).collect()
+            }
             (DType::U8, None) => (0..count).map(|_| f32::from(random.u8(..))).collect(),
             (dtype, None) if dtype.is_float() => (0..count).map(|_| random.f32()).collect(),
             // One is a mask that hides nothing, a length, and an index into all but the least of tables.

@@ -1,8 +1,8 @@
 //! How much of the noise in each value reaches the outputs, from one pass backward through the graph.
 //!
 //! The noise of different elements is taken to be independent. An operator then multiplies its power by the square of
-//! its slope, whose mean follows from the weights and from what calibration saw. That is too rough to promise a ratio,
-//! and good enough to order layers.
+//! its slope, whose mean follows from the weights and from what calibration saw. That is good enough to compare
+//! neighbours. Over many layers it drifts, since a trained network damps noise in ways that independence cannot show.
 
 use std::iter::zip;
 
@@ -110,7 +110,9 @@ impl<'a> Gains<'a> {
             Op::Reduce { kind: Reduction::Sum, .. } => Some(terms()),
             Op::BatchMatMul { .. } => {
                 let depth = node.accumulated_terms(self.facts.graph).fixed()?;
-                Some(depth as f64 * self.powers(other_operand(node, x), 1)[0])
+                // What all keys or values have in common changes nothing after a softmax.
+                let other = other_operand(node, x);
+                Some(depth as f64 * self.facts.statistics(other).map_or_else(|| self.powers(other, 1)[0], variance))
             }
             // Masks and outliers would make these two look flat by their variances.
             Op::Softmax { beta } => Some(own.power() * f64::from(beta).powi(2)),

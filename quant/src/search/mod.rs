@@ -1,22 +1,20 @@
 //! `--min-sqnr`: gives wider formats to as few layers as will bring every output to a ratio.
 //!
-//! Each mode has a next wider one. The layers take that step in the order of their [`ranking`], and a bisection finds how
-//! many must. If all of them together are not enough, the search goes on to the step after.
+//! Each mode has a next wider one. The [`candidates`] take that [`step`], the most harmful first, until they are
+//! enough. If all of them together are not, the search goes on to the step after.
 
+mod candidates;
 mod gains;
-mod ranking;
+mod step;
 
 use xconv_ir::Location;
 
-use self::ranking::Candidate;
-use crate::job::{Job, Outcome, Rounded};
+use self::step::Step;
+use crate::job::{Job, Outcome};
 use crate::recipe::Widened;
 use crate::report::{NoteKind, weight_bytes};
 use crate::scope::nodes;
-use crate::{Error, Mode, OutputQuality, Progress, Result};
-
-/// The bisection ends once it is unsure of no more than one candidate in this many. An attempt may take seconds.
-const RESOLUTION: usize = 32;
+use crate::{Error, Mode, OutputQuality, Result};
 
 struct Search<'a> {
     job: &'a Job<'a>,
@@ -45,17 +43,17 @@ pub(crate) fn reach(job: &Job<'_>, plain: Outcome, asked: f64) -> Result<Outcome
     Ok(outcome)
 }
 
-fn worst(outcome: &Outcome) -> Option<&OutputQuality> {
-    outcome.outputs.iter().min_by(|a, b| a.decibels().total_cmp(&b.decibels()))
+fn worst(outputs: &[OutputQuality]) -> Option<&OutputQuality> {
+    outputs.iter().min_by(|a, b| a.decibels().total_cmp(&b.decibels()))
 }
 
-fn decibels(outcome: &Outcome) -> f64 {
-    worst(outcome).map_or(f64::INFINITY, OutputQuality::decibels)
+fn decibels(outputs: &[OutputQuality]) -> f64 {
+    worst(outputs).map_or(f64::INFINITY, OutputQuality::decibels)
 }
 
 impl Search<'_> {
     fn is_reached(&self, outcome: &Outcome) -> bool {
-        decibels(outcome) >= self.asked
+        decibels(&outcome.outputs) >= self.asked
     }
 
     fn attempt(&self, widened: Widened) -> Result<Attempt> {
@@ -75,78 +73,17 @@ impl Search<'_> {
         let mut widest = Attempt { widened: Widened::new(), outcome: plain };
         let mut current = self.job.settings.recipe.mode();
         while let Some(mode) = current {
-            let candidates = self.candidates(mode, &rounded);
             current = mode.wider();
-            if candidates.is_empty() {
-                continue;
-            }
-            let step = Step { search: self, base: &widest.widened, candidates: &candidates, to: current };
-            let all = step.attempt(candidates.len())?;
+            let Some(step) = Step::new(self, mode, &widest.widened, &rounded)? else { continue };
+            let all = step.take_all()?;
             if self.is_reached(&all.outcome) {
-                return step.fewest(all);
+                return step.take_fewest(all);
             }
             widest = all;
         }
-        let output = worst(&widest.outcome).map(|output| output.name.clone()).unwrap_or_default();
-        Err(Error::OutOfReach { asked: self.asked, best: decibels(&widest.outcome), output })
-    }
-
-    /// What may go from `mode` to the next wider one, the most promising first.
-    fn candidates(&self, mode: Mode, rounded: &[Rounded]) -> Vec<Candidate> {
-        let job = self.job;
-        let Some(wider) = mode.wider() else {
-            if mode.is_integer() && !job.settings.may_use_float() {
-                return Vec::new();
-            }
-            // With every layer in float32, nothing would be quantized.
-            let mut layers = ranking::weights(job, mode);
-            layers.pop();
-            return layers;
-        };
-        if wider.scheme().weights != mode.scheme().weights {
-            return ranking::weights(job, mode);
-        }
-        let mut activations = ranking::activations(job, rounded);
-        activations.push(nodes(job.model).map(|(_, node)| node.location.clone()).collect());
-        activations
-    }
-}
-
-/// From one mode to the next wider one.
-struct Step<'a> {
-    search: &'a Search<'a>,
-    /// What the steps before have widened.
-    base: &'a Widened,
-    candidates: &'a [Candidate],
-    to: Option<Mode>,
-}
-
-impl Step<'_> {
-    /// With the first `count` candidates widened.
-    fn attempt(&self, count: usize) -> Result<Attempt> {
-        let mut widened = self.base.clone();
-        widened.extend(self.candidates[..count].iter().flatten().map(|location| (location.clone(), self.to)));
-        let attempt = self.search.attempt(widened)?;
-        let sqnr_db = decibels(&attempt.outcome);
-        self.search.job.settings.tell(Progress::Tried { count, of: self.candidates.len(), mode: self.to, sqnr_db });
-        Ok(attempt)
-    }
-
-    /// `best` has all the candidates widened, and suffices.
-    fn fewest(&self, mut best: Attempt) -> Result<Attempt> {
-        let mut too_few = 0;
-        let mut enough = self.candidates.len();
-        while enough - too_few > (self.candidates.len() / RESOLUTION).max(1) {
-            let count = too_few.midpoint(enough);
-            let attempt = self.attempt(count)?;
-            if self.search.is_reached(&attempt.outcome) {
-                best = attempt;
-                enough = count;
-            } else {
-                too_few = count;
-            }
-        }
-        Ok(best)
+        let outputs = &widest.outcome.outputs;
+        let output = worst(outputs).map(|output| output.name.clone()).unwrap_or_default();
+        Err(Error::OutOfReach { asked: self.asked, best: decibels(outputs), output })
     }
 }
 

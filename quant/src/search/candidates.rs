@@ -1,4 +1,4 @@
-//! Orders what a search may widen by the noise that its rounding adds to the outputs. No model is run for that.
+//! What a search may widen, with an estimate of the noise that its rounding adds to the outputs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,31 +22,34 @@ const ROW_SPAN: f32 = 4.0;
 const TABLE_PEAK: f32 = 3.0;
 
 /// The layers that are widened together.
-pub(super) type Candidate = Vec<Location>;
+#[derive(Clone, Default)]
+pub(super) struct Candidate {
+    pub layers: Vec<Location>,
+    /// Over the signal's power.
+    pub noise: f64,
+    /// What widening them costs, beside other candidates.
+    pub cost: f64,
+}
 
 /// The power of the error that rounding to this step makes.
 fn rounding_noise(step: f32) -> f64 {
     f64::from(step).powi(2) / 12.0
 }
 
-fn best_first(mut scored: Vec<(f64, Candidate)>) -> Vec<Candidate> {
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().map(|(_, candidate)| candidate).collect()
-}
-
-/// The layers around each 8-bit activation.
+/// The layers around each 8-bit activation, in the order of the graphs.
 pub(super) fn activations(job: &Job<'_>, rounded: &[Rounded]) -> Vec<Candidate> {
     let facts = job.all_facts();
     let gains: Vec<Gains<'_>> = facts.iter().map(Gains::of).collect();
-    let scored = |&Rounded { scope, id, format }: &Rounded| {
-        (gains[scope].total(id) * rounding_noise(format.scale), around(&facts[scope], id))
+    let candidate = |&Rounded { scope, id, format }: &Rounded| {
+        let noise = gains[scope].total(id) * rounding_noise(format.scale);
+        Candidate { layers: around(&facts[scope], id), noise, cost: 1.0 }
     };
-    best_first(rounded.iter().map(scored).collect())
+    rounded.iter().map(candidate).collect()
 }
 
 /// The layers that write or read a value, and those beyond that only pass it on.
-fn around(facts: &Facts<'_>, id: ValueId) -> Candidate {
-    let mut layers: Candidate = facts.producer(id).map(|node| node.location.clone()).into_iter().collect();
+fn around(facts: &Facts<'_>, id: ValueId) -> Vec<Location> {
+    let mut layers: Vec<Location> = facts.producer(id).map(|node| node.location.clone()).into_iter().collect();
     let mut passed = HashSet::new();
     let mut pending = vec![id];
     while let Some(id) = pending.pop() {
@@ -60,9 +63,9 @@ fn around(facts: &Facts<'_>, id: ValueId) -> Candidate {
     layers
 }
 
-/// The readers of each matrix of weights, by the noise that one of its elements adds in `mode`.
+/// The readers of each matrix of weights, in the order of the graphs. `mode` is what they have now.
 pub(super) fn weights(job: &Job<'_>, mode: Mode) -> Vec<Candidate> {
-    let mut scored: Vec<(f64, Candidate)> = Vec::new();
+    let mut candidates: Vec<Candidate> = Vec::new();
     let mut places: HashMap<Identity, usize> = HashMap::new();
     for facts in &job.all_facts() {
         let gains = Gains::of(facts);
@@ -70,15 +73,16 @@ pub(super) fn weights(job: &Job<'_>, mode: Mode) -> Vec<Candidate> {
         for node in facts.graph.nodes.iter().filter(|node| !facts.recipe.has_rule(&node.location)) {
             let Some(matrix) = matrix(facts, node).filter(|_| takes(&selection, node, mode)) else { continue };
             let Some(identity) = Identity::of(facts.graph, matrix) else { continue };
-            let place = *places.entry(identity).or_insert(scored.len());
-            scored.resize(scored.len().max(place + 1), Default::default());
+            let place = *places.entry(identity).or_insert(candidates.len());
+            candidates.resize(candidates.len().max(place + 1), Default::default());
             let noise = layer_noise(facts, &gains, node, mode).or_else(|| table_noise(facts, &gains, node, mode));
-            let elements = facts.graph[matrix].ty.element_count().unwrap_or(0).max(1);
-            scored[place].0 += noise.filter(|noise| noise.is_finite()).unwrap_or(0.0) / elements as f64;
-            scored[place].1.push(node.location.clone());
+            let candidate = &mut candidates[place];
+            candidate.layers.push(node.location.clone());
+            candidate.noise += noise.filter(|noise| noise.is_finite()).unwrap_or(0.0);
+            candidate.cost = facts.graph[matrix].ty.element_count().unwrap_or(0).max(1) as f64;
         }
     }
-    best_first(scored)
+    candidates
 }
 
 /// A layer's weights, or a lookup's table.
