@@ -3,6 +3,7 @@
 mod compressed;
 mod delegated;
 mod domain;
+mod few_channels;
 mod loops;
 mod lstm;
 mod values;
@@ -66,6 +67,7 @@ pub(crate) fn emit(plan: &Plan<'_>, mut regions: impl FnMut(usize) -> Vec<Graph>
     domain::protect(facts, &mut graph, &emitter.restricted, notes);
     if facts.settings.is_for_tflite() && facts.settings.capabilities.has(Feature::Xnnpack) {
         delegated::respell(&mut graph);
+        few_channels::fold_rows(&mut graph);
     }
     graph.prune();
     Ok(graph)

@@ -1,5 +1,7 @@
 //! The forms that XNNPACK takes, against the operators that they stand for.
 
+use xconv_ir::op::Convolution;
+
 use super::*;
 
 const PICTURE: [usize; 4] = [1, 48, 48, 16];
@@ -42,4 +44,32 @@ fn the_default_target_gets_other_forms_that_are_as_accurate() {
 fn an_average_that_reaches_past_the_edge_stays() {
     let chain = [Unary::Relu.into(), Unary::HardSwish.into(), average(3, 1, Padding::Same)];
     assert!(quantized_chain(&chain, Capabilities::LITERT).0.contains(&"AVERAGE_POOL_2D"));
+}
+
+#[test]
+fn a_first_convolution_on_wide_pixels_gives_the_same_bytes() {
+    let shapes = [(3, 2, 3), (7, 2, 3), (4, 2, 1), (6, 2, 3), (5, 3, 2), (4, 4, 3), (2, 4, 1), (11, 4, 3)];
+    for (window, stride, channels) in shapes {
+        for padding in [Padding::Same, Padding::Valid] {
+            let shape = [1, 84, 96, channels];
+            let mut net = Net::new(&shape);
+            let filter = net.graph.add_constant(uniform(0, &[136, window, window, channels], -1.0, 1.0));
+            let bias = net.graph.add_constant(uniform(1, &[136], -1.0, 1.0));
+            let layer = Convolution { padding, strides: [stride; 2], dilations: [1, 1], activation: Activation::None };
+            let y = net.op(Op::Conv2D(layer), &[net.x, filter, bias]);
+            let model = net.finish(y);
+            let picture = uniform(2, &shape, -1.0, 3.0);
+            let [wide, plain] = [Capabilities::LITERT, Capabilities::MICRO].map(|capabilities| {
+                let settings = Settings {
+                    capabilities,
+                    default_range: Some([-4.0, 8.0]),
+                    ..settings(&model, Recipe::new(Some(Mode::Int8)))
+                };
+                quantize_with(&model, &settings, []).unwrap().0
+            });
+            let count = |model: &Model| model.signatures[0].graph.nodes.len();
+            assert_eq!(count(&wide), count(&plain) + 1, "{layer:?} {window}");
+            assert!(run(&wide, &picture) == run(&plain, &picture), "{layer:?} {window}");
+        }
+    }
 }
