@@ -153,7 +153,7 @@ fn the_recipe_of_a_search_gives_its_bytes_again() {
     assert!(folder.read("a.tflite") == folder.read("b.tflite"));
 
     // Another choice that suffices is kept, which shows that there is no search.
-    folder.write("ci/other.toml", recipe.replace("\"functional/dense_1/Softmax=int16x8\",", ""));
+    folder.write("ci/other.toml", recipe.replace("widened = [", "widened = [\"functional/add/Add=int16x8\","));
     folder.succeeds("convert @digits/saved_model -o c.tflite --recipe ci/other.toml");
     assert!(folder.read("a.tflite") != folder.read("c.tflite"));
 }
