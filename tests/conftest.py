@@ -39,3 +39,11 @@ def attempt(tmp_path):
         return done.returncode, done.stderr
 
     return run
+
+
+@pytest.fixture
+def sources(xconv, tmp_path):
+    # Importing TensorFlow is slow, and many tests do without it.
+    from conversions import Sources
+
+    return Sources(tmp_path, xconv)

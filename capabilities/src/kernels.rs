@@ -4,7 +4,7 @@
 //! and silently give other results.
 
 use xconv_ir::DType::{self, *};
-use xconv_ir::op::{Binary, Comparison, Interpolation, Reduction, Unary};
+use xconv_ir::op::{Binary, Comparison, FedAxes, Interpolation, Reduction, Unary};
 use xconv_ir::tflite::Release;
 use xconv_ir::{Op, Type};
 
@@ -110,6 +110,9 @@ pub(crate) fn of(op: &Op) -> Kernels {
         Op::ReverseSequence { .. } => row(&[F32, I32, I64, U8, I16], NEVER, NEVER),
         Op::OneHot { .. } => row(&[F32, I32, I64, I8, U8, Bool], NEVER, NEVER),
         Op::ScatterNd => row(&[F32, I32, I64, Bool], NEVER, NEVER),
+        Op::FedAxes(FedAxes::ExpandDims) | Op::Random(_) => any_type(NEVER, NEVER),
+        Op::FedAxes(op) => Kernels { int8: NEVER, int16: NEVER, ..of(&op.ordinary()) },
+        Op::SetDiagonal => row(NUMBERS, NEVER, NEVER),
         Op::Where => row(&[Bool, F32, I32, I64], NEVER, NEVER),
         Op::Unique { .. } => row(NUMBERS, NEVER, NEVER),
 
@@ -146,6 +149,7 @@ pub(crate) fn most_axes(op: &Op, broadcasts: bool) -> Option<Axes> {
         Op::FullyConnected { .. } | Op::Softmax { .. } | Op::Transpose { .. } => axes(6, 6),
         Op::Slice | Op::StridedSlice { .. } => axes(6, 5),
         Op::Pad | Op::BatchMatMul { .. } => axes(5, 5),
+        Op::FedAxes(op) => most_axes(&op.ordinary(), broadcasts),
         Op::L2Normalize => axes(6, 4),
         Op::Reverse { .. } | Op::DynamicUpdateSlice | Op::BroadcastTo => axes(8, 8),
         Op::SpaceToBatch | Op::BatchToSpace => axes(4, 4),

@@ -80,6 +80,7 @@ fn read(path: &Path, options: &Options) -> Result<Lowered> {
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
         closes_sizes: !Target::capabilities(options.target).has(Feature::OpenSizes),
+        has_fourier_kernel: Target::capabilities(options.target).has_operator(&Op::Rfft2D) && !options.quantize.strict,
         is_integer: options.quantize.is_integer(),
         rolls_cells: options.rolls_cells(),
     };
@@ -175,7 +176,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     warnings.extend(import_warnings);
     composites::settle(&mut model, options);
     if options.format == Format::Tflite && !is_finished(&model, options) {
-        legalize(&mut model, Target::capabilities(options.target), !options.quantize.is_integer())?;
+        legalize(&mut model, Target::capabilities(options.target), options.quantize.integers())?;
     }
     let (mut model, quantization) = quantize(model, expectations, options, library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));

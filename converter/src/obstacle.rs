@@ -15,12 +15,21 @@ pub struct Obstacle {
     /// Whether xconv or TFLite lacks something, rather than the node being faulty.
     #[serde(skip)]
     pub(crate) is_limitation: bool,
+    /// Whether it remains whatever shapes the inputs are given. Such obstacles are named first.
+    #[serde(skip)]
+    pub(crate) is_lasting: bool,
 }
 
 impl Obstacle {
     pub(crate) fn new(operator: &str, node: impl ToString, cause: &xconv_ir::Error) -> Self {
         let is_limitation = matches!(cause, xconv_ir::Error::Unsupported(_));
-        Self { operator: operator.to_owned(), node: node.to_string(), reason: cause.to_string(), is_limitation }
+        Self {
+            operator: operator.to_owned(),
+            node: node.to_string(),
+            reason: cause.to_string(),
+            is_limitation,
+            is_lasting: false,
+        }
     }
 }
 
@@ -28,12 +37,12 @@ impl Obstacle {
 #[derive(Debug, Clone)]
 pub struct Obstacles {
     list: Vec<Obstacle>,
-    advice: &'static str,
+    advice: String,
 }
 
 impl Obstacles {
-    pub(crate) fn new(list: Vec<Obstacle>, advice: &'static str) -> Self {
-        Self { list, advice }
+    pub(crate) fn new(list: Vec<Obstacle>, advice: &str) -> Self {
+        Self { list, advice: advice.to_owned() }
     }
 
     /// In the order in which the graph meets them.
@@ -45,13 +54,16 @@ impl Obstacles {
 impl fmt::Display for Obstacles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (most_groups, most_nodes) = if f.alternate() { (usize::MAX, usize::MAX) } else { (9, 3) };
-        let mut groups: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+        let mut groups: BTreeMap<(bool, &str, &str), Vec<&str>> = BTreeMap::new();
         for obstacle in &self.list {
-            groups.entry((&obstacle.operator, &obstacle.reason)).or_default().push(&obstacle.node);
+            groups
+                .entry((!obstacle.is_lasting, &obstacle.operator, &obstacle.reason))
+                .or_default()
+                .push(&obstacle.node);
         }
         let count = self.list.len();
         writeln!(f, "{count} {} cannot be converted:", if count == 1 { "node" } else { "nodes" })?;
-        for ((operator, reason), nodes) in groups.iter().take(most_groups) {
+        for ((_, operator, reason), nodes) in groups.iter().take(most_groups) {
             write!(f, "  {operator}: {reason}\n    at {}", nodes[..nodes.len().min(most_nodes)].join(", "))?;
             match nodes.len().saturating_sub(most_nodes) {
                 0 => writeln!(f)?,
@@ -61,6 +73,6 @@ impl fmt::Display for Obstacles {
         if groups.len() > most_groups {
             writeln!(f, "  and {} more kinds, which `xconv check` lists", groups.len() - most_groups)?;
         }
-        f.write_str(self.advice)
+        f.write_str(&self.advice)
     }
 }

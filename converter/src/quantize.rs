@@ -10,6 +10,7 @@ use xconv_templates::Library;
 use crate::data::state::{calling_order, carried_inputs};
 use crate::data::{Data, Purpose};
 use crate::pixels::{self, Pixels, picture_input};
+use crate::target::legalize::Integers;
 use crate::{Error, Format, Options, QuantizationError, QuantizationReport, Result, Sample, Target};
 
 /// How to quantize. The default applies only the ranges that the graph itself carries.
@@ -74,6 +75,14 @@ impl QuantizeOptions {
     /// Whether the user wants no float operator, or has a device that wants none.
     pub(crate) fn shuns_floats(&self) -> bool {
         self.strict || self.has_integer_io()
+    }
+
+    pub(crate) fn integers(&self) -> Integers {
+        match (self.is_integer(), self.shuns_floats()) {
+            (false, _) => Integers::Unwanted,
+            (true, false) => Integers::Preferred,
+            (true, true) => Integers::Required,
+        }
     }
 
     fn has_integer_io(&self) -> bool {

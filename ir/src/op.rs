@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 pub use crate::custom::{Composite, Custom, Detection};
+pub use crate::fed_axes::FedAxes;
 use crate::lstm::Lstm;
+pub use crate::random::{Distribution, Random};
 use crate::{DType, Quantization, Type};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +75,8 @@ pub enum Op {
     Cumsum { axis: usize, exclusive: bool, reverse: bool },
     /// `(x, k) -> (values, int32 indices)`, along the last axis; ties keep their order.
     TopK,
+    /// `(x, axes)`: another operator, along axes that only a run tells.
+    FedAxes(FedAxes),
 
     /// `(x, int32 shape)`. One size may be -1.
     Reshape,
@@ -94,6 +98,8 @@ pub enum Op {
     StridedSlice { begin_mask: u32, end_mask: u32, shrink_mask: u32 },
     /// `(x, update, start)`. The start is clamped so that the update fits.
     DynamicUpdateSlice,
+    /// `(matrices, entries)`: TFLite's `MATRIX_SET_DIAG`. The entries are as many as the shorter side is long.
+    SetDiagonal,
     /// `(x, paddings [rank, 2], [scalar value])`
     Pad,
     /// `(x, paddings [rank, 2])`. `symmetric` repeats the edge element.
@@ -141,6 +147,8 @@ pub enum Op {
     Fill,
     /// `(start, limit, delta)`
     Range,
+    /// Other numbers in each run. The distribution tells the operands.
+    Random(Random),
 
     /// `(x, [rows, columns])`: the complex64 transform of the last two axes. The lengths are powers of two.
     Rfft2D,

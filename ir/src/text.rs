@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use crate::op::{Activation, Blockwise, Convolution, Detection, Pooling, Unary};
+use crate::op::{Activation, Blockwise, Convolution, Detection, FedAxes, Pooling, Unary};
 use crate::{DType, Graph, Model, Op, Quantization, Tensor, Type, ValueId};
 
 /// Constants with more elements are summarised.
@@ -228,6 +228,10 @@ fn attributes(op: &Op) -> String {
             )
         }
         Op::Composite(composite) => format!(" {:?}", composite.name),
+        Op::FedAxes(FedAxes::Cumsum { exclusive, reverse }) => {
+            flag("exclusive", *exclusive) + &flag("reverse", *reverse)
+        }
+        Op::Random(random) => flag(&format!("seeds={:?}", random.seeds), random.is_seeded()),
         Op::Custom(custom) => format!(" {:?} with {} bytes of options", custom.name, custom.options.len()),
         Op::ReadVariable { name, .. } | Op::AssignVariable { name } => format!(" {name:?}"),
         Op::Compare(..)
@@ -239,6 +243,8 @@ fn attributes(op: &Op) -> String {
         | Op::LogSoftmax
         | Op::L2Normalize
         | Op::TopK
+        | Op::FedAxes(_)
+        | Op::SetDiagonal
         | Op::Reshape
         | Op::Slice
         | Op::DynamicUpdateSlice

@@ -1,6 +1,8 @@
 //! What every pass needs to know about an operator, from one match that names them all.
 
-use crate::op::{Activation, Binary, Blockwise, Convolution, Interpolation, PoolKind, Pooling, Reduction, Unary};
+use crate::op::{
+    Activation, Binary, Blockwise, Convolution, Distribution, Interpolation, PoolKind, Pooling, Reduction, Unary,
+};
 use crate::{Dim, Graph, Node, Op, ValueId};
 
 /// What an operand is for.
@@ -62,7 +64,7 @@ pub struct Traits {
     pub is_elementwise: bool,
     /// The operands whose elements, and not only whose shapes, decide the shapes of the results.
     pub sizing_operands: &'static [usize],
-    /// Whether the operands alone decide the results, with no state and no region.
+    /// Whether the operands alone decide the results, with no state, no region and no chance.
     pub is_pure: bool,
 }
 
@@ -193,6 +195,11 @@ impl Op {
             Self::ArgReduce { .. } | Self::Shape { .. } => on_data(Described),
             Self::Cumsum { axis, .. } => on_data(Computed).summing(along(&[*axis])),
             Self::TopK => indexed(Picked).sized_by(&[1]),
+            Self::FedAxes(op) => {
+                let Traits { origin, accumulation, .. } = op.ordinary().traits();
+                let accumulation = if accumulation == Accumulation::None { accumulation } else { Accumulation::Any };
+                indexed(origin).summing(accumulation).sized_by(&[1])
+            }
 
             Self::Transpose { .. }
             | Self::Concat { .. }
@@ -201,6 +208,7 @@ impl Op {
             | Self::Split { .. }
             | Self::SplitSizes { .. }
             | Self::Reverse { .. }
+            | Self::SetDiagonal
             | Self::DepthToSpace { .. }
             | Self::SpaceToDepth { .. } => on_data(Copied),
             Self::Reshape | Self::MirrorPad { .. } | Self::Tile | Self::BroadcastTo => indexed(Copied).sized_by(&[1]),
@@ -223,6 +231,10 @@ impl Op {
 
             Self::Fill => Traits::new(Copied, &[Index, Data]).sized_by(&[0]),
             Self::Range => on_data(Computed).sized_by(&[0, 1, 2]),
+            Self::Random(random) => match random.distribution {
+                Distribution::Uniform | Distribution::Normal => Traits::new(Computed, &[Index]).sized_by(&[0]).impure(),
+                Distribution::Categorical { .. } => indexed(Described).sized_by(&[1]).impure(),
+            },
             Self::Rfft2D => indexed(Computed).summing(Accumulation::Any).sized_by(&[1]),
             Self::NonMaxSuppression { .. } => Traits::new(Described, &[Data, Data, Index, Control]).sized_by(&[2]),
             Self::Detection(_) => on_data(Computed),

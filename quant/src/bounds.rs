@@ -51,7 +51,7 @@ fn of_results(node: &Node, bounds: &[Range], possible: &[Option<Range>]) -> Rang
 /// `exp(-cutoff)` is half a step of a fixed-point result between 0 and 1, or the least float.
 fn cutoff(facts: &Facts<'_>, node: &Node, precision: Precision) -> f32 {
     let half_steps = match precision {
-        _ if facts.recipe.keeps_float(&node.location) => f32::MAX,
+        _ if facts.recipe.keeps_float(&node.location) || facts.delicacy(node).is_some() => f32::MAX,
         Precision::Int8 => 512.0,
         Precision::Int16 | Precision::Float => 65536.0,
     };

@@ -1,12 +1,14 @@
 //! What is known of one graph before anything is decided.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use xconv_ir::{Graph, Node, ValueId};
 
 use crate::calibrate::Statistics;
 use crate::family::Families;
 use crate::format::Range;
+use crate::precision::delicate::{self, Delicacy};
 use crate::prepare::TrainedWeights;
 use crate::recipe::Scheme;
 use crate::sharing::Sharing;
@@ -32,6 +34,8 @@ pub(crate) struct Facts<'a> {
     /// For each value, the nodes that read it.
     pub readers: Vec<Vec<usize>>,
     pub producers: Vec<Option<usize>>,
+    /// For each value, once it is asked for.
+    pub delicacies: OnceLock<Vec<Option<Delicacy>>>,
 }
 
 impl<'a> Facts<'a> {
@@ -58,6 +62,12 @@ impl<'a> Facts<'a> {
 
     pub fn is_output(&self, id: ValueId) -> bool {
         self.graph.outputs.contains(&id)
+    }
+
+    /// Why the node must compute in float, whatever its scheme is.
+    pub fn delicacy(&self, node: &Node) -> Option<Delicacy> {
+        let delicacies = self.delicacies.get_or_init(|| delicate::find(self));
+        node.outputs.iter().find_map(|id| delicacies[id.0])
     }
 
     pub fn scheme(&self, node: &Node) -> Scheme {

@@ -130,6 +130,7 @@ impl Job<'_> {
             carries_integers: self.settings.capabilities.keeps_cells_rolled() && scope.is_loop_body(self.model),
             readers: readers(graph),
             producers: graph.producers(),
+            delicacies: Default::default(),
         }
     }
 

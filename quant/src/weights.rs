@@ -109,7 +109,7 @@ fn level_of(x: f32, scale: f32) -> f32 {
 pub(crate) fn is_worth_compressing(facts: &Facts<'_>, node: &Node) -> bool {
     let Some(values) = node.weights().and_then(|id| constant(facts.graph, id)) else { return false };
     let has_function = facts.families.function(facts.graph, node, Output::Float32).is_some();
-    values.len() >= LEAST_COMPRESSED && has_function && Range::of(values).is_finite()
+    values.len() >= LEAST_COMPRESSED && has_function && Range::of(values).is_finite() && facts.delicacy(node).is_none()
 }
 
 /// A constant matrix as int8, with a scale for each row.

@@ -59,6 +59,8 @@ pub use options::{Isa, Options, Rounding};
 
 // The rest serves xconv's other crates, and may change in any release.
 #[doc(hidden)]
+pub mod random;
+#[doc(hidden)]
 pub mod reference;
 #[doc(hidden)]
 pub use program::Program;

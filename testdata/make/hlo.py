@@ -24,13 +24,20 @@ def module(*inputs: Input) -> Callable[[Program], None]:
         specs = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in inputs]
         lowered = jax.jit(program).lower(*specs)
         path.with_suffix(".mlir").write_text(lowered.as_text())
-        if "chlo." not in lowered.as_text():
+        if not any(dialect in lowered.as_text() for dialect in ("chlo.", "sdy.")):
             portable = stablehlo.serialize_portable_artifact_str(lowered.as_text(), "1.8.0")
             path.with_suffix(".mlirbc").write_bytes(portable)
         run, named = lowered.compile(), {f"arg{index}": spec for index, spec in enumerate(inputs)}
         record(path, named, 2, lambda given: {f"output_{i}": y for i, y in enumerate(run(*given.values()))})
 
     return lambda program: register(f"hlo/{program.__name__}", lambda path: make(program, path))
+
+
+@module(Input([3, 3]))
+def algebra(x: jax.Array) -> tuple[Any, ...]:
+    """The calls that JAX makes to LAPACK."""
+    factor = lax.linalg.cholesky(x @ x.T + jnp.eye(3), symmetrize_input=False)
+    return *lax.linalg.lu(x[:, :2])[:2], lax.linalg.triangular_solve(factor, x, lower=True, transpose_a=True)
 
 
 @module(Input([3, 4, 5]))

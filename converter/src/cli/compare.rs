@@ -85,6 +85,9 @@ pub(super) fn run(args: Args, console: &mut Console<'_>) -> anyhow::Result<()> {
 }
 
 fn judge(comparison: &Comparison, min_sqnr: Option<f64>, min_agreement: Option<f64>) -> anyhow::Result<()> {
+    if comparison.outputs.is_empty() && min_sqnr.or(min_agreement).is_some() {
+        return Err(Error::Options("every output is random, so none can be held to a figure".into()).into());
+    }
     if min_agreement.is_some() && comparison.outputs.iter().all(|output| output.agreement.is_none()) {
         let cause = "--min-agreement needs an output of integers, or one with several values on its last axis";
         return Err(Error::Options(cause.into()).into());

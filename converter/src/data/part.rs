@@ -6,6 +6,8 @@ use super::array::{Array, Entry};
 use crate::pixels::{Layout, Pixels, picture_input};
 use crate::{Error, Result};
 
+const MOST_EMPTY_SAMPLES: usize = 1024;
+
 /// What samples are for. It decides how a batch is cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -63,10 +65,12 @@ impl<'a> Part<'a> {
             }
         }
         // Such a file is tiny however many samples it claims.
-        if let Some(input) =
-            inputs.first().filter(|_| count > 1 && inputs.iter().all(|own| own.array.shape.contains(&0)))
+        if let Some(input) = inputs
+            .first()
+            .filter(|_| count > MOST_EMPTY_SAMPLES && inputs.iter().all(|own| own.array.shape.contains(&0)))
         {
-            return Err(input.error(format!("its {count} samples have no elements")));
+            return Err(input
+                .error(format!("its {count} samples have no elements; the limit for such is {MOST_EMPTY_SAMPLES}")));
         }
         Ok(Self { inputs, count, next: 0 })
     }

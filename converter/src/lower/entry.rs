@@ -5,6 +5,7 @@ use xconv_ir::{DType, Dim, Location, Model, Signature, Type, ValueId, invalid, u
 use super::control;
 use super::formats::RULES;
 use super::infinities::note_masked_extremes;
+use super::seeds::review_draws;
 use super::walk::{Call, Item, Lowering, Scope, Settings, blockages, require_modest};
 use crate::lower::builder::Builder;
 use crate::read::source::{self, ElementType, Entry, Module};
@@ -39,16 +40,14 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
         ops.all(|op| op.traits().is_elementwise)
     };
     let needs_rank = || lowering.needs_rank.get() || !obstacles.is_empty() || !signatures.iter().all(is_elementwise);
-    if let Some(name) = unranked.first().filter(|_| needs_rank()) {
-        return Err(Error::Options(format!("the shape of {name} is unknown: pass --input-shape {name}=1,…")));
+    let unknown_rank = unranked.first().filter(|_| needs_rank());
+    let unknown_rank =
+        unknown_rank.map(|name| format!("the shape of {name} is unknown: pass --input-shape {name}=1,…"));
+    let missing_shape = lowering.open_input.take().or(unknown_rank);
+    if missing_shape.is_some() || !obstacles.is_empty() {
+        return Err(refusal(module, obstacles, missing_shape));
     }
-    if !obstacles.is_empty() {
-        let can_cut = module.entries.iter().flat_map(|entry| &entry.body.nodes).any(|node| node.op.starts_with("tf."));
-        return Err(Error::Obstacles(Obstacles::new(
-            obstacles,
-            if can_cut { CUTTING_ADVICE } else { REWRITING_ADVICE },
-        )));
-    }
+    review_draws(&mut signatures, &lowering.caveats);
     signatures.iter().for_each(|signature| note_masked_extremes(&signature.graph, &lowering.caveats));
     let widened: Vec<&str> = lowering.widened.into_inner().into_iter().map(DType::name).collect();
     let warning = (!widened.is_empty()).then(|| format!("{} is computed as float32", widened.join(" and ")));
@@ -57,6 +56,18 @@ pub(crate) fn lower(module: &Module, settings: &Settings) -> Result<(Model, Vec<
     });
     let warnings = warning.into_iter().chain(assumed).chain(lowering.caveats.into_warnings()).collect();
     Ok((Model { signatures, variables }, warnings))
+}
+
+/// A missing shape may cause any number of obstacles, so then only those are named that no shape would remove.
+fn refusal(module: &Module, mut obstacles: Vec<Obstacle>, missing_shape: Option<String>) -> Error {
+    let can_cut = module.entries.iter().flat_map(|entry| &entry.body.nodes).any(|node| node.op.starts_with("tf."));
+    let advice = if can_cut { CUTTING_ADVICE } else { REWRITING_ADVICE };
+    let Some(missing_shape) = missing_shape else { return Error::Obstacles(Obstacles::new(obstacles, advice)) };
+    obstacles.retain(|obstacle| obstacle.is_lasting);
+    if obstacles.is_empty() {
+        return Error::Options(missing_shape);
+    }
+    Error::Obstacles(Obstacles::new(obstacles, &format!("{advice}\nBesides, {missing_shape}")))
 }
 
 /// They are lowered as vectors, which only a model of elementwise operators is allowed to get away with.
@@ -101,14 +112,19 @@ impl Lowering<'_> {
 
     fn argument(&self, builder: &Builder, name: &str, declared: Option<&source::Type>) -> Result<Item> {
         let element = declared.map_or(&ElementType::Plain(DType::F32), |ty| &ty.element);
-        let ElementType::Plain(dtype) = *element else {
+        let (ElementType::Plain(dtype) | ElementType::QuantizedStorage(dtype)) = *element else {
             let cause = unsupported!("TFLite has no kernels for an input of the type {element}");
-            let obstacle = Obstacle::new("input", name, &cause);
+            let obstacle = Obstacle { is_lasting: true, ..Obstacle::new("input", name, &cause) };
             let blockage = self.ledger.record(Some(obstacle), Vec::new());
             self.ledger.insist(blockage);
             return Ok(Item::Blocked(blockage));
         };
         let shape = input_shape(name, declared.and_then(|ty| ty.shape.as_deref()), self.settings)?;
+        if self.settings.closes_sizes && shape.iter().any(|size| size.is_open()) {
+            let sizes = sizes_text(&Vec::from_iter(shape.iter().map(|size| size.fixed())));
+            let fault = format!("{name} is [{sizes}], and the target needs fixed sizes: pass --input-shape");
+            self.open_input.borrow_mut().get_or_insert(fault);
+        }
         let input = builder.add_input(Type::new(dtype, shape));
         Ok(Item::Value(builder.cast(input, self.computed_type(element)?)?))
     }
@@ -155,12 +171,6 @@ fn input_shape(name: &str, declared: Option<&[Option<usize>]>, settings: &Settin
         .enumerate()
         .map(|(axis, size)| size.or((settings.closes_sizes && axis == 0).then_some(1)))
         .collect();
-    if settings.closes_sizes && sizes.contains(&None) {
-        return Err(Error::Options(format!(
-            "{name} is [{}], and the target needs fixed sizes: pass --input-shape",
-            sizes_text(&sizes)
-        )));
-    }
     Ok(sizes.into_iter().map(|size| size.map_or_else(Dim::open, Dim::Fixed)).collect())
 }
 

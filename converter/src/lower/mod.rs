@@ -12,6 +12,7 @@ mod hlo;
 mod infinities;
 mod onnx;
 mod quantized;
+mod seeds;
 mod tf;
 mod walk;
 mod xla;

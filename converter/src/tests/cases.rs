@@ -23,7 +23,9 @@ impl Cases {
 
     pub fn all() -> Self {
         let mut cases = Self::default();
-        for add in [elementwise, reductions, layout, slices, indexing, network, super::control::cases] {
+        for add in
+            [elementwise, reductions, layout, slices, indexing, network, super::control::cases, super::fed::cases]
+        {
             add(&mut cases);
         }
         cases

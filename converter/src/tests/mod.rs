@@ -4,6 +4,7 @@ mod cases;
 mod control;
 mod disputed;
 mod exactness;
+mod fed;
 mod random;
 mod sample;
 mod sweep;

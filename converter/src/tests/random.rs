@@ -11,7 +11,7 @@ use super::sweep::{Case, encode};
 use super::{agree, run, run_file};
 use crate::lower::builder::Span;
 use crate::rewrite::rewrite;
-use crate::target::legalize::legalize;
+use crate::target::legalize::{Integers, legalize};
 use crate::{Mode, Target};
 
 struct Network {
@@ -169,7 +169,8 @@ pub fn converted(seeds: std::ops::Range<u64>, target: Option<Target>) -> Vec<Cas
         let mut model = source.clone();
         rewrite(&mut model, capabilities, &Default::default())
             .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
-        legalize(&mut model, capabilities, false).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+        legalize(&mut model, capabilities, Integers::Required)
+            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
         let found = run_file(&encode(model.clone(), None).unwrap(), &inputs).unwrap();
         assert!(agree(&found, &expected, 1e-3), "seed {seed}:\n{source}\nbecame\n{model}");
         Some(Case { name: format!("random network {seed}"), model, inputs, is_real: true })

@@ -14,7 +14,7 @@ use super::cases::Cases;
 use super::sample::{Sample, Sizes, Variant};
 use super::{agree, random, run, run_file};
 use crate::quantize::quantize;
-use crate::target::legalize::{legalize, separate_outputs};
+use crate::target::legalize::{Integers, legalize, separate_outputs};
 use crate::{IoType, Mode, Options, Target};
 
 pub const DTYPES: [DType; 13] = {
@@ -51,7 +51,7 @@ pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
             let (mut model, inputs) = sample.finish(outputs);
             let Ok(outputs) = run(&model, &inputs) else { continue };
             let name = format!("{name} {} {} {:?}", variant.dtype, variant.rank, variant.sizes);
-            if legalize(&mut model, Target::capabilities(target), false).is_err() {
+            if legalize(&mut model, Target::capabilities(target), Integers::Required).is_err() {
                 refused += 1;
                 continue;
             }

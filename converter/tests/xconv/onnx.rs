@@ -96,9 +96,9 @@ fn weights_come_from_the_models_folder_alone() {
 #[test]
 fn all_that_is_unknown_is_named_at_once() {
     let attribute = field(5, [field(1, "leak"), number(3, 1), number(20, 2)].concat());
-    let nodes = [node("a = Relu x", &[attribute]), node("b = Det a", &[]), node("y = tf:Relu b", &[])];
+    let nodes = [node("a = Relu x", &[attribute]), node("b = TfIdfVectorizer a", &[]), node("y = tf:Relu b", &[])];
     let messages = refused(&model(17, &nodes, &[]), "its attribute leak is not supported");
-    assert!(messages.contains("onnx.Det") && messages.contains("onnx.tf.Relu"), "{messages}");
+    assert!(messages.contains("onnx.TfIdfVectorizer") && messages.contains("onnx.tf.Relu"), "{messages}");
 }
 
 #[test]

@@ -18,13 +18,23 @@ pub(super) fn reshape([x, shape]: [Operand<'_>; 2]) -> Result<Type> {
     let lone_unknown = || ints.iter().position(|&int| int == PartialInt::Unknown).filter(|_| !dims.contains(&0.into()));
     if let Some(axis) = ints.iter().position(|&int| int == wildcard).or(lone_open).or_else(lone_unknown) {
         let given = dims.remove(axis);
-        let settled = divide(x.shape(), &dims)?;
+        let settled = remaining_size(x.shape(), &dims)?;
         let keeps_symbol = matches!(ints[axis], PartialInt::Size(_)) && settled.is_open();
         dims.insert(axis, if keeps_symbol { given } else { settled });
     } else {
         unify(Dim::product(x.shape()), Dim::product(&dims), "element counts")?;
     }
     Ok(x.shaped(dims))
+}
+
+/// The size that `others` leave of a shape. Where both are empty, the sizes that are not zero settle it.
+fn remaining_size(shape: &[Dim], others: &[Dim]) -> Result<Dim> {
+    let zero = Dim::Fixed(0);
+    if !shape.contains(&zero) || !others.contains(&zero) {
+        return divide(shape, others);
+    }
+    let [above, below] = [shape, others].map(|dims| Vec::from_iter(dims.iter().copied().filter(|&dim| dim != zero)));
+    divide(&above, &below)
 }
 
 pub(super) fn transpose(permutation: &[usize], x: Operand<'_>) -> Result<Type> {

@@ -6,6 +6,7 @@ mod control;
 mod custom;
 mod dims;
 mod elementwise;
+mod fed;
 mod indexing;
 mod layout;
 mod lstm;
@@ -90,6 +91,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
         Op::Reduce { kind, axes, keep_dims } => indexing::reduce(*kind, axes, *keep_dims, only()?),
         Op::ArgReduce { axis, to, .. } => indexing::arg_reduce(*axis, *to, only()?),
         Op::Cumsum { axis, .. } => indexing::cumsum(*axis, only()?),
+        Op::FedAxes(op) => return fed::fed_axes(*op, exactly(operands)?),
         Op::TopK => return indexing::top_k(exactly(operands)?),
 
         Op::Reshape => layout::reshape(exactly(operands)?),
@@ -104,6 +106,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
             slicing::strided_slice([*begin_mask, *end_mask, *shrink_mask], exactly(operands)?)
         }
         Op::DynamicUpdateSlice => slicing::dynamic_update(exactly(operands)?),
+        Op::SetDiagonal => slicing::set_diagonal(exactly(operands)?),
         Op::Pad => layout::pad(with_optional(operands)?),
         Op::MirrorPad { symmetric } => layout::mirror_pad(*symmetric, exactly(operands)?),
         Op::Reverse { axis } => only().and_then(|x| x.dim(*axis).map(|_| x.plain_type())),
@@ -129,6 +132,7 @@ fn apply_rule(op: &Op, operands: &[Operand<'_>], regions: &[Graph]) -> Result<Ve
 
         Op::Shape { to } => Ok(Type::fixed(operand::index_type(*to)?, &[only()?.rank()])),
         Op::Fill => layout::fill(exactly(operands)?),
+        Op::Random(random) => fed::random(random.distribution, operands),
         Op::Range => indexing::range(exactly(operands)?),
         Op::Rfft2D => network::rfft_2d(exactly(operands)?),
         Op::NonMaxSuppression { soft } => return network::non_max_suppression(*soft, with_optional(operands)?),

@@ -1,6 +1,6 @@
 //! Rules for operators that cut a tensor.
 
-use super::dims::{difference, divide, may_fit, sum, unify};
+use super::dims::{difference, divide, may_fit, sum, unify, unify_shapes};
 use super::operand::to_size;
 use super::{MAX_PARTS, Operand};
 use crate::{Dim, PartialInt, Result, Type, invalid, require};
@@ -102,6 +102,15 @@ pub(super) fn dynamic_update([x, update, start]: [Operand<'_>; 3]) -> Result<Typ
     start.ints(&[x.rank()], "start")?;
     let fits = update.shape().iter().zip(x.shape()).all(|(&part, &whole)| may_fit(part, whole));
     require!(update.rank() == x.rank() && fits, "the update does not fit");
+    Ok(x.plain_type())
+}
+
+pub(super) fn set_diagonal([x, entries]: [Operand<'_>; 2]) -> Result<Type> {
+    entries.require_dtype(x.dtype(), "diagonal")?;
+    let (batch, sides) = x.shape().split_last_chunk::<2>().ok_or_else(|| invalid!("expected a matrix"))?;
+    let length = sides[0].fixed().zip(sides[1].fixed()).map(|(rows, columns)| rows.min(columns));
+    let expected = [batch, &[length.map_or_else(Dim::open, Dim::Fixed)]].concat();
+    unify_shapes(&expected, entries.shape(), "shapes of the diagonal and its entries")?;
     Ok(x.plain_type())
 }
 

@@ -3,7 +3,8 @@
 use super::Builtin;
 use crate::Op;
 use crate::op::{
-    Binary, Blockwise, Comparison, Detection, Extreme, Interpolation, PoolKind, Pooling, Reduction, Unary,
+    Binary, Blockwise, Comparison, Detection, Distribution, Extreme, FedAxes, Interpolation, PoolKind, Pooling,
+    Reduction, Unary,
 };
 
 /// Declares a one-to-one table as a function in each direction.
@@ -90,6 +91,14 @@ impl Op {
             Self::ArgReduce { extreme: Extreme::Max, .. } => Builtin::ARG_MAX,
             Self::ArgReduce { extreme: Extreme::Min, .. } => Builtin::ARG_MIN,
             Self::Cumsum { .. } => Builtin::CUMSUM,
+            Self::FedAxes(FedAxes::ExpandDims) => Builtin::EXPAND_DIMS,
+            Self::FedAxes(op) => op.ordinary().builtin(),
+            Self::SetDiagonal => Builtin::MATRIX_SET_DIAG,
+            Self::Random(random) => match random.distribution {
+                Distribution::Uniform => Builtin::RANDOM_UNIFORM,
+                Distribution::Normal => Builtin::RANDOM_STANDARD_NORMAL,
+                Distribution::Categorical { .. } => Builtin::MULTINOMIAL,
+            },
             Self::TopK => Builtin::TOPK_V2,
             Self::Reshape => Builtin::RESHAPE,
             Self::Transpose { .. } => Builtin::TRANSPOSE,

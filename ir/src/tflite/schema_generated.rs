@@ -1525,7 +1525,7 @@ pub const ENUM_MIN_BUILTIN_OPTIONS: u8 = 0;
 pub const ENUM_MAX_BUILTIN_OPTIONS: u8 = 116;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_BUILTIN_OPTIONS: [BuiltinOptions; 51] = [
+pub const ENUM_VALUES_BUILTIN_OPTIONS: [BuiltinOptions; 52] = [
   BuiltinOptions::NONE,
   BuiltinOptions::Conv2DOptions,
   BuiltinOptions::DepthwiseConv2DOptions,
@@ -1575,6 +1575,7 @@ pub const ENUM_VALUES_BUILTIN_OPTIONS: [BuiltinOptions; 51] = [
   BuiltinOptions::CallOnceOptions,
   BuiltinOptions::Conv3DOptions,
   BuiltinOptions::VarHandleOptions,
+  BuiltinOptions::RandomOptions,
   BuiltinOptions::BucketizeOptions,
   BuiltinOptions::GeluOptions,
 ];
@@ -1633,6 +1634,7 @@ impl BuiltinOptions {
   pub const CallOnceOptions: Self = Self(103);
   pub const Conv3DOptions: Self = Self(106);
   pub const VarHandleOptions: Self = Self(111);
+  pub const RandomOptions: Self = Self(114);
   pub const BucketizeOptions: Self = Self(115);
   pub const GeluOptions: Self = Self(116);
 
@@ -1688,6 +1690,7 @@ impl BuiltinOptions {
     Self::CallOnceOptions,
     Self::Conv3DOptions,
     Self::VarHandleOptions,
+    Self::RandomOptions,
     Self::BucketizeOptions,
     Self::GeluOptions,
   ];
@@ -1743,6 +1746,7 @@ impl BuiltinOptions {
       Self::CallOnceOptions => Some("CallOnceOptions"),
       Self::Conv3DOptions => Some("Conv3DOptions"),
       Self::VarHandleOptions => Some("VarHandleOptions"),
+      Self::RandomOptions => Some("RandomOptions"),
       Self::BucketizeOptions => Some("BucketizeOptions"),
       Self::GeluOptions => Some("GeluOptions"),
       _ => None,
@@ -7774,6 +7778,119 @@ impl ::core::fmt::Debug for UnidirectionalSequenceLSTMOptions<'_> {
       ds.finish()
   }
 }
+pub enum RandomOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct RandomOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for RandomOptions<'a> {
+  type Inner = RandomOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> RandomOptions<'a> {
+  pub const VT_SEED: ::flatbuffers::VOffsetT = 4;
+  pub const VT_SEED2: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    RandomOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args RandomOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<RandomOptions<'bldr>> {
+    let mut builder = RandomOptionsBuilder::new(_fbb);
+    builder.add_seed2(args.seed2);
+    builder.add_seed(args.seed);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn seed(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(RandomOptions::VT_SEED, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn seed2(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(RandomOptions::VT_SEED2, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for RandomOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i64>("seed", Self::VT_SEED, false)?
+     .visit_field::<i64>("seed2", Self::VT_SEED2, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct RandomOptionsArgs {
+    pub seed: i64,
+    pub seed2: i64,
+}
+impl<'a> Default for RandomOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    RandomOptionsArgs {
+      seed: 0,
+      seed2: 0,
+    }
+  }
+}
+
+pub struct RandomOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> RandomOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_seed(&mut self, seed: i64) {
+    self.fbb_.push_slot::<i64>(RandomOptions::VT_SEED, seed, 0);
+  }
+  #[inline]
+  pub fn add_seed2(&mut self, seed2: i64) {
+    self.fbb_.push_slot::<i64>(RandomOptions::VT_SEED2, seed2, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> RandomOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    RandomOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<RandomOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for RandomOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("RandomOptions");
+      ds.field("seed", &self.seed());
+      ds.field("seed2", &self.seed2());
+      ds.finish()
+  }
+}
 pub enum UniqueOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -10682,6 +10799,21 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
+  pub fn builtin_options_as_random_options(&self) -> Option<RandomOptions<'a>> {
+    if self.builtin_options_type() == BuiltinOptions::RandomOptions {
+      self.builtin_options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { RandomOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
   pub fn builtin_options_as_bucketize_options(&self) -> Option<BucketizeOptions<'a>> {
     if self.builtin_options_type() == BuiltinOptions::BucketizeOptions {
       self.builtin_options().map(|t| {
@@ -10786,6 +10918,7 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
           BuiltinOptions::CallOnceOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<CallOnceOptions>>("BuiltinOptions::CallOnceOptions", pos),
           BuiltinOptions::Conv3DOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv3DOptions>>("BuiltinOptions::Conv3DOptions", pos),
           BuiltinOptions::VarHandleOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<VarHandleOptions>>("BuiltinOptions::VarHandleOptions", pos),
+          BuiltinOptions::RandomOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<RandomOptions>>("BuiltinOptions::RandomOptions", pos),
           BuiltinOptions::BucketizeOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BucketizeOptions>>("BuiltinOptions::BucketizeOptions", pos),
           BuiltinOptions::GeluOptions => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<GeluOptions>>("BuiltinOptions::GeluOptions", pos),
           _ => Ok(()),
@@ -11240,6 +11373,13 @@ impl ::core::fmt::Debug for Operator<'_> {
         },
         BuiltinOptions::VarHandleOptions => {
           if let Some(x) = self.builtin_options_as_var_handle_options() {
+            ds.field("builtin_options", &x)
+          } else {
+            ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        BuiltinOptions::RandomOptions => {
+          if let Some(x) = self.builtin_options_as_random_options() {
             ds.field("builtin_options", &x)
           } else {
             ds.field("builtin_options", &"InvalidFlatbuffer: Union discriminant does not match value.")

@@ -27,7 +27,7 @@ impl Example {
     }
 }
 
-/// The quality of each output that an example counts for. With variables, the examples run in their order.
+/// The quality of each output that an example counts for, but for random ones. With variables, the examples run in their order.
 pub(crate) fn measure(model: &Model, examples: &[Example]) -> Result<Vec<OutputQuality>> {
     if examples.is_empty() {
         return Ok(Vec::new());
@@ -41,11 +41,14 @@ pub(crate) fn measure(model: &Model, examples: &[Example]) -> Result<Vec<OutputQ
     let parts: Vec<_> = examples.par_chunks(examples.len().div_ceil(tasks)).map(run_all).collect::<Result<_>>()?;
     let counted: Vec<_> = examples.iter().zip(parts.iter().flatten()).filter(|(example, _)| example.counts).collect();
 
+    let is_random = model.random_outputs();
     let mut qualities = Vec::new();
     for (index, signature) in model.signatures.iter().enumerate() {
         let own = counted.iter().filter(|(example, _)| example.signature == index);
         let Some((first, _)) = own.clone().next() else { continue };
-        for (position, name) in signature.output_names.iter().enumerate() {
+        for (position, name) in
+            signature.output_names.iter().enumerate().filter(|(position, _)| !is_random[index][*position])
+        {
             let mut total = Distance::default();
             own.clone().for_each(|(_, distances)| total += distances[position]);
             let is_real = first.outputs[position].dtype().is_float();

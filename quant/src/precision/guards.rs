@@ -2,6 +2,7 @@
 
 use xconv_ir::{Node, Op, ValueId};
 
+use super::delicate::Delicacy;
 use super::{Chooser, Verdict, require};
 use crate::flow;
 use crate::format::{Precision, Range};
@@ -16,6 +17,20 @@ impl Chooser<'_> {
         let meets_exact = node.outputs.iter().chain(&node.inputs).any(|id| self.is_exact[id.0]);
         let reason = "since sizes, indices, angles or whole numbers depend on it";
         require(!meets_exact || Scaling::of(node) == Scaling::Layer, NoteKind::ExactValues, reason)
+    }
+
+    /// It also speaks for a layer that would have had only its weights rounded.
+    pub(super) fn guard_delicate(&self, node: &Node, wanted: Option<Precision>) -> Verdict {
+        let would_round = wanted.is_some() || self.facts.scheme(node).is_hybrid() && node.op.traits().is_layer();
+        match self.facts.delicacy(node).filter(|_| would_round) {
+            Some(Delicacy::BeforeLogarithm) => {
+                require(false, NoteKind::Logarithm, "since it leads to a logarithm of values that span decades")
+            }
+            Some(Delicacy::Composed) => {
+                require(false, NoteKind::NoKernel, "since it is a step of an operator that has no integer form")
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn guard(&self, index: usize, node: &Node, precision: Precision) -> Verdict {

@@ -3,6 +3,7 @@
 //! The recipe or training says what is wanted. It is granted unless the runtime has no kernel for it ([`kernels`]), or
 //! integers would spoil the result ([`guards`]).
 
+pub(crate) mod delicate;
 mod guards;
 mod islands;
 mod kernels;
@@ -107,7 +108,9 @@ impl Chooser<'_> {
             _ if Scaling::of(node) == Scaling::Inspects => return self.inspecting(node),
             _ => {}
         }
-        let Some(wanted) = self.wanted(index, node) else { return Ok(Precision::Float) };
+        let wanted = self.wanted(index, node);
+        self.guard_delicate(node, wanted)?;
+        let Some(wanted) = wanted else { return Ok(Precision::Float) };
         let asker = if self.facts.recipe.widens(&node.location) { "for --min-sqnr" } else { "as --keep-float asks" };
         require(!self.facts.recipe.keeps_float(&node.location), NoteKind::KeptFloat, asker)?;
         let stays_integer = self.treatments[index] != Treatment::Float || self.looks_up_large_table(node);

@@ -152,6 +152,8 @@ pub enum NoteKind {
     Unnormalized,
     /// In float: the activations have outliers, so only the layers run on integers.
     Outliers,
+    /// In float: the values lead to a logarithm, and span decades.
+    Logarithm,
     /// In float: calibration met infinity or NaN.
     NotFinite,
     /// In float: neither training nor calibration gave a range.

@@ -15,6 +15,7 @@ pub(super) fn warnings(job: &Job<'_>, report: &Report) -> Vec<String> {
             .push("--default-range is a guess, so the results may be far off; --calibration measures ranges".into());
     }
     warnings.extend(of_quality(report));
+    warnings.extend(of_random_outputs(job).filter(|_| report.checked_on.is_some()));
     warnings.extend(of_sample_count(job, report));
     warnings
 }
@@ -33,6 +34,15 @@ fn of_quality(report: &Report) -> Option<String> {
     };
     (!names.is_empty())
         .then(|| format!("the quantized model is far from the float one in {}.{layers} {advice}", names.join(", ")))
+}
+
+fn of_random_outputs(job: &Job<'_>) -> Option<String> {
+    let names = job.model.signatures.iter().flat_map(|signature| &signature.output_names);
+    let random = names.zip(job.model.random_outputs().concat()).filter(|(_, is_random)| *is_random);
+    let names: Vec<String> = random.map(|(name, _)| format!("`{name}`")).collect();
+    (!names.is_empty()).then(|| {
+        format!("random outputs cannot be compared, so nothing tells how near to float these are: {}", names.join(", "))
+    })
 }
 
 fn of_sample_count(job: &Job<'_>, report: &Report) -> Option<String> {

@@ -99,7 +99,8 @@ impl<'a> Tracer<'a> {
                 return Err(xconv_ir::unsupported!("xconv cannot run the custom operator {}", custom.name));
             }
             op => {
-                require!(op.traits().is_pure, "the planner has no step for {}", op.name());
+                let has_step = op.traits().is_pure || matches!(op, Op::Random(_));
+                require!(has_step, "the planner has no step for {}", op.name());
                 self.operator(node, inputs, declared)
             }
         };

@@ -164,3 +164,17 @@ pub(super) fn reverse_sequence(site: &Site<'_>, sequence_axis: usize, batch_axis
         Ok(())
     })
 }
+
+pub(super) fn set_diagonal(site: &Site<'_>) -> Prepared {
+    let width = site.x().dtype.size();
+    let [_, rows, columns] = site.x().around(site.x().shape.len() - 2);
+    checked(move |inputs, out: &mut [u8]| {
+        out.copy_from_slice(inputs[0]);
+        let diagonals = inputs[1].chunks_exact(rows.min(columns) * width);
+        for (matrix, entries) in out.chunks_exact_mut(rows * columns * width).zip(diagonals) {
+            let places = matrix.chunks_exact_mut(width).step_by(columns + 1);
+            places.zip(entries.chunks_exact(width)).for_each(|(place, entry)| place.copy_from_slice(entry));
+        }
+        Ok(())
+    })
+}

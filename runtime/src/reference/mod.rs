@@ -62,6 +62,7 @@ fn kernel(site: &Site<'_>) -> Prepared {
             layout::strided_slice(site, [begin_mask, end_mask, shrink_mask])
         }
         Op::DynamicUpdateSlice => layout::dynamic_update_slice(site, false),
+        Op::SetDiagonal => indexed::set_diagonal(site),
         Op::Pad => layout::pad(site),
         Op::MirrorPad { symmetric } => layout::mirror_pad(site, symmetric),
         Op::Reverse { axis } => layout::reverse(site, axis),
@@ -150,7 +151,9 @@ fn kernel(site: &Site<'_>) -> Prepared {
         Op::NonMaxSuppression { soft } => selection::non_max_suppression(site, soft),
 
         // A kernel needs the sizes of its results, so only `evaluate` runs these.
-        Op::Where | Op::Unique { .. } => Err(site.no_kernel()),
+        Op::Where | Op::Unique { .. } | Op::FedAxes(_) => Err(site.no_kernel()),
+        // Its generator belongs to a session, which also keeps it from being folded.
+        Op::Random(_) => Err(site.no_kernel()),
         // The planner turns these into steps of its own, or refuses them.
         Op::Custom(_) | Op::Composite(_) | Op::If | Op::While | Op::ReadVariable { .. } | Op::AssignVariable { .. } => {
             Err(site.no_kernel())
@@ -166,6 +169,9 @@ pub fn evaluate(op: &Op, inputs: &[Operand<'_>], outputs: &[Type]) -> Result<Vec
     let mut types = infer(op, inputs, &[])?;
     types.iter_mut().zip(outputs).for_each(|(ty, given)| ty.quantization.clone_from(&given.quantization));
     match *op {
+        Op::FedAxes(op) => {
+            return evaluate(&op.resolved(&tensors[1].to_i64s(), inputs[0].ty.rank())?, &inputs[..1], outputs);
+        }
         Op::Where => return Ok(vec![selection::coordinates_of_true(tensors[0])?]),
         Op::Unique { index } => return selection::unique(tensors[0], index),
         _ => {}

@@ -11,6 +11,7 @@ use super::memory::{Frame, Memory, State};
 use super::{Inputs, Observation, View};
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, Storage, select};
+use crate::random::Streams;
 use crate::threads::Threads;
 use crate::{Program, reference};
 
@@ -31,6 +32,7 @@ pub(super) struct Executor {
     /// The plan that ran last, and for its unplanned steps, the last operand types and their kernel.
     plan: Weak<Plan>,
     kernels: HashMap<usize, (Vec<Type>, Box<dyn Kernel>)>,
+    streams: Streams,
 }
 
 struct CopyKernel;
@@ -52,7 +54,8 @@ impl Executor {
         let memory = Memory::new();
         let plan = Weak::new();
         let kernels = HashMap::new();
-        let mut executor = Self { program, memory, threads, plan, kernels };
+        let streams = Streams::new(program.is_observable());
+        let mut executor = Self { program, memory, threads, plan, kernels, streams };
         executor.reset();
         Ok(executor)
     }
@@ -145,6 +148,9 @@ impl Executor {
     /// Runs an unplanned step: on the kernel that a plan would have chosen, if its operands' shapes settle those of
     /// its results, and else on the reference kernel, with every operand's value in hand.
     fn compute(&mut self, op: &Op, step: &Step, index: usize, values: &[Tensor]) -> Result<Vec<Tensor>> {
+        if let Op::Random(random) = op {
+            return Ok(vec![self.streams.draw(*random, &step.location, values)?]);
+        }
         let typed = step.inputs.iter().zip(values);
         let types: Vec<Type> = typed.map(|(slot, value)| crate::plan::with_shape(&slot.ty, value.shape())).collect();
         let mut operands: Vec<Operand<'_>> = types

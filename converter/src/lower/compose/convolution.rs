@@ -1,10 +1,13 @@
 //! Convolutions and pools over one to three spatial axes, with the channels last.
 
-use xconv_ir::op::{Activation, Convolution, Padding, PoolKind, Pooling};
+use xconv_ir::op::{Activation, Convolution, Padding, PoolKind, Pooling, Reduction};
 use xconv_ir::shape::window_span;
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::{Builder, Span};
+
+/// From here on, a transposed convolution for each group takes more operators than one for them all.
+const MANY_GROUPS: usize = 4;
 
 /// How a window moves, with one entry for each spatial axis.
 #[derive(Debug, Clone)]
@@ -16,14 +19,14 @@ pub struct Sliding {
 }
 
 impl Sliding {
-    /// The number of spatial axes of `x`, once everything agrees on it.
-    fn check(&self, b: &Builder, x: ValueId, taps: usize) -> Result<usize> {
+    /// The number of spatial axes of an image of `rank`, once everything agrees on it.
+    pub fn check(&self, rank: usize, taps: usize) -> Result<usize> {
         let count = self.strides.len();
         if !(1..=3).contains(&count) {
             return Err(unsupported!("a window over {count} axes; TFLite has one to three"));
         }
         let counts = [self.dilations.len(), self.padding.as_ref().map_or(count, Vec::len), taps];
-        require!(counts == [count; 3] && b.rank(x) == count + 2, "the window does not fit {}", b.ty(x));
+        require!(counts == [count; 3] && rank == count + 2, "the window does not fit an operand of rank {rank}");
         let steps = self.strides.iter().chain(&self.dilations);
         require!(steps.into_iter().all(|step| (1..1 << 16).contains(step)), "a stride or dilation is out of range");
         let amounts = self.padding.iter().flatten().flatten();
@@ -37,6 +40,14 @@ impl Sliding {
             strides: [&[1], &self.strides[..]].concat(),
             dilations: [&[1], &self.dilations[..]].concat(),
             padding: self.padding.as_ref().map(|amounts| [&[[0, 0]], &amounts[..]].concat()),
+        }
+    }
+
+    /// The elements added before and after a spatial axis of `size`.
+    pub fn amounts(&self, axis: usize, size: usize, taps: usize) -> [usize; 2] {
+        match &self.padding {
+            Some(amounts) => amounts[axis],
+            None => Padding::Same.amounts(size, window_span(taps, self.dilations[axis]), self.strides[axis]),
         }
     }
 
@@ -83,7 +94,7 @@ fn filter_sizes(b: &Builder, filter: ValueId) -> Result<(Vec<usize>, [usize; 2])
 /// `x [batch, spatial…, channels]` with `filter [spatial…, channels / groups, out]`.
 pub fn convolution(b: &Builder, x: ValueId, filter: ValueId, sliding: &Sliding) -> Result<ValueId> {
     let (taps, [group_depth, out]) = filter_sizes(b, filter)?;
-    let spatial = sliding.check(b, x, taps.len())?;
+    let spatial = sliding.check(b.rank(x), taps.len())?;
     let filter = b.materialized(filter);
     if spatial == 1 {
         let y = convolution(b, b.expand_dims(x, &[1])?, b.expand_dims(filter, &[0])?, &sliding.widened())?;
@@ -131,13 +142,17 @@ pub fn transposed_convolution(
     sliding: &Sliding,
 ) -> Result<ValueId> {
     let (taps, [out, _]) = filter_sizes(b, filter)?;
-    let spatial = sliding.check(b, x, taps.len())?;
+    let spatial = sliding.check(b.rank(x), taps.len())?;
     require!(sizes.len() == spatial, "the output has {} spatial axes, not {spatial}", sizes.len());
     let filter = b.materialized(filter);
     if spatial == 1 {
         let (x, filter) = (b.expand_dims(x, &[1])?, b.expand_dims(filter, &[0])?);
         return b
             .squeeze(transposed_convolution(b, x, filter, &[1.into(), sizes[0]], groups, &sliding.widened())?, &[1]);
+    }
+    let fixed_sizes = sizes.iter().map(|size| size.fixed()).collect::<Option<Vec<_>>>();
+    if let (Some(sizes), 2, 1, MANY_GROUPS..) = (fixed_sizes, spatial, out, groups) {
+        return transposed_depthwise(b, x, filter, &sizes, groups, sliding);
     }
     if groups > 1 {
         return by_groups(b, x, filter, groups, |x, filter| transposed_convolution(b, x, filter, sizes, 1, sliding));
@@ -175,6 +190,42 @@ pub fn transposed_convolution(
     b.slice(full, &crops.iter().map(kept).collect::<Vec<_>>())
 }
 
+/// With a group for each channel, one operator for each would be far too many. A transposed convolution is also a plain
+/// one with the filter reversed, once zeros fill the gaps of the strides.
+fn transposed_depthwise(
+    b: &Builder,
+    mut x: ValueId,
+    mut filter: ValueId,
+    sizes: &[usize],
+    channels: usize,
+    sliding: &Sliding,
+) -> Result<ValueId> {
+    let (taps, [_, depth]) = filter_sizes(b, filter)?;
+    let mut padding = Vec::new();
+    let mut kept = vec![Span::ALL; b.rank(x)];
+    for (axis, &size) in sizes.iter().enumerate() {
+        let stride = sliding.strides[axis];
+        let reach = window_span(taps[axis], sliding.dilations[axis]) - 1;
+        let [margin, far_margin] = sliding.amounts(axis, size, taps[axis]);
+        let room = (size + margin + far_margin).saturating_sub(reach + 1);
+        let spread_size = room - room % stride + 1;
+        // A margin past the filter's reach is cut from the result instead.
+        let excess = margin.saturating_sub(reach);
+        padding.push([reach.saturating_sub(margin), (size + margin).saturating_sub(spread_size)]);
+        kept[axis + 1] = Span::range(excess, excess + size);
+        x = if stride > 1 { interleave_zeros(b, x, axis + 1, stride)? } else { x };
+        filter = b.op(Op::Reverse { axis }, &[filter])?;
+    }
+    let dense = Sliding { strides: vec![1; sizes.len()], dilations: sliding.dilations.clone(), padding: Some(padding) };
+    let y = b.slice(convolution(b, x, filter, &dense)?, &kept)?;
+    if depth == channels {
+        return Ok(y);
+    }
+    let last = b.rank(y) - 1;
+    let by_channel = b.reshape(y, &[&b.shape(y)[..last], &[channels.into(), (depth / channels).into()]].concat())?;
+    b.reduce(Reduction::Sum, by_channel, &[last + 1], false)
+}
+
 /// Puts `dilation - 1` zeros between neighbours along `axis`.
 fn interleave_zeros(b: &Builder, x: ValueId, axis: usize, dilation: usize) -> Result<ValueId> {
     let mut shape = b.shape(x);
@@ -188,7 +239,7 @@ fn interleave_zeros(b: &Builder, x: ValueId, axis: usize, dilation: usize) -> Re
 /// Pools `x [batch, spatial…, channels]`. Padding never counts, except explicit padding that TFLite has no name for:
 /// an average takes that as zeros.
 pub fn pool(b: &Builder, x: ValueId, kind: PoolKind, window: &[usize], sliding: &Sliding) -> Result<ValueId> {
-    let spatial = sliding.check(b, x, window.len())?;
+    let spatial = sliding.check(b.rank(x), window.len())?;
     require!(sliding.dilations.iter().all(|&dilation| dilation == 1), "a pool cannot be dilated");
     require!(window.iter().all(|taps| (1..1 << 31).contains(taps)), "the window {window:?} is out of range");
     if spatial == 1 {

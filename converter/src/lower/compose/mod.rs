@@ -1,10 +1,15 @@
 //! Operations that TensorFlow and HLO share, composed of core operators.
 
+pub(super) mod algebra;
 pub(super) mod bits;
 pub(super) mod complex;
 pub(super) mod contraction;
 pub(super) mod convolution;
+pub(super) mod draws;
+pub(super) mod fourier;
+pub(super) mod householder;
 pub(super) mod math;
+pub(super) mod philox;
 pub(super) mod scatter;
 pub(super) mod special;
 

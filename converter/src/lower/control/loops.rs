@@ -106,8 +106,6 @@ struct Rehearsal {
 fn is_quantized(body: &Graph, for_quantizing: bool) -> bool {
     body.nodes.iter().any(|node| match node.op {
         Op::FakeQuant(_) => true,
-        // These stay in float.
-        Op::Conv3D(_) | Op::TransposeConv3D(_) => false,
         _ if node.op.traits().is_product() => for_quantizing,
         _ => node.regions.iter().any(|region| is_quantized(region, for_quantizing)),
     })

@@ -8,6 +8,7 @@ mod cells;
 mod lists;
 mod liveness;
 mod loops;
+mod optimizers;
 mod recurrent;
 mod region;
 mod rolled;
@@ -17,12 +18,14 @@ mod variables;
 pub(super) use branches::{branch, case};
 pub(super) use liveness::drop_unneeded;
 pub(super) use loops::repeat;
+pub(super) use variables::assign;
 
 use crate::lower::walk::Table;
 
 pub(super) const TABLES: &[Table] = &[
     ("tf", rules::ROWS),
     ("tf", lists::ROWS),
+    ("tf", optimizers::ROWS),
     ("tf", recurrent::ROWS),
     ("tf", variables::ROWS),
     ("xconv", variables::HANDLES),

@@ -28,6 +28,7 @@ pub(super) const ROWS: &[Row] = &[
 
 fn handle(c: &Call<'_>) -> Result<Vec<Item>> {
     c.ignore(&["allowed_devices", "container", "debug_name", "dtype", "shape", "shared_name"]);
+    c.ignore(&["key_dtype", "use_node_name_sharing", "value_dtype"]);
     Ok(vec![Item::Variable(c.get::<&str>("name")?.into())])
 }
 
@@ -66,22 +67,33 @@ fn scatter(c: &Call<'_>) -> Result<ValueId> {
     c.as_operator(&operator, &[x, indices, updates].map(Item::Value))
 }
 
-/// Gives the first operand the value that `compute` makes. If that fails, only a needed read of it is an obstacle.
-fn assign(c: &Call<'_>, compute: fn(&Call<'_>) -> Result<ValueId>) -> Result<Vec<Item>> {
+/// Gives the first operand the value that `compute` makes.
+pub(in crate::lower) fn assign(c: &Call<'_>, compute: fn(&Call<'_>) -> Result<ValueId>) -> Result<Vec<Item>> {
+    assign_all(c, 1, &|c| Ok(vec![compute(c)?]))
+}
+
+/// The same for the first `count` operands. If `compute` fails, only a needed read of one of them is an obstacle.
+pub(super) fn assign_all(
+    c: &Call<'_>,
+    count: usize,
+    compute: &dyn Fn(&Call<'_>) -> Result<Vec<ValueId>>,
+) -> Result<Vec<Item>> {
     c.ignore(&["dtype", "use_locking", "validate_shape"]);
-    let Some(Item::Variable(name)) = c.items.first() else {
+    let name = |position: usize| if let Some(Item::Variable(name)) = c.items.get(position) { Some(name) } else { None };
+    let Some(names) = (0..count).map(name).collect::<Option<Vec<_>>>() else {
         let blockage = c.block(&unsupported!("the variable that it assigns is not known ahead of a run"));
         c.lowering.ledger.insist(blockage);
         return Ok(vec![Item::Blocked(blockage)]);
     };
+    let write_all = |values: Vec<ValueId>| names.iter().zip(values).try_for_each(|(name, value)| write(c, name, value));
     let fault = match c.blocked_operands() {
         Some(blockage) => Some(blockage),
-        None => compute(c).and_then(|value| write(c, name, value)).err().map(|error| c.block(&error)),
+        None => compute(c).and_then(write_all).err().map(|error| c.block(&error)),
     };
     if fault.is_some() {
         c.ignore_all();
     }
-    c.lowering.variables.note_write(name, fault);
+    names.into_iter().for_each(|name| c.lowering.variables.note_write(name, fault));
     Ok(vec![c.items[0].clone()])
 }
 

@@ -4,7 +4,7 @@ use xconv_ir::{Result, ValueId, invalid, require, unsupported};
 
 use super::pad::pad_at_run_time;
 use super::shapes::all_of;
-use super::{sort, window};
+use super::{algebra, sort, window};
 use crate::lower::control::{branch, case, repeat};
 use crate::lower::walk::{Call, Item, Row, Rule};
 use crate::read::source::{Attribute, Attributes, Node, Region};
@@ -81,7 +81,8 @@ fn custom_call(c: &Call<'_>) -> Result<Vec<Item>> {
         return c.stand_in(&op, settings("mhlo.attributes")?, regions, c.items);
     }
     // The rules find a reducer or a comparator among the node's regions.
-    let attributes = if target.contains("pprox") { settings("mhlo.backend_config")? } else { Attributes::new() };
+    let has_options = target.contains("pprox") || target.starts_with("lapack_");
+    let attributes = if has_options { settings("mhlo.backend_config")? } else { Attributes::new() };
     let node =
         Node { regions, attributes, results: c.node.results.clone(), ..Node::named(target, c.node.location.clone()) };
     let inner = Call::new(c.lowering, c.builder, c.functions, &node, c.items, c.scope);
@@ -91,6 +92,9 @@ fn custom_call(c: &Call<'_>) -> Result<Vec<Item>> {
         }
         // Where the tensor is really split, the result's stated type refuses it.
         "SPMDFullToShardShape" | "SPMDShardToFullShape" => Ok(c.items.to_vec()),
+        "lapack_sgetrf_ffi" | "lapack_dgetrf_ffi" => algebra::lapack_lu(&inner).map(items),
+        "lapack_spotrf_ffi" | "lapack_dpotrf_ffi" => algebra::lapack_cholesky(&inner).map(items),
+        "lapack_strsm_ffi" | "lapack_dtrsm_ffi" => algebra::lapack_triangular_solve(&inner).map(items),
         "shape_assertion" => assert_shape(c),
         "stablehlo.dynamic_top_k" => c.stand_in("chlo.top_k", Attributes::new(), Vec::new(), c.items),
         "stablehlo.dynamic_reduce_window" => open_window(&inner),

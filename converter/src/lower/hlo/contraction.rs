@@ -8,7 +8,6 @@ use super::shapes::{all_of, check_axes};
 use super::stated::{axes_attribute, declared_dtype};
 use super::window::{Window, margins};
 use crate::lower::builder::inverse_permutation;
-use crate::lower::compose::complex;
 use crate::lower::compose::contraction::{Factor, dot_general};
 use crate::lower::compose::convolution::{Sliding, convolution, transposed_convolution};
 use crate::lower::walk::Call;
@@ -140,13 +139,13 @@ pub(super) fn fourier(c: &Call<'_>) -> Result<ValueId> {
     let (rank, &length) = (c.rank(x), lengths.last().ok_or_else(|| invalid!("it has no fft_length"))?);
     require!(lengths.len() <= rank, "its fft_length does not fit {}", c.ty(x));
     let along = |z, end: usize, inverse| {
-        (rank - lengths.len()..end).try_fold(z, |z, axis| complex::transform(c, z, axis, inverse))
+        (rank - lengths.len()..end).try_fold(z, |z, axis| c.fourier().complex(z, axis, inverse))
     };
     match c.get("fft_type")? {
         "FFT" => along(x, rank, false),
         "IFFT" => along(x, rank, true),
-        "RFFT" => along(complex::real_transform(c, x, length)?, rank - 1, false),
-        "IRFFT" => complex::inverse_real_transform(c, along(x, rank - 1, true)?, length),
+        "RFFT" => along(c.fourier().real(x, length)?, rank - 1, false),
+        "IRFFT" => c.fourier().inverse_real(along(x, rank - 1, true)?, length),
         other => Err(invalid!("{other} is no kind of transform")),
     }
 }

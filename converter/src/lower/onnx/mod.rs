@@ -15,6 +15,7 @@ mod operands;
 mod pooling;
 mod product;
 mod quantized;
+mod random;
 mod recurrent;
 mod reduction;
 mod resize;
@@ -38,6 +39,7 @@ pub(super) const TABLES: &[Table] = &[
     ("onnx", pooling::ROWS),
     ("onnx", product::ROWS),
     ("onnx", quantized::ROWS),
+    ("onnx", random::ROWS),
     ("onnx", recurrent::ROWS),
     ("onnx", reduction::ROWS),
     ("onnx", resize::ROWS),

@@ -4,6 +4,7 @@ use xconv_ir::{Result, ValueId, invalid, require};
 
 use super::operands::{biased, gather};
 use crate::lower::builder::Builder;
+use crate::lower::compose::algebra::determinant;
 use crate::lower::compose::contraction::matmul;
 use crate::lower::walk::{Call, Item, Row, Rule};
 use crate::read::source::Attribute;
@@ -12,6 +13,7 @@ pub(super) const ROWS: &[Row] = &[
     ("MatMul", Rule::Formula2(matrix_product)),
     ("Gemm", Rule::One(|c| general_product(c, c.input(0)?, c.input(1)?, c.given(2)?))),
     ("GroupedMatMul", Rule::One(grouped_product)),
+    ("Det", Rule::One(|c| determinant(c, c.input(0)?))),
     ("Einsum", Rule::One(einsum)),
 ];
 

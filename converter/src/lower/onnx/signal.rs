@@ -7,7 +7,7 @@ use xconv_ir::{DType, Result, ValueId, invalid, require};
 
 use super::operands::{along_last, gather, on_axis};
 use crate::lower::builder::Span;
-use crate::lower::compose::complex::{inverse_real_transform, join, parts, real_transform, transform};
+use crate::lower::compose::complex::{join, parts};
 use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
@@ -43,8 +43,8 @@ fn known_length(c: &Call<'_>, index: usize, what: &str) -> Result<Option<usize>>
 fn spectrum(c: &Call<'_>, z: ValueId, length: usize, is_one_sided: bool, is_inverse: bool) -> Result<ValueId> {
     let last = c.rank(z) - 1;
     match (is_one_sided, is_inverse) {
-        (true, true) => return inverse_real_transform(c, z, length),
-        (true, false) if c.dtype(z) != DType::C64 => return real_transform(c, z, length),
+        (true, true) => return c.fourier().inverse_real(z, length),
+        (true, false) if c.dtype(z) != DType::C64 => return c.fourier().real(z, length),
         (true, false) => return Err(invalid!("a complex signal has no one-sided spectrum")),
         _ => {}
     }
@@ -52,7 +52,7 @@ fn spectrum(c: &Call<'_>, z: ValueId, length: usize, is_one_sided: bool, is_inve
     amounts[last][1] = length.saturating_sub(c.fixed_size(z, last)?);
     let [real, imaginary] =
         parts(c, z)?.map(|part| c.slice_axis(c.pad(part, &amounts, None)?, last, Span::range(0, length)));
-    transform(c, join(c, real?, imaginary?)?, last, is_inverse)
+    c.fourier().complex(join(c, real?, imaginary?)?, last, is_inverse)
 }
 
 fn fourier(c: &Call<'_>) -> Result<ValueId> {

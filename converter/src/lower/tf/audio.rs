@@ -6,7 +6,6 @@ use xconv_ir::op::{Padding, Unary};
 use xconv_ir::shape::convolved_size;
 use xconv_ir::{Op, Result, Tensor, ValueId, require};
 
-use crate::lower::compose::complex::real_transform;
 use crate::lower::compose::contraction::matmul;
 use crate::lower::walk::{Call, Row, Rule};
 
@@ -23,7 +22,7 @@ fn spectrogram(c: &Call<'_>) -> Result<ValueId> {
     let frames = c.op(Op::Gather { axis: 1, batch_dims: 0 }, &[c.transpose(x, &[1, 0])?, places])?;
     let hann = (0..width).map(|place| (0.5 - 0.5 * (TAU * place as f64 / width as f64).cos()) as f32);
     let faded = c.mul(frames, c.constant(Tensor::vector(hann.collect())))?;
-    let sizes = c.op(Unary::ComplexAbs, &[real_transform(c, faded, width.next_power_of_two())?])?;
+    let sizes = c.op(Unary::ComplexAbs, &[c.fourier().real(faded, width.next_power_of_two())?])?;
     if c.flag("magnitude_squared")? { c.mul(sizes, sizes) } else { Ok(sizes) }
 }
 

@@ -1,7 +1,7 @@
 //! Convolutions and pools, in either layout.
 
 use xconv_ir::op::PoolKind;
-use xconv_ir::{Result, ValueId, invalid, require, unsupported};
+use xconv_ir::{Dim, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::compose::convolution::{Sliding, convolution, pool, transposed_convolution};
 use crate::lower::walk::{Call, Row, Rule};
@@ -9,14 +9,15 @@ use crate::lower::walk::{Call, Row, Rule};
 pub(super) const ROWS: &[Row] = &[
     ("Conv Conv2D Conv3D", Rule::One(convolve)),
     ("DepthwiseConv2dNative", Rule::One(convolve_depthwise)),
-    ("Conv2DBackpropInput Conv3DBackpropInputV2", Rule::One(|c| spread(c, c.input(1)?))),
-    ("DepthwiseConv2dNativeBackpropInput", Rule::One(|c| spread(c, grouped_filter(c)?))),
+    ("Conv2DBackpropInput Conv3DBackpropInputV2", Rule::One(|c| spread(c, c.shape_input(0)?, c.input(1)?))),
+    ("Conv2DBackpropInputV2 Conv3DBackpropInput", Rule::One(|c| spread(c, c.shape(c.input(0)?), c.input(1)?))),
+    ("DepthwiseConv2dNativeBackpropInput", Rule::One(|c| spread(c, c.shape_input(0)?, grouped_filter(c)?))),
     ("MaxPool MaxPoolV2 MaxPool3D", Rule::One(max_pool)),
     ("AvgPool AvgPool3D", Rule::One(average_pool)),
 ];
 
 /// The entries for the spatial axes, out of one for each axis. Those of the batch and channels must be `neutral`.
-fn spatial<T: Copy + PartialEq>(c: &Call<'_>, what: &str, entries: &[T], neutral: T) -> Result<Vec<T>> {
+pub(super) fn spatial<T: Copy + PartialEq>(c: &Call<'_>, what: &str, entries: &[T], neutral: T) -> Result<Vec<T>> {
     let (others, kept) = match (entries, c.channels_first()?) {
         ([batch, channels, kept @ ..], true) | ([batch, kept @ .., channels], false) => ([*batch, *channels], kept),
         _ => return Err(invalid!("its {what} has {} entries", entries.len())),
@@ -27,7 +28,7 @@ fn spatial<T: Copy + PartialEq>(c: &Call<'_>, what: &str, entries: &[T], neutral
     Ok(kept.to_vec())
 }
 
-fn sliding(c: &Call<'_>, strides: &[usize]) -> Result<Sliding> {
+pub(super) fn sliding(c: &Call<'_>, strides: &[usize]) -> Result<Sliding> {
     c.ignore(&["use_cudnn_on_gpu"]);
     let strides = spatial(c, "stride", strides, 1)?;
     let dilations = match c.optional::<Vec<usize>>("dilations")?.filter(|dilations| !dilations.is_empty()) {
@@ -44,7 +45,7 @@ fn sliding(c: &Call<'_>, strides: &[usize]) -> Result<Sliding> {
     Ok(Sliding { strides, dilations, padding })
 }
 
-fn own_sliding(c: &Call<'_>) -> Result<Sliding> {
+pub(super) fn own_sliding(c: &Call<'_>) -> Result<Sliding> {
     sliding(c, &c.get::<Vec<usize>>("strides")?)
 }
 
@@ -74,10 +75,8 @@ fn grouped_filter(c: &Call<'_>) -> Result<ValueId> {
     c.reshape(filter, &[height, width, 1.into(), channels.times(multiplier)])
 }
 
-fn spread(c: &Call<'_>, filter: ValueId) -> Result<ValueId> {
-    let (given, sliding) = (c.int32_input(0)?, own_sliding(c)?);
-    let sizes = (0..c.fixed_size(given, 0)?.min(8)).map(|axis| c.dim_of(c.index(given, 0, axis as i64)?));
-    let sizes = sizes.collect::<Result<Vec<_>>>()?;
+fn spread(c: &Call<'_>, sizes: Vec<Dim>, filter: ValueId) -> Result<ValueId> {
+    let sliding = own_sliding(c)?;
     // The sizes may be those of the spatial axes alone.
     let (channels, sizes) = match (&sizes[..], c.channels_first()?) {
         _ if sizes.len() == sliding.strides.len() => (None, &sizes[..]),

@@ -77,6 +77,11 @@ fn broadcast_sizes(c: &Call<'_>) -> Result<ValueId> {
 
 fn invert_permutation(c: &Call<'_>) -> Result<ValueId> {
     let x = c.input(0)?;
+    if c.is_fed(0)? {
+        let length = c.shape(x).first().copied().ok_or_else(|| invalid!("a scalar is no permutation"))?;
+        let operands = [c.expand_dims(c.int32_input(0)?, &[1])?, c.iota(length)?, c.sizes(&[length])?];
+        return c.cast(c.op(Op::ScatterNd, &operands)?, c.dtype(x));
+    }
     let permutation: Vec<usize> = c.known_ints(x, "permutation")?.into_iter().map(|axis| axis as usize).collect();
     c.cast(c.ints(&inverse_permutation(&permutation))?, c.dtype(x))
 }

@@ -1,7 +1,7 @@
 //! Boxes: suppressing those that overlap, and cropping images to them.
 
 use xconv_ir::op::{Comparison, Reduction, Unary};
-use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require, unsupported};
+use xconv_ir::{DType, Dim, Op, Result, Tensor, ValueId, invalid, require};
 
 use crate::lower::builder::Span;
 use crate::lower::compose::ROWS_OF;
@@ -10,19 +10,15 @@ use crate::lower::walk::{Call, Row, Rule};
 pub(super) const ROWS: &[Row] = &[
     ("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3", Rule::Many(suppress)),
     ("NonMaxSuppressionV4 NonMaxSuppressionV5", Rule::Many(suppress)),
-    ("CombinedNonMaxSuppression", Rule::Many(suppress_by_class)),
     ("CropAndResize", Rule::One(crop_and_resize)),
 ];
-
-/// Each image and class takes a handful of operators.
-const MOST_SUPPRESSIONS: usize = 4096;
 
 /// TFLite's kernel holds each chosen box against itself, so a threshold over 1 would choose it again and again.
 const IDENTICAL_BOXES: &str =
     "of two identical boxes, TFLite's non-max suppression keeps one where the source keeps both";
 
 /// For the same reason, a box that does not overlap itself is never done with.
-const EMPTY_BOXES: &str = "TFLite's non-max suppression repeats a chosen box that has no area, where the source goes on \
+pub(super) const EMPTY_BOXES: &str = "TFLite's non-max suppression repeats a chosen box that has no area, where the source goes on \
     to the next; keep the scores of such boxes under the threshold";
 
 /// Past the edge of any picture, and near enough for float32 to count single units.
@@ -63,79 +59,9 @@ pub(in crate::lower) fn just_above(c: &Call<'_>, threshold: ValueId) -> Result<V
     c.minimum(c.maximum(c.mul(threshold, 1.0 + f64::from(f32::EPSILON))?, f64::from(f32::MIN_POSITIVE))?, 1.0)
 }
 
-/// Suppresses within each class of each image, and keeps the best of all classes.
-fn suppress_by_class(c: &Call<'_>) -> Result<Vec<ValueId>> {
-    let (boxes, scores) = (c.input(0)?, c.input(1)?);
-    require!(c.rank(boxes) == 4 && c.rank(scores) == 3, "{} and {} are no boxes and scores", c.ty(boxes), c.ty(scores));
-    let (images, classes) = (c.fixed_size(scores, 0)?, c.fixed_size(scores, 2)?);
-    if !(1..=MOST_SUPPRESSIONS).contains(&(images * classes)) {
-        return Err(unsupported!("{images} images of {classes} classes; the limit is {MOST_SUPPRESSIONS} in all"));
-    }
-    let found = (0..images as i64).map(|image| best_boxes(c, c.index(boxes, 0, image)?, c.index(scores, 0, image)?));
-    let found = found.collect::<Result<Vec<_>>>()?;
-    (0..4).map(|output| c.pack(&found.iter().map(|image| image[output]).collect::<Vec<_>>(), 0)).collect()
-}
-
-/// The boxes, scores and classes of one image, padded with zeros, and their count.
-fn best_boxes(c: &Call<'_>, boxes: ValueId, scores: ValueId) -> Result<[ValueId; 4]> {
-    let ([each], [mut total]) = (c.sizes_input(2, "count for each class")?, c.sizes_input(3, "total count")?);
-    let (classes, shapes) = (c.fixed_size(scores, 1)?, c.fixed_size(boxes, 1)?);
-    require!(shapes == 1 || shapes == classes, "it has boxes for {shapes} of {classes} classes");
-    if c.flag("pad_per_class")? {
-        total = total.min(each * classes);
-    }
-    let each = each.min(total).min(c.shape(scores)[0].fixed().unwrap_or(usize::MAX));
-    let columns = |x, count| c.node(Op::Unpack { axis: 1, count }, &[x], Vec::new());
-    let (class_boxes, mut picks, mut counts) = (columns(with_area(c, boxes)?, shapes)?, Vec::new(), Vec::new());
-    for (class, class_scores) in columns(scores, classes)?.into_iter().enumerate() {
-        let operands =
-            [class_boxes[class % shapes], class_scores, c.int(each)?, just_above(c, c.input(4)?)?, c.input(5)?];
-        let found = c.node(Op::NonMaxSuppression { soft: false }, &operands, Vec::new())?;
-        picks.push(found[0]);
-        counts.push(found[1]);
-    }
-    let (picks, counts) = (c.pack(&picks, 0)?, c.pack(&counts, 0)?);
-    let is_used = c.binary(Comparison::Less, c.iota(each.into())?, c.expand_dims(counts, &[1])?)?;
-    let labels = c.expand_dims(c.iota(classes.into())?, &[1])?;
-    // A cell is a box's number times the number of classes, plus its class.
-    let cells = c.add(c.mul(picks, classes as f64)?, labels)?;
-    let flat = |x| c.reshape(x, &[c.product(&c.shape(x))?]);
-    let ranked = c.select(is_used, c.op(ROWS_OF, &[flat(scores)?, cells])?, below_all(c, scores)?)?;
-    let kept = total.min(each * classes);
-    let best = c.node(Op::TopK, &[flat(ranked)?, c.int(kept)?], Vec::new())?;
-
-    let cells = c.op(ROWS_OF, &[flat(cells)?, best[1]])?;
-    let rows = if shapes == classes { cells } else { c.div(cells, classes as f64)? };
-    let mut corners = c.op(ROWS_OF, &[c.reshape(boxes, &[c.shape(boxes)[0].times(shapes.into()), 4.into()])?, rows])?;
-    if c.get_or("clip_boxes", true)? {
-        corners = c.minimum(c.maximum(corners, 0.0)?, 1.0)?;
-    }
-    let count = c.minimum(c.reduce(Reduction::Sum, counts, &[0], false)?, kept as f64)?;
-    let is_used = c.binary(Comparison::Less, c.iota(kept.into())?, count)?;
-    let padded = |x| {
-        let amounts = [[0, total - kept], [0, 0]];
-        let is_used = c.expand_dims(is_used, &(1..c.rank(x)).collect::<Vec<_>>())?;
-        c.pad(c.select(is_used, x, 0.0)?, &amounts[..c.rank(x)], None)
-    };
-    Ok([padded(corners)?, padded(best[0])?, padded(c.cast(c.div(best[1], each as f64)?, DType::F32)?)?, count])
-}
-
-/// A score that ranks after all of `scores`. The least float would leave an integer model no level for the others.
-fn below_all(c: &Call<'_>, scores: ValueId) -> Result<ValueId> {
-    match c.lowering.settings.is_integer {
-        true => c.sub(c.reduce(Reduction::Min, scores, &[0, 1], false)?, 1.0),
-        false => Ok(c.scalar(DType::F32, f32::MIN.into())),
-    }
-}
-
 /// Boxes `[count, classes, 4]`, with a distant square of its own for each that has no area. It, too, overlaps no other,
 /// and TFLite's kernel does not repeat it.
 pub(in crate::lower) fn with_area(c: &Call<'_>, boxes: ValueId) -> Result<ValueId> {
-    // The squares would share the range of the boxes, and leave those no levels.
-    if c.lowering.settings.is_integer {
-        c.warn(EMPTY_BOXES);
-        return Ok(boxes);
-    }
     let corner = |start| c.slice_axis(boxes, 2, Span::range(start, start + 2));
     let area = c.reduce(Reduction::Prod, c.sub(corner(2)?, corner(0)?)?, &[2], true)?;
     let numbers = c.expand_dims(c.cast(c.iota(c.shape(boxes)[0])?, DType::F32)?, &[1, 2])?;

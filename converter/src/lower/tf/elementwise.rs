@@ -8,8 +8,8 @@ use crate::lower::compose::{bits, complex, math, special};
 use crate::lower::walk::{Call, Row, Rule};
 use crate::read::source::ElementType;
 
-const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-const SELU_ALPHA: f32 = 1.673_263_2;
+pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+pub(super) const SELU_ALPHA: f32 = 1.673_263_2;
 
 pub(super) const ROWS: &[Row] = &[
     ("Abs", Rule::Unary(Unary::Abs)),

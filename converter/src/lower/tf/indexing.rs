@@ -9,7 +9,7 @@ use crate::lower::compose::scatter::{Combine, scatter_rows};
 use crate::lower::walk::{Call, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
-    ("Gather GatherV2", Rule::One(gather)),
+    ("Gather GatherV2", Rule::Handles(|c| c.on_any_axis([2, 0], |c| Ok(vec![gather(c)?])))),
     ("GatherNd", Rule::One(gather_nd)),
     ("ScatterNd", Rule::One(scatter_nd)),
     ("TensorScatterUpdate", Rule::One(|c| scatter_into(c, Combine::Replace))),

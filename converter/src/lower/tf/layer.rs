@@ -16,8 +16,8 @@ pub(super) const ROWS: &[Row] = &[
     ("LRN", Rule::One(local_response_norm)),
     ("Softmax", Rule::One(|c| c.op(Op::Softmax { beta: 1.0 }, &c.inputs()?))),
     ("LogSoftmax", Rule::One(|c| c.op(Op::LogSoftmax, &c.inputs()?))),
-    ("SoftmaxCrossEntropyWithLogits", Rule::One(cross_entropy)),
-    ("SparseSoftmaxCrossEntropyWithLogits", Rule::One(sparse_cross_entropy)),
+    ("SoftmaxCrossEntropyWithLogits", Rule::Many(cross_entropy)),
+    ("SparseSoftmaxCrossEntropyWithLogits", Rule::Many(sparse_cross_entropy)),
     ("_FusedConv2D _FusedConv3D", Rule::One(|c| fused_steps(c, convolve(c)?))),
     ("_FusedDepthwiseConv2dNative FusedDepthwiseConv2dNative", Rule::One(|c| fused_steps(c, convolve_depthwise(c)?))),
     ("_FusedMatMul", Rule::One(|c| fused_steps(c, matrix_product(c)?))),
@@ -39,9 +39,14 @@ fn batch_product(c: &Call<'_>) -> Result<ValueId> {
 }
 
 /// A vector with one entry for each channel, shaped to broadcast against `x`.
-fn by_channel(c: &Call<'_>, x: ValueId, vector: ValueId) -> Result<ValueId> {
+pub(super) fn by_channel(c: &Call<'_>, x: ValueId, vector: ValueId) -> Result<ValueId> {
     let trailing = if c.channels_first()? { c.rank(x).saturating_sub(2) } else { 0 };
     c.expand_dims(vector, &(1..=trailing).collect::<Vec<_>>())
+}
+
+pub(super) fn all_but_channels(c: &Call<'_>, x: ValueId) -> Result<Vec<usize>> {
+    let channels = if c.channels_first()? { 1 } else { c.rank(x).saturating_sub(1) };
+    Ok((0..c.rank(x)).filter(|&axis| axis != channels).collect())
 }
 
 fn add_bias(c: &Call<'_>, x: ValueId, bias: ValueId) -> Result<ValueId> {
@@ -54,19 +59,31 @@ fn normalize(c: &Call<'_>, x: ValueId, [scale, offset, mean, variance]: [ValueId
     add_bias(c, c.mul(x, by_channel(c, x, factor)?)?, c.sub(offset, c.mul(mean, factor)?)?)
 }
 
+/// The result, the running mean and variance, and what the gradient takes: the mean and variance that were used.
 fn batch_norm(c: &Call<'_>) -> Result<Vec<ValueId>> {
-    // The factor only moves the running statistics, which are outputs that a training graph alone is not given.
-    c.ignore(&["U", "exponential_avg_factor"]);
-    let ([x, scale, offset, mean, variance], epsilon) = (c.operands()?, c.get_or("epsilon", 1e-4)?);
+    c.ignore(&["U"]);
+    let [x, scale, offset, running_mean, running_variance] = c.operands()?;
+    let epsilon = c.get_or("epsilon", 1e-4)?;
+    let share = c.get_or("exponential_avg_factor", 1.0)?;
+    let unused = c.scalar(c.dtype(x), 0.0);
     if !c.get_or("is_training", true)? {
-        return Ok(vec![normalize(c, x, [scale, offset, mean, variance], epsilon)?, mean, variance]);
+        let y = normalize(c, x, [scale, offset, running_mean, running_variance], epsilon)?;
+        return Ok(vec![y, running_mean, running_variance, running_mean, running_variance, unused]);
     }
-    let channels = if c.channels_first()? { 1 } else { c.rank(x).saturating_sub(1) };
-    let others: Vec<usize> = (0..c.rank(x)).filter(|&axis| axis != channels).collect();
+    let others = all_but_channels(c, x)?;
     let mean = c.reduce(Reduction::Mean, x, &others, true)?;
     let variance = c.reduce(Reduction::Mean, c.binary(Binary::SquaredDifference, x, mean)?, &others, true)?;
     let factor = c.mul(by_channel(c, x, scale)?, c.op(Unary::Rsqrt, &[c.add(variance, epsilon)?])?)?;
-    Ok(vec![add_bias(c, c.mul(c.sub(x, mean)?, factor)?, offset)?])
+    let y = add_bias(c, c.mul(c.sub(x, mean)?, factor)?, offset)?;
+
+    let mean = c.squeeze(mean, &others)?;
+    let variance = c.squeeze(variance, &others)?;
+    let count = c.product(&others.iter().map(|&axis| c.shape(x)[axis]).collect::<Vec<_>>())?;
+    let count = c.cast(c.size(count)?, c.dtype(x))?;
+    let unbiased = c.mul(variance, c.div(count, c.maximum(c.sub(count, 1.0)?, 1.0)?)?)?;
+    // With a share of one, the running statistics may be empty.
+    let moved = |old, new| if share == 1.0 { Ok(new) } else { c.add(c.mul(old, 1.0 - share)?, c.mul(new, share)?) };
+    Ok(vec![y, moved(running_mean, mean)?, moved(running_variance, unbiased)?, mean, variance, unused])
 }
 
 fn global_batch_norm(c: &Call<'_>) -> Result<ValueId> {
@@ -85,15 +102,20 @@ fn local_response_norm(c: &Call<'_>) -> Result<ValueId> {
     c.op(op, &c.inputs()?)
 }
 
-fn cross_entropy(c: &Call<'_>) -> Result<ValueId> {
+/// The loss, and its gradient.
+fn cross_entropy(c: &Call<'_>) -> Result<Vec<ValueId>> {
     let [logits, labels] = c.operands()?;
-    c.op(Unary::Neg, &[c.reduce(Reduction::Sum, c.mul(labels, c.op(Op::LogSoftmax, &[logits])?)?, &[1], false)?])
+    let sums = c.reduce(Reduction::Sum, c.mul(labels, c.op(Op::LogSoftmax, &[logits])?)?, &[1], false)?;
+    Ok(vec![c.op(Unary::Neg, &[sums])?, c.sub(c.op(Op::Softmax { beta: 1.0 }, &[logits])?, labels)?])
 }
 
-fn sparse_cross_entropy(c: &Call<'_>) -> Result<ValueId> {
+fn sparse_cross_entropy(c: &Call<'_>) -> Result<Vec<ValueId>> {
     let [logits, labels] = c.operands()?;
     let operands = [c.op(Op::LogSoftmax, &[logits])?, c.expand_dims(labels, &[1])?];
-    c.op(Unary::Neg, &[c.squeeze(c.op(Op::Gather { axis: 1, batch_dims: 1 }, &operands)?, &[1])?])
+    let picked = c.squeeze(c.op(Op::Gather { axis: 1, batch_dims: 1 }, &operands)?, &[1])?;
+    let [on, off] = [1.0, 0.0].map(|number| c.scalar(c.dtype(logits), number));
+    let targets = c.op(Op::OneHot { axis: 1 }, &[labels, c.size(c.shape(logits)[1])?, on, off])?;
+    Ok(vec![c.op(Unary::Neg, &[picked])?, c.sub(c.op(Op::Softmax { beta: 1.0 }, &[logits])?, targets)?])
 }
 
 /// Applies the `fused_ops` in turn. They take their own operands from the third on.

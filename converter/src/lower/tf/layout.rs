@@ -1,27 +1,27 @@
 //! Operators that rearrange, join, pad or repeat elements.
 
-use xconv_ir::op::Binary;
+use xconv_ir::op::{Binary, FedAxes};
 use xconv_ir::{Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
-use crate::lower::walk::{Call, Row, Rule, resolve_axis};
+use crate::lower::walk::{Call, Item, Row, Rule, resolve_axis};
 
 pub(super) const ROWS: &[Row] = &[
     ("Reshape", Rule::One(reshape)),
     ("Squeeze", Rule::One(squeeze)),
-    ("ExpandDims", Rule::One(|c| c.input(0).and_then(|x| c.expand_dims(x, &[c.axis_input(1, c.rank(x) + 1)?])))),
-    ("Transpose", Rule::One(|c| c.input(0).and_then(|x| c.transpose(x, &c.axes_input(1, c.rank(x))?)))),
-    ("Concat", Rule::One(|c| concat(c, 0))),
-    ("ConcatV2", Rule::One(|c| concat(c, c.items.len().saturating_sub(1)))),
+    ("ExpandDims", Rule::One(expand_dims)),
+    ("Transpose", Rule::One(transpose)),
+    ("Concat", Rule::Handles(|c| concat(c, [0, 1]))),
+    ("ConcatV2", Rule::Handles(|c| concat(c, [c.items.len().saturating_sub(1), 0]))),
     ("Pack", Rule::One(pack)),
     ("Tile", Rule::One(|c| c.op(Op::Tile, &[c.input(0)?, c.int32_input(1)?]))),
     ("BroadcastTo", Rule::One(|c| c.op(Op::BroadcastTo, &[c.input(0)?, c.int32_input(1)?]))),
     ("Pad PadV2", Rule::One(pad)),
     ("MirrorPad", Rule::One(mirror_pad)),
     ("Reverse", Rule::One(reverse_flagged)),
-    ("ReverseV2", Rule::One(|c| c.input(0).and_then(|x| reverse(c, x, c.axes_input(1, c.rank(x))?)))),
+    ("ReverseV2", Rule::One(reverse_named)),
     ("ReverseSequence", Rule::One(reverse_sequence)),
-    ("Roll", Rule::One(roll)),
+    ("Roll", Rule::Handles(roll_on_any_axis)),
     ("DepthToSpace", Rule::One(|c| blocks(c, Op::DepthToSpace { block: c.get("block_size")? }))),
     ("SpaceToDepth", Rule::One(|c| blocks(c, Op::SpaceToDepth { block: c.get("block_size")? }))),
     ("SpaceToBatch SpaceToBatchND", Rule::One(|c| batch_blocks(c, Op::SpaceToBatch))),
@@ -49,11 +49,30 @@ fn squeeze(c: &Call<'_>) -> Result<ValueId> {
     c.squeeze(x, &(0..shape.len()).filter(|&axis| shape[axis] == Dim::Fixed(1)).collect::<Vec<_>>())
 }
 
-fn concat(c: &Call<'_>, axis_position: usize) -> Result<ValueId> {
-    let mut parts = c.inputs()?;
-    require!(parts.len() >= 2, "it needs an axis and a tensor");
-    parts.remove(axis_position);
-    c.concat(&parts, c.axis_input(axis_position, c.rank(parts[0]))?)
+fn expand_dims(c: &Call<'_>) -> Result<ValueId> {
+    let x = c.input(0)?;
+    if c.is_fed(1)? {
+        return Ok(c.along_axes(FedAxes::ExpandDims, x, 1)?[0]);
+    }
+    c.expand_dims(x, &[c.axis_input(1, c.rank(x) + 1)?])
+}
+
+fn transpose(c: &Call<'_>) -> Result<ValueId> {
+    let x = c.input(0)?;
+    if c.is_fed(1)? {
+        return Ok(c.along_axes(FedAxes::Transpose, x, 1)?[0]);
+    }
+    c.transpose(x, &c.axes_input(1, c.rank(x))?)
+}
+
+/// `positions` are those of the axis and of the first part.
+fn concat(c: &Call<'_>, positions: [usize; 2]) -> Result<Vec<Item>> {
+    require!(c.items.len() >= 2, "it needs an axis and a tensor");
+    c.on_any_axis(positions, |c| {
+        let mut parts = c.inputs()?;
+        parts.remove(positions[0]);
+        Ok(vec![c.concat(&parts, c.axis_input(positions[0], c.rank(parts[0]))?)?])
+    })
 }
 
 fn pack(c: &Call<'_>) -> Result<ValueId> {
@@ -80,6 +99,20 @@ fn reverse(c: &Call<'_>, x: ValueId, axes: Vec<usize>) -> Result<ValueId> {
     axes.into_iter().try_fold(x, |x, axis| c.op(Op::Reverse { axis }, &[x]))
 }
 
+fn reverse_named(c: &Call<'_>) -> Result<ValueId> {
+    let [x, axes] = c.operands()?;
+    if !c.is_fed(1)? {
+        return reverse(c, x, c.axes_input(1, c.rank(x))?);
+    }
+    let count = c.fixed_size(axes, 0)?;
+    require!(count <= c.rank(x), "it reverses {count} axes of {}", c.ty(x));
+    (0..count).try_fold(x, |x, position| {
+        // Older runtimes count no axis from the end.
+        let axis = c.counted_axis(c.index(axes, 0, position as i64)?, c.rank(x))?;
+        c.op(Op::FedAxes(FedAxes::Reverse), &[x, c.reshape_fixed(axis, &[1])?])
+    })
+}
+
 fn reverse_flagged(c: &Call<'_>) -> Result<ValueId> {
     let flags = c.known(c.input(1)?, "axes")?.to_i64s();
     reverse(c, c.input(0)?, (0..flags.len()).filter(|&axis| flags[axis] != 0).collect())
@@ -88,6 +121,13 @@ fn reverse_flagged(c: &Call<'_>) -> Result<ValueId> {
 fn reverse_sequence(c: &Call<'_>) -> Result<ValueId> {
     let op = Op::ReverseSequence { sequence_axis: c.get("seq_dim")?, batch_axis: c.get_or("batch_dim", 0)? };
     c.op(op, &c.inputs()?)
+}
+
+fn roll_on_any_axis(c: &Call<'_>) -> Result<Vec<Item>> {
+    if c.is_fed(2)? && c.ty(c.input(2)?).element_count() != Some(1) {
+        return Err(unsupported!("its axes must be constant, unless it has only one"));
+    }
+    c.on_any_axis([2, 0], |c| Ok(vec![roll(c)?]))
 }
 
 fn roll(c: &Call<'_>) -> Result<ValueId> {

@@ -1,7 +1,7 @@
 //! Bands and diagonals of matrices.
 
 use xconv_ir::op::{Comparison, Reduction};
-use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
+use xconv_ir::{DType, Dim, Op, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
 use crate::lower::walk::{Call, Row, Rule};
@@ -85,7 +85,12 @@ fn diagonal(c: &Call<'_>) -> Result<ValueId> {
 fn set_diagonal(c: &Call<'_>) -> Result<ValueId> {
     let (x, entries) = (c.input(0)?, c.input(1)?);
     let sizes = last_sizes(c, x)?;
-    c.select(on_diagonal(c, 2, sizes)?, c.expand_dims(entries, &[c.rank(x) - 1 - shorter_side(sizes)?])?, x)
+    let is_on = on_diagonal(c, 2, sizes)?;
+    // More runtimes have a select than the operator itself, which alone can tell the shorter side during a run.
+    match shorter_side(sizes) {
+        Ok(side) => c.select(is_on, c.expand_dims(entries, &[c.rank(x) - 1 - side])?, x),
+        Err(_) => c.op(Op::SetDiagonal, &[x, entries]),
+    }
 }
 
 fn cross(c: &Call<'_>) -> Result<ValueId> {

@@ -1,6 +1,7 @@
 //! The operands and attributes that many of TensorFlow's operators have.
 
-use xconv_ir::{DType, Result, ValueId, invalid, unsupported};
+use xconv_ir::shape::MAX_RANK;
+use xconv_ir::{DType, Dim, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::walk::{Call, resolve_axis};
 
@@ -32,6 +33,23 @@ impl Call<'_> {
     pub(in crate::lower) fn fixed_size(&self, x: ValueId, axis: usize) -> Result<usize> {
         let size = *self.shape(x).get(axis).ok_or_else(|| invalid!("{} has no axis {axis}", self.ty(x)))?;
         size.fixed().ok_or_else(|| unsupported!("axis {axis} of {} must be fixed: pass --input-shape", self.ty(x)))
+    }
+
+    /// An operand that is a shape, whose sizes may be open.
+    pub(super) fn shape_input(&self, index: usize) -> Result<Vec<Dim>> {
+        let sizes = self.int32_input(index)?;
+        let rank = self.fixed_size(sizes, 0)?;
+        require!(rank <= MAX_RANK, "its shape has {rank} axes; the limit is {MAX_RANK}");
+        (0..rank).map(|axis| self.dim_of(self.index(sizes, 0, axis as i64)?)).collect()
+    }
+
+    /// A size that the lowering cannot leave open.
+    pub(super) fn fixed(&self, size: Dim) -> Result<usize> {
+        size.fixed().ok_or_else(|| unsupported!("all sizes but the batch must be fixed: pass --input-shape"))
+    }
+
+    pub(super) fn channels_last(&self, x: ValueId) -> Result<ValueId> {
+        if self.channels_first()? { self.move_axis(x, 1, self.rank(x).saturating_sub(1)) } else { Ok(x) }
     }
 
     /// Whether `data_format` puts the channels right after the batch.

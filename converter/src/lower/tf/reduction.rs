@@ -1,6 +1,6 @@
 //! Reductions, running totals and rankings.
 
-use xconv_ir::op::{Comparison, Extreme, Reduction, Unary};
+use xconv_ir::op::{Comparison, Extreme, FedAxes, Reduction, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
 
 use crate::lower::builder::{Builder, Span};
@@ -20,7 +20,7 @@ pub(super) const ROWS: &[Row] = &[
     ("ArgMax", Rule::One(|c| arg_reduce(c, Extreme::Max))),
     ("ArgMin", Rule::One(|c| arg_reduce(c, Extreme::Min))),
     ("Cumsum", Rule::One(running_sum)),
-    ("Cumprod", Rule::One(|c| running(c, 1.0, |b, x, y| b.mul(x, y)))),
+    ("Cumprod", Rule::Handles(|c| c.on_any_axis([1, 0], |c| Ok(vec![running(c, 1.0, |b, x, y| b.mul(x, y))?])))),
     ("CumulativeLogsumexp", Rule::One(|c| running(c, f64::NEG_INFINITY, math::log_add_exp))),
     ("NthElement", Rule::One(nth_element)),
     ("ApproxTopK", Rule::Many(extremes)),
@@ -29,7 +29,11 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn reduce(c: &Call<'_>, kind: Reduction, x: ValueId) -> Result<ValueId> {
-    c.reduce(kind, x, &c.axes_input(1, c.rank(x))?, c.flag("keep_dims")?)
+    let keep_dims = c.flag("keep_dims")?;
+    if c.is_fed(1)? {
+        return Ok(c.along_axes(FedAxes::Reduce { kind, keep_dims }, x, 1)?[0]);
+    }
+    c.reduce(kind, x, &c.axes_input(1, c.rank(x))?, keep_dims)
 }
 
 fn squares(c: &Call<'_>) -> Result<ValueId> {
@@ -44,13 +48,19 @@ fn half_sum_of_squares(c: &Call<'_>) -> Result<ValueId> {
 fn arg_reduce(c: &Call<'_>, extreme: Extreme) -> Result<ValueId> {
     let (x, wanted) = (c.input(0)?, c.type_or("output_type", DType::I64)?);
     let to = if wanted == DType::I64 { wanted } else { DType::I32 };
+    if c.is_fed(1)? {
+        return c.cast(c.along_axes(FedAxes::ArgReduce { extreme, to }, x, 1)?[0], wanted);
+    }
     c.cast(c.op(Op::ArgReduce { extreme, axis: c.axis_input(1, c.rank(x))?, to }, &[x])?, wanted)
 }
 
 fn running_sum(c: &Call<'_>) -> Result<ValueId> {
     let x = c.input(0)?;
-    let axis = c.axis_input(1, c.rank(x))?;
-    c.op(Op::Cumsum { axis, exclusive: c.flag("exclusive")?, reverse: c.flag("reverse")? }, &[x])
+    let [exclusive, reverse] = [c.flag("exclusive")?, c.flag("reverse")?];
+    if c.is_fed(1)? {
+        return Ok(c.along_axes(FedAxes::Cumsum { exclusive, reverse }, x, 1)?[0]);
+    }
+    c.op(Op::Cumsum { axis: c.axis_input(1, c.rank(x))?, exclusive, reverse }, &[x])
 }
 
 /// Combines with a shifted copy, with the shift doubling each time.

@@ -46,7 +46,7 @@ fn resample(c: &Call<'_>, weigh: impl Fn(Target, &mut [f32])) -> Result<ValueId>
     c.move_axis(x, 1, 3)
 }
 
-fn step(size: usize, count: usize, align_corners: bool) -> f32 {
+pub(super) fn step(size: usize, count: usize, align_corners: bool) -> f32 {
     if align_corners && count > 1 { (size - 1) as f32 / (count - 1) as f32 } else { size as f32 / count as f32 }
 }
 

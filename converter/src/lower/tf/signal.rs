@@ -4,7 +4,7 @@ use xconv_ir::op::{Binary, Unary};
 use xconv_ir::{DType, Result, ValueId, invalid};
 
 use crate::lower::builder::{Builder, Span};
-use crate::lower::compose::complex::{inverse_real_transform, join, parts, real_transform, transform};
+use crate::lower::compose::complex::{join, parts};
 use crate::lower::walk::{Call, Row, Rule};
 
 pub(super) const ROWS: &[Row] = &[
@@ -42,7 +42,7 @@ fn from_end(c: &Call<'_>, x: ValueId, distance: usize) -> Result<usize> {
 
 /// Transforms the axes at these distances from the last.
 fn transformed(c: &Call<'_>, z: ValueId, mut axes: std::ops::Range<usize>, inverse: bool) -> Result<ValueId> {
-    axes.try_fold(z, |z, distance| transform(c, z, from_end(c, z, distance)?, inverse))
+    axes.try_fold(z, |z, distance| c.fourier().complex(z, from_end(c, z, distance)?, inverse))
 }
 
 /// Cuts the axes before the last to their lengths. TensorFlow's wrappers have padded those that were too short.
@@ -58,10 +58,10 @@ fn from_real<const N: usize>(c: &Call<'_>) -> Result<ValueId> {
     if N == 2 && lengths.iter().all(|length| length.is_power_of_two()) {
         return c.op(xconv_ir::Op::Rfft2D, &[x, c.ints(&lengths)?]);
     }
-    transformed(c, real_transform(c, x, lengths[N - 1])?, 1..N, false)
+    transformed(c, c.fourier().real(x, lengths[N - 1])?, 1..N, false)
 }
 
 fn to_real<const N: usize>(c: &Call<'_>) -> Result<ValueId> {
     let lengths = c.sizes_input::<N>(1, "length")?;
-    inverse_real_transform(c, transformed(c, cut(c, lengths)?, 1..N, true)?, lengths[N - 1])
+    c.fourier().inverse_real(transformed(c, cut(c, lengths)?, 1..N, true)?, lengths[N - 1])
 }

@@ -1,6 +1,6 @@
 //! Operators that cut a tensor, or write into a cut.
 
-use xconv_ir::op::{Comparison, Reduction};
+use xconv_ir::op::{Comparison, FedAxes, Reduction};
 use xconv_ir::{DType, Op, PartialInt, Result, ValueId, invalid, require, unsupported};
 
 use crate::lower::builder::Span;
@@ -12,12 +12,15 @@ pub(super) const ROWS: &[Row] = &[
     ("StridedSlice", Rule::One(|c| strided_slice(c, c.input(0)?))),
     ("TensorStridedSliceUpdate", Rule::One(update_slice)),
     ("Split", Rule::Many(split)),
-    ("SplitV", Rule::Many(split_sizes)),
+    ("SplitV", Rule::Handles(|c| c.on_any_axis([2, 0], split_sizes))),
     ("Unpack", Rule::Many(unpack)),
 ];
 
 fn split(c: &Call<'_>) -> Result<Vec<ValueId>> {
     let x = c.input(1)?;
+    if c.is_fed(0)? {
+        return c.along_axes(FedAxes::Split { count: c.get("num_split")? }, x, 0);
+    }
     c.node(Op::Split { axis: c.axis_input(0, c.rank(x))?, count: c.get("num_split")? }, &[x], Vec::new())
 }
 
@@ -50,7 +53,8 @@ fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
 
 fn split_at_run_time(c: &Call<'_>, x: ValueId, axis: usize, sizes: ValueId) -> Result<Vec<ValueId>> {
     let count = c.fixed_size(sizes, 0)?;
-    require!(count == c.node.results.len(), "it has {count} sizes for {} results", c.node.results.len());
+    let parts = c.get_or("num_split", c.node.results.len())?;
+    require!(count == parts, "it has {count} sizes for {parts} results");
     let rest = c.sub(c.size(c.shape(x)[axis])?, c.reduce(Reduction::Sum, c.maximum(sizes, 0.0)?, &[0], false)?)?;
     let sizes = c.select(c.binary(Comparison::Less, sizes, 0.0)?, rest, sizes)?;
     let starts = c.op(Op::Cumsum { axis: 0, exclusive: true, reverse: false }, &[sizes])?;
@@ -68,41 +72,62 @@ fn unpack(c: &Call<'_>) -> Result<Vec<ValueId>> {
 }
 
 /// Python's indexing, with its ellipsis and new axes, as a slice with one entry for each axis and a reshape.
-fn strided_slice(c: &Call<'_>, x: ValueId) -> Result<ValueId> {
-    let mask = |name| c.get_or::<i64>(name, 0).map(|mask| move |entry: usize| mask >> entry & 1 == 1);
-    let (is_ellipsis, is_new, shrinks) = (mask("ellipsis_mask")?, mask("new_axis_mask")?, mask("shrink_axis_mask")?);
-    let (from_edge, to_edge) = (mask("begin_mask")?, mask("end_mask")?);
-    let (rank, count) = (c.rank(x), c.fixed_size(c.input(1)?, 0)?);
-    require!(count <= 32, "it has {count} entries; the limit is 32");
-    require!((0..count).filter(|&entry| is_ellipsis(entry)).count() < 2, "it has several ellipses");
-    let named = (0..count).filter(|&entry| !is_ellipsis(entry) && !is_new(entry)).count();
-    let skipped = rank.checked_sub(named).ok_or_else(|| invalid!("it indexes {named} axes of {}", c.ty(x)))?;
+pub(super) struct Indexing {
+    /// The begin, end and shrink masks.
+    pub masks: [u32; 3],
+    /// The begins, ends and strides.
+    pub bounds: [ValueId; 3],
+    new_axes: Vec<usize>,
+}
 
-    let (mut entries, mut new_axes, mut removed) = (Vec::new(), Vec::new(), 0);
-    for entry in 0..count {
-        if is_ellipsis(entry) {
-            entries.resize(entries.len() + skipped, None);
-        } else if is_new(entry) {
-            new_axes.push(entries.len() + new_axes.len() - removed);
-        } else {
-            entries.push(Some(entry));
-            removed += usize::from(shrinks(entry));
+impl Indexing {
+    /// What the node's operands 1 to 3 and its masks take from a tensor of `rank`.
+    pub fn of(c: &Call<'_>, rank: usize) -> Result<Self> {
+        let mask = |name| c.get_or::<i64>(name, 0).map(|mask| move |entry: usize| mask >> entry & 1 == 1);
+        let (is_ellipsis, is_new, shrinks) =
+            (mask("ellipsis_mask")?, mask("new_axis_mask")?, mask("shrink_axis_mask")?);
+        let (from_edge, to_edge) = (mask("begin_mask")?, mask("end_mask")?);
+        let count = c.fixed_size(c.input(1)?, 0)?;
+        require!(count <= 32, "it has {count} entries; the limit is 32");
+        require!((0..count).filter(|&entry| is_ellipsis(entry)).count() < 2, "it has several ellipses");
+        let named = (0..count).filter(|&entry| !is_ellipsis(entry) && !is_new(entry)).count();
+        let skipped = rank.checked_sub(named).ok_or_else(|| invalid!("it indexes {named} axes of {rank}"))?;
+
+        let (mut entries, mut new_axes, mut removed) = (Vec::new(), Vec::new(), 0);
+        for entry in 0..count {
+            if is_ellipsis(entry) {
+                entries.resize(entries.len() + skipped, None);
+            } else if is_new(entry) {
+                new_axes.push(entries.len() + new_axes.len() - removed);
+            } else {
+                entries.push(Some(entry));
+                removed += usize::from(shrinks(entry));
+            }
         }
+        entries.resize(rank, None);
+
+        let bits = |holds: &dyn Fn(Option<usize>) -> bool| {
+            entries.iter().rev().fold(0, |bits, &entry| bits << 1 | u32::from(holds(entry)))
+        };
+        let masks = [
+            bits(&|entry| entry.is_none_or(|entry| from_edge(entry) && !shrinks(entry))),
+            bits(&|entry| entry.is_none_or(|entry| to_edge(entry) && !shrinks(entry))),
+            bits(&|entry| entry.is_some_and(&shrinks)),
+        ];
+        let bounds = |operand, unnamed| match rank {
+            0 => c.ints::<i32>(&[]),
+            _ => for_each_axis(c, c.input(operand)?, &entries, unnamed),
+        };
+        Ok(Self { masks, bounds: [bounds(1, 0)?, bounds(2, 0)?, bounds(3, 1)?], new_axes })
     }
-    entries.resize(rank, None);
-    if rank == 0 {
-        return c.expand_dims(x, &new_axes);
+}
+
+pub(super) fn strided_slice(c: &Call<'_>, mut x: ValueId) -> Result<ValueId> {
+    let Indexing { masks: [begin_mask, end_mask, shrink_mask], bounds, new_axes } = Indexing::of(c, c.rank(x))?;
+    if c.rank(x) > 0 {
+        x = c.op(Op::StridedSlice { begin_mask, end_mask, shrink_mask }, &[&[x], &bounds[..]].concat())?;
     }
-    let bits = |holds: &dyn Fn(Option<usize>) -> bool| {
-        entries.iter().rev().fold(0, |bits, &entry| bits << 1 | u32::from(holds(entry)))
-    };
-    let op = Op::StridedSlice {
-        begin_mask: bits(&|entry| entry.is_none_or(|entry| from_edge(entry) && !shrinks(entry))),
-        end_mask: bits(&|entry| entry.is_none_or(|entry| to_edge(entry) && !shrinks(entry))),
-        shrink_mask: bits(&|entry| entry.is_some_and(&shrinks)),
-    };
-    let bounds = |operand, unnamed| for_each_axis(c, c.input(operand)?, &entries, unnamed);
-    c.expand_dims(c.op(op, &[x, bounds(1, 0)?, bounds(2, 0)?, bounds(3, 1)?])?, &new_axes)
+    c.expand_dims(x, &new_axes)
 }
 
 /// The int32 vector that has the chosen entries of `bounds`, and `unnamed` for the other axes.

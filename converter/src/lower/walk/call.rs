@@ -11,6 +11,7 @@ use super::lowering::Lowering;
 use super::rule::Rule;
 use super::scope::Scope;
 use crate::lower::builder::Builder;
+use crate::lower::compose::fourier::Fourier;
 use crate::obstacle::Obstacle;
 use crate::read::source::{Attributes, Elements, Module, Node, Region};
 
@@ -174,6 +175,10 @@ impl<'a> Call<'a> {
             return Ok(data);
         }
         self.op(Op::Fill, &[self.ints(&elements.shape)?, data])
+    }
+
+    pub fn fourier(&self) -> Fourier<'a> {
+        Fourier { builder: self.builder, has_kernel: self.lowering.settings.has_fourier_kernel }
     }
 
     /// The function that an attribute names.

@@ -15,7 +15,7 @@ use super::scope::Scope;
 use super::variables::Variables;
 use crate::lower::builder::Builder;
 use crate::obstacle::Obstacle;
-use crate::read::source::{ElementType, Module, Node, Region};
+use crate::read::source::{Attribute, ElementType, Module, Node, Region};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
@@ -27,6 +27,8 @@ pub(crate) struct Settings {
     pub closes_sizes: bool,
     /// The runtime, if recurrent cells stay loops although they will compute on integers.
     pub rolls_cells: Option<xconv_capabilities::Capabilities>,
+    /// Whether the runtime has `RFFT2D`, and the file may compute in float.
+    pub has_fourier_kernel: bool,
 }
 
 /// What the whole walk shares.
@@ -42,6 +44,8 @@ pub(in crate::lower) struct Lowering<'a> {
     /// Whether an input of unknown rank is taken for a vector, and whether a node has been met that could tell.
     pub assumes_rank: Cell<bool>,
     pub needs_rank: Cell<bool>,
+    /// What is wrong with the first input that has an open size which the target cannot take.
+    pub open_input: RefCell<Option<String>>,
     depth: Cell<usize>,
     pub visited: Cell<usize>,
 }
@@ -65,6 +69,7 @@ impl<'a> Lowering<'a> {
             caveats: Caveats::default(),
             assumes_rank: Cell::new(false),
             needs_rank: Cell::new(false),
+            open_input: RefCell::default(),
             depth: Cell::new(0),
             visited: Cell::new(0),
         }
@@ -145,9 +150,7 @@ impl<'a> Lowering<'a> {
                 })
             }
             Some(_) => return every(Item::Blocked(self.ledger.record(None, causes))),
-            None if node.op.contains("Random") || node.op.starts_with("hlo.rng") => {
-                Err(unsupported!("its result is random; was the model exported in training mode?"))
-            }
+            None if uses_strings(node) => Err(unsupported!("it works on strings, which xconv does not convert")),
             None => Err(unsupported!("xconv has no lowering for this operator")),
         };
         if let Ok(items) = &mut results {
@@ -160,7 +163,8 @@ impl<'a> Lowering<'a> {
             }
         }
         results.or_else(|error| {
-            let blockage = self.ledger.record(Some(Obstacle::at(node, &error)), causes);
+            let obstacle = Obstacle { is_lasting: rule.is_none() || uses_strings(node), ..Obstacle::at(node, &error) };
+            let blockage = self.ledger.record(Some(obstacle), causes);
             // It may have been meant to change the variable, which no use of its results would show.
             if rule.is_none_or(|rule| matches!(rule, Rule::Items(_)))
                 && operands.iter().any(|item| matches!(item, Item::Variable(_)))
@@ -202,4 +206,12 @@ impl<'a> Lowering<'a> {
 /// Whether a node runs although some of its operands are dead.
 fn joins_branches(node: &Node) -> bool {
     matches!(node.op.as_str(), "tf.Merge" | "tf.RefMerge")
+}
+
+/// Whether the node's name or its types tell of strings.
+fn uses_strings(node: &Node) -> bool {
+    let is_string =
+        |attribute: &Attribute| matches!(attribute, Attribute::Element(ElementType::Other(name)) if name == "string");
+    ["String", "Regex", "Unicode", "Substr"].iter().any(|word| node.op.contains(word))
+        || node.attributes.values().any(is_string)
 }

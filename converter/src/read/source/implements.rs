@@ -15,8 +15,10 @@ const REAL: &[&str] = &[
     "addons:MaxUnpooling2D",
     "embedding_lookup",
     "embedding_matmul",
-    "non_max_suppression_padded_v2",
 ];
+
+/// A function whose body is real too, and whose work one operator can often do.
+const PADDED_SUPPRESSION: &str = "non_max_suppression_padded_v2";
 
 /// Operators whose results tell nothing of their operands' elements.
 const SHAPE_READERS: &[&str] = &["OnesLike", "Rank", "Shape", "ShapeN", "Size", "ZerosLike"];
@@ -30,6 +32,11 @@ pub(crate) fn reads_only_shapes(op: &str) -> bool {
 pub(crate) fn implementation(function: &str, mut body: Region, name: &str, options: Attributes) -> Region {
     if name == Detection::NAME {
         return replaced(function, body, &format!("tf.{name}"), options);
+    }
+    if name == PADDED_SUPPRESSION {
+        let mut outer = replaced(function, body.clone(), "xconv.padded_suppression", Attributes::new());
+        outer.nodes[0].regions.push(body);
+        return outer;
     }
     if REAL.contains(&name) {
         return body;

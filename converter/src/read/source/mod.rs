@@ -24,6 +24,11 @@ pub(crate) struct Module {
     pub weight_files: Vec<PathBuf>,
 }
 
+/// The names under which `Module::variables` holds the keys and the values of a hash table.
+pub(crate) fn table_parts(table: &str) -> [String; 2] {
+    ["keys", "values"].map(|part| format!("{table}:{part}"))
+}
+
 /// A signature. The names run parallel to the body's arguments and results, in the order that the output keeps.
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {

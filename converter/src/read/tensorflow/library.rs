@@ -108,7 +108,9 @@ impl Library {
 }
 
 fn callees(region: &Region) -> impl Iterator<Item = String> {
-    let attributes = region.nodes.iter().flat_map(|node| node.attributes.values());
+    // A function that says what it implements may keep its body in a region.
+    let inner = region.nodes.iter().flat_map(|node| &node.regions).flat_map(|inner| &inner.nodes);
+    let attributes = region.nodes.iter().chain(inner).flat_map(|node| node.attributes.values());
     let items = attributes.flat_map(|attribute| match attribute {
         Attribute::List(items) => items,
         single => std::slice::from_ref(single),

@@ -14,18 +14,40 @@ const OUTPUT_NAMES: &[(&[&str], &[&str])] = &[
     (&["ApproxTopK", "TopK", "TopKV2"], &["values", "indices"]),
     (&["BlockLSTM", "BlockLSTMV2", "LSTMBlockCell"], &["i", "cs", "f", "o", "ci", "co", "h"]),
     (&["BroadcastGradientArgs"], &["r0", "r1"]),
+    (&["CTCGreedyDecoder"], &["decoded_indices", "decoded_values", "decoded_shape", "log_probability"]),
     (&["CombinedNonMaxSuppression"], &["nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"]),
     (
         &["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"],
         &["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"],
     ),
+    (
+        &["FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3"],
+        &["x_backprop", "scale_backprop", "offset_backprop", "reserve_space_3", "reserve_space_4", "reserve_space_5"],
+    ),
     (&["GRUBlockCell"], &["r", "u", "c", "h"]),
     (&["ListDiff"], &["out", "idx"]),
+    (&["LogMatrixDeterminant"], &["sign", "log_abs_determinant"]),
     (&["MaxPoolWithArgmax"], &["output", "argmax"]),
     (&["Merge", "RefMerge"], &["output", "value_index"]),
     (&["NonMaxSuppressionV4"], &["selected_indices", "valid_outputs"]),
     (&["NonMaxSuppressionV5"], &["selected_indices", "selected_scores", "valid_outputs"]),
-    (&["QuantizeV2", "QuantizeDownAndShrinkRange", "Requantize"], &["output", "output_min", "output_max"]),
+    (&["Qr"], &["q", "r"]),
+    (
+        &["QuantizeV2", "QuantizeDownAndShrinkRange", "QuantizedConcat", "QuantizedReshape", "Requantize"],
+        &["output", "output_min", "output_max"],
+    ),
+    (&["QuantizedAdd", "QuantizedMul"], &["z", "min_z", "max_z"]),
+    (
+        &["QuantizedAvgPool", "QuantizedConv2D", "QuantizedDepthwiseConv2D", "QuantizedMaxPool"],
+        &["output", "min_output", "max_output"],
+    ),
+    (&["QuantizedBatchNormWithGlobalNormalization"], &["result", "result_min", "result_max"]),
+    (&["QuantizedBiasAdd"], &["output", "min_out", "max_out"]),
+    (&["QuantizedInstanceNorm"], &["y", "y_min", "y_max"]),
+    (&["QuantizedMatMul"], &["out", "min_out", "max_out"]),
+    (&["QuantizedRelu", "QuantizedRelu6", "QuantizedReluX"], &["activations", "min_activations", "max_activations"]),
+    (&["QuantizedResizeBilinear"], &["resized_images", "out_min", "out_max"]),
+    (&["RequantizationRange"], &["output_min", "output_max"]),
     (&["SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"], &["loss", "backprop"]),
     (&["StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg"], &["key", "counter", "alg"]),
     (&["Switch", "RefSwitch"], &["output_false", "output_true"]),
@@ -73,8 +95,15 @@ pub(super) fn is_placeholder(op: &str) -> bool {
     matches!(op, "Placeholder" | "PlaceholderV2")
 }
 
+/// A hash table counts, since a node stands for it by name too.
 pub(super) fn is_variable(op: &str) -> bool {
-    matches!(op, "VarHandleOp" | "Variable" | "VariableV2")
+    let is_table = matches!(op, "HashTable" | "HashTableV2" | "MutableHashTable" | "MutableHashTableV2");
+    is_table || matches!(op, "VarHandleOp" | "Variable" | "VariableV2")
+}
+
+/// Operators that give a hash table all its keys and values.
+pub(super) fn fills_a_table(op: &str) -> bool {
+    matches!(op, "InitializeTable" | "InitializeTableV2" | "LookupTableImport" | "LookupTableImportV2")
 }
 
 /// Operators that only check or print, which a converted model leaves out.
@@ -84,7 +113,8 @@ pub(super) fn is_diagnostic(op: &str) -> bool {
 
 pub(super) fn writes_a_variable(op: &str) -> bool {
     let prefixes = ["Assign", "Apply", "SparseApply", "ResourceApply", "ResourceSparseApply", "ResourceScatter"];
-    prefixes.iter().any(|prefix| op.starts_with(prefix)) || op == "ResourceStridedSliceAssign"
+    prefixes.iter().any(|prefix| op.starts_with(prefix))
+        || matches!(op, "ResourceStridedSliceAssign" | "RngReadAndSkip")
 }
 
 /// Whether a node that nothing uses is likely to be a result of the model.
@@ -97,6 +127,7 @@ pub(super) fn may_be_output(op: &str) -> bool {
         || is_placeholder(op)
         || is_variable(op)
         || is_diagnostic(op)
+        || fills_a_table(op)
         || writes_a_variable(op))
 }
 

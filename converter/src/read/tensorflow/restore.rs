@@ -12,11 +12,13 @@ use super::graph::{Cut, Graph};
 use super::library::Library;
 use super::proto::MetaGraphDef;
 use crate::Result;
-use crate::read::source::{Attribute, Elements, Id, Module, Node, Region};
+use crate::read::source::{Attribute, Elements, Id, Module, Node, Region, table_parts};
 
 /// The most function calls that loading a model may make, and how deep they may nest.
 const MAX_CALLS: usize = 1 << 12;
 const MAX_DEPTH: usize = 32;
+/// The longest range that is written out.
+const MAX_COUNTED: u64 = 1 << 24;
 
 /// What a tensor of the restore graph stands for.
 #[derive(Clone, Copy)]
@@ -28,12 +30,16 @@ enum Traced<'a> {
     Constant(&'a Elements),
     /// A tensor of the first's shape, filled with the second.
     Filled(&'a Elements, &'a Elements),
+    /// The start, the limit and the step of a range of integers.
+    Counted([i64; 3]),
     Unknown,
 }
 
 struct Tracer<'a> {
     functions: &'a BTreeMap<String, Region>,
     assigned: HashMap<&'a str, Traced<'a>>,
+    /// The keys and the values of each hash table.
+    tables: HashMap<&'a str, [Traced<'a>; 2]>,
     calls: usize,
 }
 
@@ -50,10 +56,12 @@ pub(super) fn variables(
     if used.is_empty() {
         return Ok(values);
     }
-    let targets = loading_ops(meta).filter_map(|name| graph.port(name)).map(|port| port.node).collect();
+    // A frozen graph names no loading operator, and leaves it to its user to fill its tables.
+    let fillers = (0..graph.nodes.len()).filter(|&node| super::ops::fills_a_table(&graph.nodes[node].op));
+    let targets = fillers.chain(loading_ops(meta).filter_map(|name| graph.port(name)).map(|port| port.node)).collect();
     let loading = graph.region(&Cut { targets, ..Cut::default() })?;
     let functions = library.reached_from([&loading].into_iter())?;
-    let mut tracer = Tracer { functions: &functions, assigned: HashMap::new(), calls: 0 };
+    let mut tracer = Tracer { functions: &functions, assigned: HashMap::new(), tables: HashMap::new(), calls: 0 };
     tracer.run(&loading, Vec::new(), 0)?;
 
     let copying =
@@ -62,22 +70,35 @@ pub(super) fn variables(
 
     let mut checkpoint = None;
     for name in used {
-        let value = match tracer.assigned.get(name).or_else(|| tracer.assigned.get(copies.get(name)?.as_ref()?)) {
-            Some(Traced::Saved(key, part)) => match &mut checkpoint {
+        let assigned = tracer.assigned.get(name).or_else(|| tracer.assigned.get(copies.get(name)?.as_ref()?));
+        let parts = tracer.tables.get(name).into_iter().flat_map(|parts| table_parts(name).into_iter().zip(parts));
+        for (name, traced) in parts.chain(assigned.map(|traced| (name.to_owned(), traced))) {
+            values.extend(traced.tensor(prefix, &mut checkpoint)?.map(|value| (name, value)));
+        }
+    }
+    Ok(values)
+}
+
+impl Traced<'_> {
+    /// The numbers, if they are known. The checkpoint at `prefix` is opened when it is first needed.
+    fn tensor(self, prefix: &Path, checkpoint: &mut Option<Checkpoint>) -> Result<Option<Tensor>> {
+        Ok(match self {
+            Self::Saved(key, part) => match checkpoint {
                 Some(checkpoint) => checkpoint,
                 closed => closed.insert(Checkpoint::open(prefix)?),
             }
             .read(key, part)?,
-            Some(Traced::Constant(elements)) => Some(filled(&elements.shape, &elements.data)?),
-            Some(Traced::Filled(shape, value)) => {
+            Self::Constant(elements) => Some(filled(&elements.shape, &elements.data)?),
+            Self::Filled(shape, value) => {
                 let sizes = filled(&shape.shape, &shape.data)?.to_i64s();
                 Some(filled(&sizes.into_iter().map(|size| size as usize).collect::<Vec<_>>(), &value.data)?)
             }
+            Self::Counted([start, limit, step @ (1..)]) if limit.abs_diff(start) <= MAX_COUNTED => {
+                Some(Tensor::vector((start..limit).step_by(step as usize).collect()))
+            }
             _ => None,
-        };
-        values.extend(value.map(|value| (name.to_owned(), value)));
+        })
     }
-    Ok(values)
 }
 
 /// The assignments that start a variable as the value of another.
@@ -175,8 +196,24 @@ impl<'a> Tracer<'a> {
                     Traced::Variable(other) => self.assigned.get(other).copied().unwrap_or(Traced::Unknown),
                     value => *value,
                 };
-                self.assigned.insert(name, value);
+                // A range has lost its type, which a table states again and a variable does not.
+                self.assigned.insert(name, if let Traced::Counted(_) = value { Traced::Unknown } else { value });
                 operands
+            }
+            (op, &[Traced::Variable(name), keys, values])
+                if super::ops::fills_a_table(op.trim_start_matches("tf.")) =>
+            {
+                self.tables.insert(name, [keys, values]);
+                Vec::new()
+            }
+            ("tf.LookupTableInsertV2" | "tf.LookupTableRemoveV2", [Traced::Variable(name), ..]) => {
+                self.tables.remove(name);
+                Vec::new()
+            }
+            ("tf.Range", [Traced::Constant(start), Traced::Constant(limit), Traced::Constant(step)]) => {
+                let bounds = [start, limit, step].map(|bound| &bound.data);
+                let are_integers = bounds.iter().all(|bound| bound.dtype().is_integer() && bound.len() == 1);
+                Vec::from_iter(are_integers.then(|| Traced::Counted(bounds.map(|bound| bound.to_i64s()[0]))))
             }
             ("tf.Identity" | "tf.IdentityN" | "tf.ReadVariableOp", _) => operands,
             (op, [Traced::Variable(name), ..]) if super::ops::writes_a_variable(op.trim_start_matches("tf.")) => {

@@ -6,6 +6,7 @@ mod operands;
 mod outputs;
 mod ranks;
 mod spellings;
+mod volumes;
 
 pub(crate) use outputs::separate_outputs;
 use xconv_capabilities::Capabilities;
@@ -30,6 +31,7 @@ const STEPS: &[Step] = &[
     kernels::carry,
     operands::conform,
     spellings::respell,
+    volumes::as_planes,
     ranks::lower,
 ];
 
@@ -39,8 +41,15 @@ struct Site<'a> {
     op: &'a Op,
     inputs: &'a [ValueId],
     capabilities: Capabilities,
-    /// Whether the graph will run in float.
-    stays_float: bool,
+    integers: Integers,
+}
+
+/// Whether the graph will be quantized to integer operators.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Integers {
+    Unwanted,
+    Preferred,
+    Required,
 }
 
 impl std::ops::Deref for Site<'_> {
@@ -52,6 +61,10 @@ impl std::ops::Deref for Site<'_> {
 }
 
 impl Site<'_> {
+    fn stays_float(&self) -> bool {
+        self.integers == Integers::Unwanted
+    }
+
     /// The same operator on other operands.
     fn again(&self, inputs: &[ValueId]) -> Result<Vec<ValueId>> {
         self.node(self.op.clone(), inputs, Vec::new())
@@ -76,8 +89,8 @@ fn margin_amounts(margins: &Tensor, rank: usize) -> Vec<[usize; 2]> {
 }
 
 /// The graphs must not be quantized yet.
-pub(crate) fn legalize(model: &mut Model, capabilities: Capabilities, stays_float: bool) -> crate::Result<()> {
-    let mut legalizer = Legalizer { capabilities, stays_float, obstacles: Vec::new() };
+pub(crate) fn legalize(model: &mut Model, capabilities: Capabilities, integers: Integers) -> crate::Result<()> {
+    let mut legalizer = Legalizer { capabilities, integers, obstacles: Vec::new() };
     model.signatures.iter_mut().try_for_each(|signature| legalizer.graph(&mut signature.graph))?;
     if legalizer.obstacles.is_empty() {
         return Ok(());
@@ -87,7 +100,7 @@ pub(crate) fn legalize(model: &mut Model, capabilities: Capabilities, stays_floa
 
 struct Legalizer {
     capabilities: Capabilities,
-    stays_float: bool,
+    integers: Integers,
     obstacles: Vec<Obstacle>,
 }
 
@@ -121,7 +134,7 @@ impl Legalizer {
         if !op.traits().is_pure {
             return None;
         }
-        let site = Site { builder, op, inputs, capabilities: self.capabilities, stays_float: self.stays_float };
+        let site = Site { builder, op, inputs, capabilities: self.capabilities, integers: self.integers };
         let cause = match STEPS.iter().find_map(|step| step(&site).transpose())? {
             Ok(outputs) => return Some(outputs),
             Err(cause) => cause,

@@ -35,7 +35,7 @@ pub(super) fn respell(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
             one(b.op(op, &[b.move_axis(x, b.rank(x) - 1, b.rank(x) - 2)?, site.inputs[1]]))
         }
         Op::SpaceToBatch if lacks(Feature::SpaceToBatchPadding) => padded_first(site),
-        Op::Resize { .. } if b.dtype(x).size() == 1 || !site.stays_float => exact_byte_resize(site),
+        Op::Resize { .. } if b.dtype(x).size() == 1 || !site.stays_float() => exact_byte_resize(site),
         _ => Ok(None),
     }
 }
@@ -44,7 +44,7 @@ fn may_be_float_zero(site: &Site<'_>, x: ValueId) -> bool {
     let is_positive = |&term: &ValueId| site.splat(term).is_some_and(|number| number >= f32::MIN_POSITIVE.into());
     let producer = site.producer_if(x, |op| matches!(op, Op::Binary(Binary::Add | Binary::Maximum, _)));
     let has_epsilon = producer.is_some_and(|producer| producer.inputs.iter().any(is_positive));
-    site.stays_float && site.dtype(x) == DType::F32 && !has_epsilon
+    site.stays_float() && site.dtype(x) == DType::F32 && !has_epsilon
 }
 
 /// A `SpaceToBatch` with its margins as a `Pad` before it.

@@ -69,6 +69,12 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
     let classes = true_classes(given, &sides, &inputs, &mut warnings)?;
     let truth = classes.as_ref().map_or(&[][..], |classes| &classes.numbers);
 
+    let is_random = sides.each_ref().map(|side| side.program.model().random_outputs().swap_remove(side.index));
+    let is_random: Vec<bool> =
+        is_random[0].iter().zip(&places).map(|(&own, &place)| own || is_random[1][place]).collect();
+    let random_names = names.iter().zip(&is_random).filter(|(_, is_random)| **is_random);
+    warnings.extend(random_names.map(|(name, _)| super::incomparable(name)));
+
     let mut sessions = [sides[0].program.session()?, sides[1].program.session()?];
     let mut tallies = vec![Tally::default(); names.len()];
     let mut kept = Vec::new();
@@ -81,8 +87,9 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
         }
         let expected = sides[0].run(&mut sessions[0], &own[0])?;
         let got = sides[1].run(&mut sessions[1], &own[1])?;
-        for (((tally, expected), &place), name) in tallies.iter_mut().zip(&expected).zip(&places).zip(names) {
-            let got = &got[place];
+        for position in (0..names.len()).filter(|&position| !is_random[position]) {
+            let name = &names[position];
+            let [expected, got] = [&expected[position], &got[places[position]]];
             if got.shape() != expected.shape() {
                 return Err(Error::Options(format!(
                     "output `{name}` is {} in one model and {} in the other",
@@ -90,7 +97,7 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
                     got.ty()
                 )));
             }
-            tally.add([expected, got], truth);
+            tallies[position].add([expected, got], truth);
         }
         kept.extend((samples < LAYER_SAMPLES).then_some(own));
         samples += 1;
@@ -98,8 +105,8 @@ pub(crate) fn compare(paths: [&Path; 2], given: &Samples<'_>, options: &Options)
     if samples == 0 {
         return Err(Error::Options("the data holds no sample".into()));
     }
-    let outputs: Vec<Output> =
-        tallies.into_iter().zip(names).map(|(own, name)| own.finish(name, classes.as_ref())).collect();
+    let compared = tallies.into_iter().zip(names).zip(is_random).filter(|(_, is_random)| !is_random);
+    let outputs: Vec<Output> = compared.map(|((own, name), _)| own.finish(name, classes.as_ref())).collect();
     let has_accuracy = outputs.iter().any(|output| output.accuracy.is_some());
     warnings.extend(classes.as_ref().filter(|_| !has_accuracy).map(misfit));
     Ok(Comparison {

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use xconv_ir::{Bytes, Tensor, tflite};
+use xconv_ir::{Bytes, Model, Signature, Tensor, tflite};
 use xconv_quant::Distance;
 use xconv_runtime::Program;
 
@@ -31,11 +31,23 @@ pub(crate) fn test(folder: &Path, entry: &Entry, options: &Options, update: bool
     let converted = crate::convert::convert_in_place(folder.join(&entry.path), options)?;
     let report = converted.report();
     let mut outputs = report.quantization.iter().flat_map(|own| &own.outputs);
+    let random = if entry.input.is_some() { random_outputs(&converted.model) } else { Vec::new() };
     Ok(Outcome {
         differences: differences(folder, entry, options, &converted, update)?,
-        warnings: report.warnings.clone(),
+        warnings: report.warnings.iter().cloned().chain(random.iter().map(|name| super::incomparable(name))).collect(),
         is_poor: outputs.any(OutputQuality::is_poor),
     })
+}
+
+/// What an output is called among the stored ones.
+fn stored_name(model: &Model, signature: &Signature, output: &str) -> String {
+    if model.signatures.len() > 1 { format!("{}/{output}", signature.key) } else { output.to_owned() }
+}
+
+fn random_outputs(model: &Model) -> Vec<String> {
+    let outputs = model.signatures.iter().flat_map(|own| own.output_names.iter().map(move |name| (own, name)));
+    let random = outputs.zip(model.random_outputs().concat()).filter(|(_, is_random)| *is_random);
+    random.map(|((signature, name), _)| stored_name(model, signature, name)).collect()
 }
 
 fn differences(
@@ -60,21 +72,21 @@ fn differences(
     let program = Program::new(tflite::read(bytes.clone())?, Default::default())?;
     let data = entry.data_keys.iter().fold(Data::open(folder.join(input))?, |data, (own, key)| data.with_key(own, key));
     data.check_keys(&program.model().signatures)?;
-    let count = program.model().signatures.len();
     let mut outputs = Vec::new();
     for (index, signature) in program.model().signatures.iter().enumerate() {
-        let prefix = if count > 1 { format!("{}/", signature.key) } else { String::new() };
         let data = data.for_file(&bytes, signature, &Default::default())?;
         // A state that only the file has is a fused LSTM's, which its user resets for each sequence.
         let resets = converted.model.variables.is_empty();
         outputs.extend(
-            data.run(&program, index, resets)?.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)),
+            data.run(&program, index, resets)?
+                .into_iter()
+                .map(|(name, tensor)| (stored_name(program.model(), signature, &name), tensor)),
         );
     }
     let path = entry.answers.as_ref().map_or_else(|| stored("npz"), |answers| folder.join(answers));
     let found = match entry.answers.is_none() && !path.exists() {
         true => vec![format!("{} does not exist yet", path.display())],
-        false => check_outputs(entry, &outputs, &path)?,
+        false => check_outputs(entry, &outputs, &random_outputs(&converted.model), &path)?,
     };
     if update && entry.answers.is_none() && !found.is_empty() {
         outputs.push((MARK.to_owned(), Tensor::scalar(FORMAT)));
@@ -107,7 +119,8 @@ fn check_text(path: PathBuf, text: &str, with_names: &str, update: bool) -> Resu
     Ok(difference)
 }
 
-fn check_outputs(entry: &Entry, outputs: &[(String, Tensor)], path: &Path) -> Result<Vec<String>> {
+/// Of the `random` outputs, only the element type and the rank count.
+fn check_outputs(entry: &Entry, outputs: &[(String, Tensor)], random: &[String], path: &Path) -> Result<Vec<String>> {
     let stored = read_npz(path)?;
     let find = |name: &str| stored.iter().find(|(own, _)| own == name).map(|(_, tensor)| tensor);
     if entry.answers.is_none() {
@@ -115,6 +128,9 @@ fn check_outputs(entry: &Entry, outputs: &[(String, Tensor)], path: &Path) -> Re
     }
     let difference = |(name, got): &(String, Tensor)| {
         let Some(expected) = find(name) else { return Some(format!("output `{name}` is not in {}", path.display())) };
+        if random.contains(name) && got.dtype() == expected.dtype() && got.shape().len() == expected.shape().len() {
+            return None;
+        }
         if got.ty() != expected.ty() {
             return Some(format!("output `{name}` is {}, not {}", got.ty(), expected.ty()));
         }

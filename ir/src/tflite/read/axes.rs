@@ -28,8 +28,11 @@ pub(super) fn reduce(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_
     let mut axes = if rank == 0 { Vec::new() } else { reader.axes_operand(operator, 1, rank)? };
     axes.sort_unstable();
     axes.dedup();
-    let table = operator.table.builtin_options_as_reducer_options();
-    Ok(Op::Reduce { kind, axes, keep_dims: field(table, |table| table.keep_dims()) })
+    Ok(Op::Reduce { kind, axes, keep_dims: keeps_dims(operator) })
+}
+
+pub(super) fn keeps_dims(operator: &Operator<'_>) -> bool {
+    field(operator.table.builtin_options_as_reducer_options(), |table| table.keep_dims())
 }
 
 pub(super) fn arg_reduce(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>, extreme: Extreme) -> Result<Op> {
@@ -40,12 +43,13 @@ pub(super) fn arg_reduce(reader: &mut SubgraphReader<'_, '_>, operator: &Operato
 
 pub(super) fn cumsum(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<Op> {
     let rank = reader.operand_rank(operator, 0)?;
-    let table = operator.table.builtin_options_as_cumsum_options();
-    Ok(Op::Cumsum {
-        axis: reader.axis_operand(operator, 1, rank)?,
-        exclusive: field(table, |table| table.exclusive()),
-        reverse: field(table, |table| table.reverse()),
-    })
+    let [exclusive, reverse] = cumsum_flags(operator);
+    Ok(Op::Cumsum { axis: reader.axis_operand(operator, 1, rank)?, exclusive, reverse })
+}
+
+/// Whether it is exclusive, and whether it runs in reverse.
+pub(super) fn cumsum_flags(operator: &Operator<'_>) -> [bool; 2] {
+    field(operator.table.builtin_options_as_cumsum_options(), |table| [table.exclusive(), table.reverse()])
 }
 
 pub(super) fn transpose(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<Op> {

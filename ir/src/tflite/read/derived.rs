@@ -19,7 +19,7 @@ pub(super) fn rule(builtin: Builtin) -> Option<Rule> {
         Builtin::DENSIFY => |reader, operator| reader.operand(operator, 0),
         Builtin::EXPAND_DIMS => expand_dims,
         Builtin::L2_POOL_2D => l2_pool,
-        Builtin::MATRIX_DIAG | Builtin::MATRIX_SET_DIAG => diagonal,
+        Builtin::MATRIX_DIAG => diagonal,
         Builtin::RANK => rank,
         Builtin::RESHAPE => reshape,
         Builtin::REVERSE_V2 => reverse,
@@ -175,15 +175,11 @@ fn broadcast_args(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) 
     reader.step(Op::Select, &[stretches, shapes[1], shapes[0]])
 }
 
-/// The last operand on the diagonal of a square matrix, which is the first operand or else zero.
+/// The operand on the diagonal of a square matrix of zeros.
 fn diagonal(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Result<ValueId> {
-    let operands = reader.values(&operator.inputs)?;
-    let entries = *operands
-        .last()
-        .filter(|&&x| reader.graph[x].ty.quantization.is_none())
-        .ok_or_else(|| unsupported!("it needs plain numbers"))?;
-    if operands.len() > 1 && !matches!(reader.graph[operands[0]].ty.shape[..], [.., rows, columns] if rows == columns) {
-        return Err(unsupported!("its matrix must be known to be square"));
+    let entries = reader.operand(operator, 0)?;
+    if reader.graph[entries].ty.quantization.is_some() {
+        return Err(unsupported!("it needs plain numbers"));
     }
     let axis = axis_of(-1, reader.graph[entries].ty.rank())?;
     let [first, step, last] = [0, 1, axis as i32].map(|number| reader.graph.add_constant(Tensor::scalar(number)));
@@ -192,7 +188,7 @@ fn diagonal(reader: &mut SubgraphReader<'_, '_>, operator: &Operator<'_>) -> Res
     let columns = reader.step(Op::Range, &[first, size, step])?;
     let rows = reader.expand(columns, 1)?;
     let is_on = reader.step(Comparison::Equal, &[rows, columns])?;
-    let rest = if operands.len() > 1 { operands[0] } else { reader.scalar(0, entries) };
+    let rest = reader.scalar(0, entries);
     let entries = reader.expand(entries, axis + 1)?;
     reader.step(Op::Select, &[is_on, entries, rest])
 }

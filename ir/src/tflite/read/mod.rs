@@ -5,6 +5,7 @@ mod blockwise;
 mod control;
 mod custom;
 mod derived;
+mod fed;
 mod operands;
 mod operator;
 mod options;

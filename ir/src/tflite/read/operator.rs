@@ -1,7 +1,7 @@
 //! The table that says how each builtin is read.
 
 use super::subgraph::{Operator, SubgraphReader};
-use super::{axes, derived, options, recurrent};
+use super::{axes, derived, fed, options, recurrent};
 use crate::op::{Extreme, PoolKind, Reduction};
 use crate::tflite::Builtin;
 use crate::tflite::builtin::{to_binary, to_comparison, to_reduction, to_unary};
@@ -30,7 +30,7 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         B::SELECT_V2 => Plain(Op::Select),
         B::DEQUANTIZE => Plain(Op::Dequantize),
         B::LOG_SOFTMAX => Plain(Op::LogSoftmax),
-        B::TOPK_V2 => Plain(Op::TopK),
+        B::MATRIX_SET_DIAG => Plain(Op::SetDiagonal),
         B::SLICE => Plain(Op::Slice),
         B::DYNAMIC_UPDATE_SLICE => Plain(Op::DynamicUpdateSlice),
         B::PAD | B::PADV2 => Plain(Op::Pad),
@@ -91,6 +91,7 @@ fn rule(builtin: Builtin) -> Option<Rule> {
         B::BITCAST => Attributed(|r, o| Ok(Op::Bitcast { to: r.result_dtype(o, 0)? })),
         B::SHAPE => Attributed(|r, o| Ok(Op::Shape { to: r.result_dtype(o, 0)? })),
         B::UNIQUE => Attributed(|r, o| Ok(Op::Unique { index: r.result_dtype(o, 1)? })),
+        B::RANDOM_UNIFORM | B::RANDOM_STANDARD_NORMAL | B::MULTINOMIAL => Attributed(fed::random),
         B::READ_VARIABLE => {
             Attributed(|r, o| Ok(Op::ReadVariable { name: r.variable(o)?, ty: r.declared(o.output(0)?)? }))
         }
@@ -98,6 +99,7 @@ fn rule(builtin: Builtin) -> Option<Rule> {
 
         B::EMBEDDING_LOOKUP => Whole(|r, o| r.embedding_lookup(o)),
         B::QUANTIZE => Whole(|r, o| r.quantize(o)),
+        B::TOPK_V2 => Whole(|r, o| r.top_k(o)),
         B::CUSTOM => Whole(|r, o| r.custom(o)),
         B::IF => Whole(|r, o| r.branch(o)),
         B::WHILE => Whole(|r, o| r.repeat(o)),
@@ -120,6 +122,9 @@ impl SubgraphReader<'_, '_> {
         }
         if self.splits_at_run_time(operator) {
             return self.split_by_slices(operator);
+        }
+        if let Some(results) = self.with_fed_axes(operator)? {
+            return self.bind(&operator.outputs, &results);
         }
         if let Some(derive) = derived::rule(operator.builtin) {
             let result = derive(self, operator)?;

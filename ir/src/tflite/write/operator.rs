@@ -2,7 +2,7 @@
 
 use super::options;
 use super::subgraph::SubgraphWriter;
-use crate::op::{Blockwise, Detection};
+use crate::op::{Blockwise, Detection, FedAxes};
 use crate::tflite::versions::version;
 use crate::tflite::{ABSENT, Builtin};
 use crate::{Node, Op, Result, Tensor, unsupported};
@@ -46,7 +46,7 @@ impl SubgraphWriter<'_> {
         let vector = |values: &[usize]| Tensor::vector(values.iter().map(|&value| value as i32).collect());
         match &node.op {
             Op::TransposeConv2D(_) | Op::TransposeConv3D(_) => inputs.swap(0, 2),
-            Op::EmbeddingLookup { .. } => inputs.swap(0, 1),
+            Op::EmbeddingLookup { .. } | Op::FedAxes(FedAxes::Split { .. }) => inputs.swap(0, 1),
             Op::FullyConnected { .. } | Op::Blockwise(Blockwise::Dense { .. }) => inputs.resize(3, ABSENT),
             Op::Reduce { axes: list, .. } | Op::Transpose { permutation: list } => {
                 inputs.push(self.constant(&vector(list)));
@@ -80,6 +80,9 @@ impl SubgraphWriter<'_> {
             | Op::L2Normalize
             | Op::LocalResponseNorm { .. }
             | Op::TopK
+            | Op::FedAxes(_)
+            | Op::SetDiagonal
+            | Op::Random(_)
             | Op::Reshape
             | Op::Concat { .. }
             | Op::Pack { .. }

@@ -3,7 +3,7 @@
 use flatbuffers::{UnionWIPOffset, WIPOffset};
 
 use super::Builder;
-use crate::op::{Activation, Binary, Blockwise, Convolution, Extreme, Interpolation, Pooling, Unary};
+use crate::op::{Activation, Binary, Blockwise, Convolution, Extreme, FedAxes, Interpolation, Pooling, Unary};
 use crate::tflite::schema::{self, BuiltinOptions, MirrorPadMode};
 use crate::{DType, Graph, Node, Op};
 
@@ -127,6 +127,12 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
             attach!(b, GatherOptions, GatherOptionsArgs { axis: axis as i32, batch_dims: batch_dims as i32 })
         }
         Op::OneHot { axis } => attach!(b, OneHotOptions, OneHotOptionsArgs { axis: axis as i32 }),
+        Op::FedAxes(FedAxes::ExpandDims) => None,
+        Op::FedAxes(op) => of_node(b, graph, &Node { op: op.ordinary(), ..node.clone() }, subgraphs),
+        Op::Random(random) => {
+            let [seed, seed2] = random.seeds.map(i64::from);
+            attach!(b, RandomOptions, RandomOptionsArgs { seed, seed2 })
+        }
         Op::If => attach!(
             b,
             IfOptions,
@@ -147,6 +153,7 @@ pub(super) fn of_node(b: &mut Builder, graph: &Graph, node: &Node, subgraphs: &[
         | Op::FakeQuant(..)
         | Op::LogSoftmax
         | Op::TopK
+        | Op::SetDiagonal
         | Op::Reshape
         | Op::Transpose { .. }
         | Op::Slice

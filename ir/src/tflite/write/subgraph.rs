@@ -232,6 +232,8 @@ impl<'a> SubgraphWriter<'a> {
     fn define(&mut self, id: ValueId, name: &str) -> i32 {
         let value = &self.graph[id];
         let (element, buffer) = match &value.constant {
+            // LiteRT's Python interface refuses to return an empty tensor that points at a buffer.
+            Some(tensor) if tensor.is_empty() && self.graph.outputs.contains(&id) => (value.ty.dtype.into(), 0),
             Some(tensor) if self.is_packed[id.0] => (TensorType::INT4, self.file.buffers.add(&int4::pack(tensor))),
             Some(tensor) => (value.ty.dtype.into(), self.file.buffers.add(tensor.bytes())),
             None => (value.ty.dtype.into(), 0),

@@ -5,14 +5,14 @@ mod layout;
 mod network;
 mod site;
 
-use xconv_ir::op::{Extreme, Interpolation, Reduction};
+use xconv_ir::op::{Distribution, Extreme, FedAxes, Interpolation, Reduction};
 use xconv_ir::{DType, Op, Result, invalid};
 
 pub(super) use self::network::{padding_name, undilated};
 use self::site::Site;
 use super::body::{Body, Named, int, text};
 use super::levels::{from_levels, to_levels};
-use crate::read::source::Attribute::{Bool, Float};
+use crate::read::source::Attribute::{Bool, Float, Int};
 use crate::read::source::{Id, Type};
 
 pub(super) fn operator(body: &Body, op: &Op, operands: &[Id], types: Vec<Type>) -> Result<Vec<Id>> {
@@ -30,6 +30,7 @@ pub(super) fn operator(body: &Body, op: &Op, operands: &[Id], types: Vec<Type>) 
             let name = if *soft { "NonMaxSuppressionV5" } else { "NonMaxSuppressionV4" };
             give(name, &site.scalars_from(2)?, &[("pad_to_max_output_size", Bool(true))])
         }
+        Op::FedAxes(FedAxes::Split { .. }) => give("Split", &[body.scalar(operands[1])?, x], &[]),
         // `single` names every operator.
         _ => vec![elementwise::activate(body, single(&site, op)?, op.activation())],
     })
@@ -76,22 +77,9 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
             site.direct("LRN", &[("depth_radius", int(*radius)), ("bias", bias), ("alpha", alpha), ("beta", beta)])
         }
 
-        Op::Reduce { kind, axes, keep_dims } => {
-            let name = match (kind, body.dtype(x)) {
-                (Reduction::Max, DType::Bool) => "Any".to_owned(),
-                (Reduction::Min, DType::Bool) => "All".to_owned(),
-                _ => format!("{kind:?}"),
-            };
-            site.give(&name, &[x, body.indices(axes)], &[("keep_dims", Bool(*keep_dims))])
-        }
-        Op::ArgReduce { extreme, axis, .. } => {
-            site.give(if *extreme == Extreme::Max { "ArgMax" } else { "ArgMin" }, &[x, body.index(*axis)], &[])
-        }
-        Op::Cumsum { axis, exclusive, reverse } => site.give(
-            "Cumsum",
-            &[x, body.index(*axis)],
-            &[("exclusive", Bool(*exclusive)), ("reverse", Bool(*reverse))],
-        ),
+        Op::Reduce { kind, axes, keep_dims } => reduce(site, *kind, body.indices(axes), *keep_dims),
+        Op::ArgReduce { extreme, axis, .. } => arg_reduce(site, *extreme, body.index(*axis)),
+        Op::Cumsum { axis, exclusive, reverse } => cumsum(site, body.index(*axis), *exclusive, *reverse),
 
         Op::Reshape => site.direct("Reshape", &[]),
         Op::Transpose { permutation } => body.transpose(x, permutation)?,
@@ -146,6 +134,16 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
             let operands = [x, layout::as_index(body, operands[1]), body.scalar(operands[2])?];
             site.give(&format!("UnsortedSegment{kind:?}"), &operands, &[])
         }
+        Op::FedAxes(op) => along_fed_axes(site, *op)?,
+        Op::SetDiagonal => site.direct("MatrixSetDiag", &[]),
+        Op::Random(random) => {
+            let name = match random.distribution {
+                Distribution::Uniform => "RandomUniform",
+                Distribution::Normal => "RandomStandardNormal",
+                Distribution::Categorical { .. } => "Multinomial",
+            };
+            site.direct(name, &[("seed", Int(random.seeds[0].into())), ("seed2", Int(random.seeds[1].into()))])
+        }
         Op::Where => site.direct("Where", &[]),
         Op::Shape { .. } => site.direct("Shape", &[]),
         Op::Fill => site.give("Fill", &site.scalars_from(1)?, &[]),
@@ -168,4 +166,35 @@ fn single(site: &Site<'_>, op: &Op) -> Result<Id> {
         | Op::ReadVariable { .. }
         | Op::AssignVariable { .. } => return Err(invalid!("it is not a function with one result")),
     })
+}
+
+fn along_fed_axes(site: &Site<'_>, op: FedAxes) -> Result<Id> {
+    let axis = || site.body.scalar(site.operands[1]);
+    Ok(match op {
+        FedAxes::Reduce { kind, keep_dims } => reduce(site, kind, site.operands[1], keep_dims),
+        FedAxes::ArgReduce { extreme, .. } => arg_reduce(site, extreme, axis()?),
+        FedAxes::Cumsum { exclusive, reverse } => cumsum(site, axis()?, exclusive, reverse),
+        FedAxes::Transpose => site.direct("Transpose", &[]),
+        FedAxes::ExpandDims => site.direct("ExpandDims", &[]),
+        FedAxes::Reverse => site.direct("ReverseV2", &[]),
+        FedAxes::Split { .. } => return Err(invalid!("it is not a function with one result")),
+    })
+}
+
+fn reduce(site: &Site<'_>, kind: Reduction, axes: Id, keep_dims: bool) -> Id {
+    let x = site.operands[0];
+    let name = match (kind, site.body.dtype(x)) {
+        (Reduction::Max, DType::Bool) => "Any".to_owned(),
+        (Reduction::Min, DType::Bool) => "All".to_owned(),
+        _ => format!("{kind:?}"),
+    };
+    site.give(&name, &[x, axes], &[("keep_dims", Bool(keep_dims))])
+}
+
+fn arg_reduce(site: &Site<'_>, extreme: Extreme, axis: Id) -> Id {
+    site.give(if extreme == Extreme::Max { "ArgMax" } else { "ArgMin" }, &[site.operands[0], axis], &[])
+}
+
+fn cumsum(site: &Site<'_>, axis: Id, exclusive: bool, reverse: bool) -> Id {
+    site.give("Cumsum", &[site.operands[0], axis], &[("exclusive", Bool(exclusive)), ("reverse", Bool(reverse))])
 }
