@@ -1,8 +1,9 @@
 """Runs the models of the legalizer's sweep in a real TFLite runtime, and compares them with xconv's answers.
 
-    python .ci/kernels.py litert|2.14|micro SWEEP.jsonl
+    python .ci/kernels.py litert|2.14|micro|gpu|ethos-u SWEEP.jsonl
 
-The runtime is ai-edge-litert, tflite-runtime 2.14 or tflite-micro. docs/testing.md says how to write the sweep.
+The runtime is ai-edge-litert, tflite-runtime 2.14, tflite-micro, LiteRT's GPU accelerator, or Vela and tflite-micro.
+docs/testing.md says how to write the sweep.
 """
 
 import importlib
@@ -14,41 +15,37 @@ from multiprocessing import Pipe, get_context
 from multiprocessing.connection import Connection
 from typing import Any
 
+import devices
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Runner = Callable[[bytes, list[Array], int], list[Array]]
+Runner = Callable[[dict[str, Any], list[Array]], list[Array]]
 Agrees = Callable[[Array, Array, dict[str, Any], int], bool]
 MODULES = {
     "litert": "ai_edge_litert.interpreter",
     "2.14": "tflite_runtime.interpreter",
-    "micro": "tflite_micro.python.tflite_micro.runtime",
 }
+DEVICES = {"gpu": devices.on_gpu, "micro": devices.in_micro, "ethos-u": devices.through_vela}
 SECONDS_FOR_ONE = 20
 
 
 def runner(runtime: str, kernels: str = "AUTO") -> Runner:
+    if runtime in DEVICES:
+        return DEVICES[runtime]
     module = importlib.import_module(MODULES[runtime])
 
-    def by_signature(file: bytes, inputs: list[Array], _: int) -> list[Array]:
+    def by_signature(case: dict[str, Any], inputs: list[Array]) -> list[Array]:
         resolver = module.OpResolverType[kernels]
         signature = module.Interpreter(
-            model_content=file, experimental_op_resolver_type=resolver
+            model_content=bytes.fromhex(case["file"]), experimental_op_resolver_type=resolver
         ).get_signature_runner()
         # The second call meets whatever the first one left behind.
         for _ in range(2):
             outputs = signature(**{f"x{index}": value for index, value in enumerate(inputs)})
         return [outputs[f"y{index}"] for index in range(len(outputs))]
 
-    def by_position(file: bytes, inputs: list[Array], count: int) -> list[Array]:
-        interpreter = module.Interpreter.from_bytes(file, arena_size=4 << 20)
-        for index, value in enumerate(inputs):
-            interpreter.set_input(value, index)
-        interpreter.invoke()
-        return [interpreter.get_output(index) for index in range(count)]
-
-    return by_position if runtime == "micro" else by_signature
+    return by_signature
 
 
 def arrays(listed: list[tuple[str, list[int], str]]) -> list[Array]:
@@ -76,7 +73,7 @@ def is_identical(got: Array, ours: Array, case: dict[str, Any], position: int) -
 
 def fault(run: Runner, agrees: Agrees, case: dict[str, Any]) -> str:
     try:
-        outputs = run(bytes.fromhex(case["file"]), arrays(case["inputs"]), len(case["outputs"]))
+        outputs = run(case, arrays(case["inputs"]))
     except (RuntimeError, ValueError) as error:
         # The Python binding cannot hand out a tensor without elements, though the model has run.
         if "Invalid tensor size" in str(error) and any(0 in shape for _, shape, _ in case["outputs"]):
@@ -90,7 +87,8 @@ def fault(run: Runner, agrees: Agrees, case: dict[str, Any]) -> str:
 
 
 def work(run: Runner, agrees: Agrees, cases: list[dict[str, Any]], results: Connection) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     for case in cases:
         results.send(fault(run, agrees, case))
 

@@ -51,6 +51,14 @@ pub enum Feature {
     ControlFlow,
     /// The integer operators are compiled for a neural processor, and the rest is left to a slow CPU.
     Npu,
+    /// All tensors share one small block of memory, which the order of the operators decides the size of.
+    FixedArena,
+    /// A `DYNAMIC_UPDATE_SLICE` that moves its start so that the update fits.
+    ClampedUpdateStart,
+    /// Operators give together what they give apart. A GPU's compiler joins some wrongly.
+    SoundFusion,
+    /// A float16 constant, behind its `DEQUANTIZE`, as an operand of any operator. A GPU is sure of it in layers only.
+    AnyHalfOperand,
 }
 
 impl Feature {
@@ -77,7 +85,11 @@ impl Feature {
             | Self::LowerRankCondition
             | Self::ExactByteResize
             | Self::ControlFlow
-            | Self::Npu => None,
+            | Self::Npu
+            | Self::FixedArena
+            | Self::ClampedUpdateStart
+            | Self::SoundFusion
+            | Self::AnyHalfOperand => None,
         }
     }
 
@@ -97,11 +109,11 @@ impl Feature {
             || graph[node.inputs[1]].ty.quantization.as_ref().is_some_and(Quantization::is_per_axis);
         match node.op {
             Op::Quantize { to: DType::I16 } if x.dtype.size() == 1 => {
-                Some((Self::Int8ToInt16, "QUANTIZE has no kernel from 8 to 16 bits"))
+                Some((Self::Int8ToInt16, "has no kernel from 8 to 16 bits"))
             }
-            Op::Blockwise(_) => Some((Self::BlockwiseWeights, "there is no kernel for 4-bit weights in blocks")),
+            Op::Blockwise(_) => Some((Self::BlockwiseWeights, "has no kernel for 4-bit weights in blocks")),
             Op::FullyConnected { .. } if has_channel_scales() => {
-                Some((Self::dense_channel_scales(x.dtype), "FULLY_CONNECTED takes no scale for each channel"))
+                Some((Self::dense_channel_scales(x.dtype), "takes no scale for each channel"))
             }
             _ => None,
         }

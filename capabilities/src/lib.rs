@@ -5,6 +5,7 @@
 
 mod device;
 mod ethos_u;
+mod fault;
 mod feature;
 mod gpu;
 mod kernels;
@@ -21,6 +22,7 @@ use xconv_ir::traits::Role;
 use xconv_ir::{DType, Graph, Node, Op, Quantization, Type};
 
 use self::device::Device;
+pub use self::fault::Fault;
 pub use self::feature::Feature;
 pub use self::kernels::Storage;
 pub use self::micro::MOST_JOINED;
@@ -91,7 +93,8 @@ impl Capabilities {
         let in_litert = kernels::of(&node.op).integer(dtype).is_some_and(|first| !self.precedes(first));
         // Such a loop writes each step's output into a list.
         let in_litert = in_litert || node.op == Op::DynamicUpdateSlice && self.keeps_cells_rolled();
-        let on_device = self.device.storages(&node.op).is_none_or(|storages| storages.contains(&storage));
+        let on_device = self.device.storages(&node.op).is_none_or(|storages| storages.contains(&storage))
+            && self.device.takes_levels(graph, node);
         let is_high_softmax = matches!(node.op, Op::Softmax { .. }) && graph[node.inputs[0]].ty.rank() > 4;
         let takes_rank = dtype != DType::I16 || !is_high_softmax || self.has(Feature::HighRanks);
         let resizes_rightly = || {
@@ -126,14 +129,27 @@ impl Capabilities {
 
     /// The most axes of any operand or result. `broadcasts` tells whether the operands differ in shape.
     pub fn most_axes(self, op: &Op, broadcasts: bool) -> Option<usize> {
-        let axes = kernels::most_axes(op, broadcasts)?;
-        Some(if self.has(Feature::HighRanks) { axes.recent } else { axes.old })
+        let of_release = |axes: kernels::Axes| if self.has(Feature::HighRanks) { axes.recent } else { axes.old };
+        kernels::most_axes(op, broadcasts).map(of_release).into_iter().chain(self.device.most_axes(op)).min()
     }
 
-    /// Why the runtime cannot run a node of a finished file, where no operator version tells.
-    pub fn fault(self, graph: &Graph, node: &Node) -> Option<String> {
+    /// Why the runtime cannot run a node, where no later version of its operator tells.
+    pub fn fault(self, graph: &Graph, node: &Node) -> Option<Fault> {
+        if !self.has_operator(&node.op) {
+            return Some(Fault::Operator);
+        }
         let lacking = Feature::needed_by(graph, node).filter(|&(feature, _)| !self.has(feature));
-        lacking.map(|(_, fault)| fault.to_owned()).or_else(|| self.device.fault(graph, node))
+        lacking.map(|(_, limit)| Fault::Form(limit)).or_else(|| self.device.fault(graph, node))
+    }
+
+    /// Why the target's compiler fails on a node. Quantizing may yet cure that, so it is asked of finished files alone.
+    pub fn compiler_fault(self, graph: &Graph, node: &Node) -> Option<Fault> {
+        self.device.compiler_fault(graph, node)
+    }
+
+    /// Why an NPU leaves a node to the CPU, even once its data is quantized.
+    pub fn fallback(self, graph: &Graph, node: &Node) -> Option<Fault> {
+        self.device.fallback(graph, node)
     }
 }
 

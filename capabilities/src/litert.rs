@@ -14,6 +14,6 @@ impl Device for LiteRt {
         const WRONG_IN_OPTIMIZED_KERNELS: &[Feature] = &[Feature::RsqrtOfZero, Feature::ExactByteResize];
         const WRONG_ON_THE_GPU: &[Feature] = &[Feature::AnyLeakySlope, Feature::LowerRankCondition];
         let is_wrong = WRONG_IN_OPTIMIZED_KERNELS.contains(&feature) || WRONG_ON_THE_GPU.contains(&feature);
-        !is_wrong && feature != Feature::Npu
+        !is_wrong && !matches!(feature, Feature::Npu | Feature::FixedArena)
     }
 }

@@ -15,17 +15,17 @@ use crate::quantize::quantize;
 use crate::read::{Attachments, Loaded, load};
 use crate::rewrite::{put_channels_last, rewrite};
 use crate::sources::Sources;
-use crate::target::composites;
-use crate::target::legalize::{legalize, separate_outputs};
-use crate::write::Program;
-use crate::write::{c, saved_model, tflite};
+use crate::target::legalize::legalize;
+use crate::target::{composites, finish};
+use crate::write::c::CArray;
+use crate::write::{Program, saved_model, tflite};
 use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files, metadata, pixels, recurrent};
 
 /// A converted model, ready to be saved. It no longer needs the files that it came from.
 pub struct Converted {
     pub(crate) model: Model,
     output: Output,
-    report: Report,
+    pub(crate) report: Report,
     pub(crate) sources: Sources,
 }
 
@@ -77,12 +77,14 @@ fn read(path: &Path, options: &Options) -> Result<Lowered> {
             return Ok(Lowered { model, warnings, attachments: Some(*attachments), weight_files: Vec::new() });
         }
     };
+    let capabilities = Target::capabilities(options.target);
     let settings = Settings {
         input_shapes: options.input_shapes.clone(),
-        closes_sizes: !Target::capabilities(options.target).has(Feature::OpenSizes),
-        has_fourier_kernel: Target::capabilities(options.target).has_operator(&Op::Rfft2D) && !options.quantize.strict,
+        closes_sizes: !capabilities.has(Feature::OpenSizes),
+        has_fourier_kernel: capabilities.has_operator(&Op::Rfft2D) && !options.quantize.strict,
         is_integer: options.quantize.is_integer(),
         rolls_cells: options.rolls_cells(),
+        unrolls_loops: !capabilities.has(Feature::ControlFlow) && !capabilities.has(Feature::Npu),
     };
     let (model, warnings) = lower(&module, &settings)?;
     Ok(Lowered { model, warnings, attachments: None, weight_files: module.weight_files })
@@ -175,8 +177,10 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
     }
     warnings.extend(import_warnings);
     composites::settle(&mut model, options);
+    let capabilities = Target::capabilities(options.target);
     if options.format == Format::Tflite && !is_finished(&model, options) {
-        legalize(&mut model, Target::capabilities(options.target), options.quantize.integers())?;
+        legalize(&mut model, capabilities, options.quantize.integers())
+            .map_err(|error| Target::with_other_obstacles(options.target, error, &model))?;
     }
     let (mut model, quantization) = quantize(model, expectations, options, library, samples)?;
     warnings.extend(quantization.iter().flat_map(|report| report.warnings.clone()));
@@ -185,7 +189,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
             if options.rolls_cells().is_some_and(|capabilities| capabilities.has(Feature::Npu)) {
                 recurrent::unroll(&mut model);
             }
-            separate_outputs(&mut model);
+            finish(&mut model, capabilities);
             warnings.extend(metadata::describe(
                 &model.signatures[0],
                 &options.pixels()?,
@@ -195,6 +199,7 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
             let (encoded, stale_facts) = tflite::encode(&model, attachments)?;
             warnings.extend(stale_facts);
             options.target.map(|target| target.check(&model, encoded.operators())).transpose()?;
+            warnings.extend(options.target.and_then(|target| target.fallback_warning(&model)));
             let bytes = encoded.size();
             (Output::Tflite(encoded), Some(bytes))
         }
@@ -259,8 +264,17 @@ impl Converted {
 
     /// The `.tflite` file as C source: an aligned array called `name`, its length, and the operators to register.
     pub fn to_c_source(&self, name: &str) -> Result<String> {
+        Ok(self.to_c_array(name)?.source())
+    }
+
+    /// The header that declares the array of [`Self::to_c_source`], and the size of TFLite Micro's arena.
+    pub fn to_c_header(&self, name: &str) -> Result<String> {
+        Ok(self.to_c_array(name)?.header())
+    }
+
+    fn to_c_array(&self, name: &str) -> Result<CArray> {
         match &self.output {
-            Output::Tflite(encoded) => c::c_source(name, encoded),
+            Output::Tflite(encoded) => CArray::new(name, Bytes::new(encoded.to_vec())),
             _ => Err(Error::Options("only a .tflite file can be written as C source".into())),
         }
     }

@@ -1,6 +1,6 @@
 //! The nodes that stop a conversion, and their report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// A node that an output needs and that cannot be converted.
@@ -43,6 +43,14 @@ pub struct Obstacles {
 impl Obstacles {
     pub(crate) fn new(list: Vec<Obstacle>, advice: &str) -> Self {
         Self { list, advice: advice.to_owned() }
+    }
+
+    /// Adds those of other nodes.
+    pub(crate) fn joined(mut self, others: impl IntoIterator<Item = Obstacle>) -> Self {
+        let known: BTreeSet<(String, String)> =
+            self.list.iter().map(|own| (own.operator.clone(), own.node.clone())).collect();
+        self.list.extend(others.into_iter().filter(|own| !known.contains(&(own.operator.clone(), own.node.clone()))));
+        self
     }
 
     /// In the order in which the graph meets them.

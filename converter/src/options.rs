@@ -77,6 +77,14 @@ impl Options {
         Some(Target::capabilities(self.target)).filter(|own| own.keeps_cells_rolled() && self.quantize.is_integer())
     }
 
+    /// Whether any option but the target asks for something else than the model as it is.
+    #[cfg(feature = "cli")]
+    pub(crate) fn changes_model(&self) -> bool {
+        let others = Self { target: None, deny_warnings: false, ..self.clone() };
+        // Samples cannot be compared, and by the printed form an option that is added later counts too.
+        format!("{others:?}") != format!("{:?}", Self::default())
+    }
+
     pub(crate) fn selection(&self) -> Selection {
         Selection {
             signatures: self.signatures.clone(),

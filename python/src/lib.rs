@@ -47,6 +47,10 @@ impl Converted {
         self.0.to_c_source(name).map_err(error)
     }
 
+    fn to_c_header(&self, name: &str) -> PyResult<String> {
+        self.0.to_c_header(name).map_err(error)
+    }
+
     fn save(&self, path: PathBuf) -> PyResult<()> {
         self.0.save(path).map_err(error)
     }

@@ -33,6 +33,10 @@ class Converted:
         """The file as an aligned C array called `name`."""
         return self._native.to_c_source(name)
 
+    def to_c_header(self, name: str) -> str:
+        """The header that declares that array, and the size of TFLite Micro's arena."""
+        return self._native.to_c_header(name)
+
 
 def split_key(sample: Any) -> tuple[str | None, Any]:
     """A sample may come as a pair of its signature's key and its inputs."""

@@ -1,21 +1,21 @@
 //! `xconv convert`.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
+use xconv_ir::Bytes;
 
 use super::console::{Console, print_json};
 use super::flags::{Flags, To};
-use super::{progress, recipe};
+use super::{c_files, progress, recipe};
 use crate::sources::Sources;
-use crate::{Error, files};
+use crate::{Error, Report};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A SavedModel folder, a GraphDef (.pb, .pbtxt), StableHLO or mhlo (.mlir, .mlirbc), ONNX (.onnx), or a float .tflite file
+    /// A SavedModel folder, a GraphDef (.pb, .pbtxt), StableHLO or mhlo (.mlir, .mlirbc), ONNX (.onnx), or a .tflite file
     model: PathBuf,
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
@@ -51,39 +51,48 @@ pub(super) fn run(args: Args, arguments: &[OsString], console: &mut Console<'_>)
         }
     }
     let mut options = args.flags.into_options(Path::new(""))?;
+    let mut warnings = Vec::from_iter(c_files::misleading_name(&args.output, to));
+    if options.deny_warnings && !warnings.is_empty() {
+        return Err(Error::Warnings(warnings).into());
+    }
+    if let Some(file) = c_files::finished_file(&args.model, &options, to)? {
+        let sources = Sources::new([&*args.model], None);
+        let mut report = c_files::report_on(&file).map_err(|error| error.in_file(&args.model))?;
+        report.warnings.extend(c_files::write(&args.output, file, &sources, options.deny_warnings)?);
+        write_recipe(args.write_recipe.as_deref(), arguments, &sources, &report)?;
+        return tell(&report, &args.output, args.json, console);
+    }
     options.quantize.calibration.iter().for_each(|data| console.note_on(data));
     options.progress = (!console.quiet).then_some(progress::calibrated);
     options.later_progress = (!console.quiet).then_some(progress::show);
     let converted = crate::convert::convert_in_place(&args.model, &options);
     progress::clear();
-    let converted = converted?;
-    if let Some(path) = &args.write_recipe {
-        converted.sources.protect_from(path)?;
-        let widened = converted.report().quantization.as_ref().map_or(&[][..], |own| &own.widened);
-        recipe::write(path, arguments, widened)?;
-    }
+    let mut converted = converted?;
+    write_recipe(args.write_recipe.as_deref(), arguments, &converted.sources, converted.report())?;
     if to == To::C {
-        let source = converted.to_c_source(&array_name(&args.output))?;
-        converted.sources.protect_from(&args.output)?;
-        files::replace(&args.output, |file| file.write_all(source.as_bytes()))?;
+        let file = Bytes::new(converted.to_bytes()?);
+        warnings.extend(c_files::write(&args.output, file, &converted.sources, options.deny_warnings)?);
     } else {
         converted.save(&args.output)?;
     }
-    let report = converted.report();
-    report.quantization.iter().filter(|_| !args.json).for_each(|quantization| console.note(quantization));
+    converted.report.warnings.extend(warnings);
+    tell(converted.report(), &args.output, args.json, console)
+}
+
+fn write_recipe(path: Option<&Path>, arguments: &[OsString], sources: &Sources, report: &Report) -> anyhow::Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    sources.protect_from(path)?;
+    let widened = report.quantization.as_ref().map_or(&[][..], |own| &own.widened);
+    Ok(recipe::write(path, arguments, widened)?)
+}
+
+fn tell(report: &Report, output: &Path, is_json: bool, console: &mut Console<'_>) -> anyhow::Result<()> {
+    report.quantization.iter().filter(|_| !is_json).for_each(|quantization| console.note(quantization));
     report.warnings.iter().for_each(|warning| console.warn(warning));
-    if args.json {
+    if is_json {
         return print_json(console, report);
     }
     let size = report.bytes.map(|bytes| format!(", {}", HumanBytes(bytes))).unwrap_or_default();
-    console.note(format_args!("wrote {}: {} operators{size}", args.output.display(), report.operators));
+    console.note(format_args!("wrote {}: {} operators{size}", output.display(), report.operators));
     Ok(())
-}
-
-/// The prefix keeps it from being a keyword or starting with a digit.
-fn array_name(path: &Path) -> String {
-    format!(
-        "g_{}",
-        path.file_stem().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-    )
 }

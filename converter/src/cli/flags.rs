@@ -48,7 +48,7 @@ pub(super) enum To {
     Tflite,
     SavedModel,
     Mlir,
-    /// The .tflite file as a C array, named after the output file
+    /// The .tflite file as a C array, named after the output file, with a header beside it
     C,
 }
 

@@ -1,6 +1,7 @@
 //! The `xconv` command.
 
 mod bench;
+mod c_files;
 mod check;
 mod compare;
 mod console;

@@ -17,6 +17,8 @@ mod tf;
 mod walk;
 mod xla;
 
+pub(crate) use compose::ROWS_OF;
+pub(crate) use compose::math::erf;
 pub(crate) use entry::lower;
 #[cfg(test)]
 pub(crate) use formats::operator_names;

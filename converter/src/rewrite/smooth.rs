@@ -49,7 +49,10 @@ pub(super) fn recognise_activation(site: &Site<'_>, root: &Root) -> Option<Value
         formula.insert(value, step);
         has_branched |= pending.len() > 1;
         match pending.first() {
-            Some(&x) if pending.len() == 1 && has_branched => return site.op(identify(site, x, &formula)?, &[x]).ok(),
+            Some(&x) if pending.len() == 1 && has_branched => {
+                // Where the target lacks the activation, legalizing gives it the formula that suits the mode.
+                return site.builder.op(identify(site, x, &formula)?, &[x]).ok();
+            }
             _ if !has_branched && formula.len() > MOST_NODES_AFTER_JOIN => return None,
             _ => {}
         }

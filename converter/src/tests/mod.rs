@@ -2,6 +2,7 @@
 
 mod cases;
 mod control;
+mod devices;
 mod disputed;
 mod exactness;
 mod fed;

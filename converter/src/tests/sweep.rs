@@ -5,17 +5,20 @@ use std::iter::repeat;
 
 use rayon::prelude::*;
 use serde_json::json;
-use xconv_ir::{DType, Graph, Model, Node, Op, Tensor, ValueId, tflite};
+use xconv_capabilities::{Capabilities, Feature};
+use xconv_ir::{Bytes, DType, Graph, Model, Node, Op, Tensor, ValueId, tflite};
 use xconv_quant::Distance;
 use xconv_runtime::Input;
 use xconv_templates::Library;
 
 use super::cases::Cases;
 use super::sample::{Sample, Sizes, Variant};
-use super::{agree, random, run, run_file};
+use super::{agree, devices, random, run, run_file};
 use crate::quantize::quantize;
-use crate::target::legalize::{Integers, legalize, separate_outputs};
-use crate::{IoType, Mode, Options, Target};
+use crate::target::arena::micro_arena_bytes;
+use crate::target::finish;
+use crate::target::legalize::{Integers, legalize};
+use crate::{Error, IoType, Mode, Options, Target};
 
 pub const DTYPES: [DType; 13] = {
     use DType::*;
@@ -43,15 +46,23 @@ pub struct Case {
 
 /// The cases that legalize, each held to the results that it had before, and the number that are refused.
 pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
+    legalized_among(Cases::all(), &variants(), target)
+}
+
+pub fn legalized_among(cases: Cases, variants: &[Variant], target: Option<Target>) -> (Vec<Case>, usize) {
     let (mut legalized, mut refused, mut faults) = (Vec::new(), 0, Vec::new());
-    for (name, build) in Cases::all().0 {
-        for variant in variants() {
+    for (name, build) in cases.0 {
+        for &variant in variants {
             let sample = Sample::new(variant);
             let Ok(outputs) = build(&sample) else { continue };
             let (mut model, inputs) = sample.finish(outputs);
             let Ok(outputs) = run(&model, &inputs) else { continue };
             let name = format!("{name} {} {} {:?}", variant.dtype, variant.rank, variant.sizes);
-            if legalize(&mut model, Target::capabilities(target), Integers::Required).is_err() {
+            if let Err(error) = legalize(&mut model, Target::capabilities(target), Integers::Required) {
+                // Spellings that lead to each other end in another error.
+                if !matches!(error, Error::Obstacles(_)) && !Target::capabilities(target).has(Feature::OpenSizes) {
+                    faults.push(format!("{name}: {error}"));
+                }
                 refused += 1;
                 continue;
             }
@@ -69,7 +80,7 @@ pub fn legalized(target: Option<Target>) -> (Vec<Case>, usize) {
 
 /// The file, unless the target refuses it.
 pub fn encode(mut model: Model, target: Option<Target>) -> Option<Vec<u8>> {
-    separate_outputs(&mut model);
+    finish(&mut model, Target::capabilities(target));
     let file = tflite::encode(&model).unwrap();
     target.is_none_or(|target| target.check(&model, file.operators()).is_ok()).then(|| file.to_vec())
 }
@@ -110,26 +121,55 @@ fn every_quantized_operator_stays_close_to_float() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
-/// Writes what `.ci/kernels.py` reads.
+/// Writes what `.ci/kernels.py` reads. XCONV_RUNTIMES names some of the runtimes, and XCONV_WHOLE asks for all of the
+/// cases of a GPU and an NPU, where each takes a compiler's time.
 #[test]
 #[ignore = "its files are for the real runtimes"]
 fn write_sweeps() {
     let folder = std::path::PathBuf::from(std::env::var_os("XCONV_SWEEPS").expect("XCONV_SWEEPS names a folder"));
-    ["litert", "2.14", "micro"].into_par_iter().for_each(|runtime| {
+    let runtimes = std::env::var("XCONV_RUNTIMES").unwrap_or_else(|_| "litert,2.14,micro,gpu,ethos-u".into());
+    let is_whole = std::env::var_os("XCONV_WHOLE").is_some();
+    runtimes.par_split(',').for_each(|runtime| {
         let target = runtime.parse().ok();
         let mut out = std::fs::File::create(folder.join(format!("{runtime}.jsonl"))).unwrap();
-        // The networks meet every conversion between integer types too, at their inputs.
-        let operators = legalized(target).0.into_iter().zip(repeat(IoType::Float32));
-        let input_types = [IoType::Float32, IoType::Int8, IoType::Uint8, IoType::Int16];
-        let networks = random::converted(0..100, target).into_iter().zip(input_types.into_iter().cycle());
-        for (case, input_type) in operators.chain(networks) {
-            let modes = [Mode::Int8, Mode::Int16x8].into_iter().filter(|_| case.is_real);
+        let modes: &[Mode] = match runtime {
+            "gpu" => &[Mode::Int8, Mode::Float16, Mode::Dynamic],
+            "ethos-u" if !is_whole => &[Mode::Int8],
+            _ => &[Mode::Int8, Mode::Int16x8],
+        };
+        for (case, input_type) in swept(target, is_whole) {
+            // The other modes change nothing in a graph without weights.
+            let has_weights = case.model.signatures[0].graph.values.iter().any(|value| {
+                value.constant.as_ref().is_some_and(|tensor| tensor.dtype() == DType::F32 && tensor.len() >= 64)
+            });
+            let modes = modes.iter().copied().filter(|mode| case.is_real && (mode.is_integer() || has_weights));
             let quantized = modes.map(|mode| (Some(mode), case.quantized((mode, input_type), target)));
-            for (mode, model) in [(None, case.model.clone())].into_iter().chain(quantized) {
+            let in_float = (target != Some(Target::ETHOS_U)).then(|| (None, case.model.clone()));
+            for (mode, model) in in_float.into_iter().chain(quantized) {
                 sweep_line(&case, mode, model, target).into_iter().for_each(|line| writeln!(out, "{line}").unwrap());
             }
         }
     });
+}
+
+/// The cases for a runtime, each with the type of its inputs once it is quantized.
+fn swept(target: Option<Target>, is_whole: bool) -> Vec<(Case, IoType)> {
+    let with_floats = |cases: Vec<Case>| cases.into_iter().zip(repeat(IoType::Float32));
+    if let Some(device) = target.filter(|own| [Target::GPU, Target::ETHOS_U].contains(own)) {
+        let ranks: &[usize] = if is_whole { &[0, 1, 2, 3, 4] } else { &[3] };
+        let networks = random::converted(0..if is_whole { 100 } else { 4 }, target);
+        let operators = with_floats(devices::legalized(device, ranks)).step_by(if is_whole { 1 } else { 13 });
+        return operators.chain(with_floats(networks)).chain(with_floats(devices::models(device))).collect();
+    }
+    let forms = if target == Some(Target::MICRO) {
+        devices::legalized_forms(Target::MICRO).into_iter().chain(devices::models(Target::MICRO)).collect()
+    } else {
+        Vec::new()
+    };
+    // The networks meet every conversion between integer types too, at their inputs.
+    let input_types = [IoType::Float32, IoType::Int8, IoType::Uint8, IoType::Int16];
+    let networks = random::converted(0..100, target).into_iter().zip(input_types.into_iter().cycle());
+    with_floats(legalized(target).0).chain(with_floats(forms)).chain(networks).collect()
 }
 
 /// A file with its inputs and our answers, unless the target refuses it.
@@ -149,12 +189,21 @@ fn sweep_line(case: &Case, mode: Option<Mode>, model: Model, target: Option<Targ
     let is_all_integer = mode.is_some() && !graph.nodes.iter().any(computes_in_float);
     let steps: Vec<f32> = graph.outputs.iter().map(|&id| step_of(graph, id)).collect();
 
+    let falls_back = Target::capabilities(target).has(Feature::Npu) && {
+        let mut finished = model.clone();
+        finish(&mut finished, Capabilities::ETHOS_U);
+        Target::ETHOS_U.fallback_warning(&finished).is_some()
+    };
     let file = encode(model, target)?;
+    let arena = Target::capabilities(target)
+        .has(Feature::FixedArena)
+        .then(|| micro_arena_bytes(&Bytes::new(file.clone())).unwrap());
     let outputs = run_file(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
     let in_float = mode.map(|_| arrays(&run(&case.model, &case.inputs).unwrap()));
     Some(json!({
         "name": case.name, "mode": mode, "file": hex(&file), "inputs": arrays(&inputs), "outputs": arrays(&outputs),
-        "in_float": in_float, "steps": steps, "is_all_integer": is_all_integer,
+        "in_float": in_float, "steps": steps, "is_all_integer": is_all_integer, "arena": arena,
+        "falls_back": falls_back,
     }))
 }
 

@@ -10,6 +10,7 @@ use xconv_runtime::Program;
 
 use crate::metadata::{self, Description};
 use crate::read::{Attachments, read_tflite, tflite_file};
+use crate::target::arena::micro_arena_bytes;
 use crate::{Error, Options, Result};
 
 #[derive(Serialize)]
@@ -20,6 +21,8 @@ pub(crate) struct Inspection {
     operators: Vec<Operator>,
     /// The first release of TFLite that has every operator.
     oldest_runtime: Option<String>,
+    /// The arena in which TFLite Micro allocates the file. It is unknown if an operator's needs are.
+    micro_arena_bytes: Option<usize>,
     /// The elements of the constants, by type.
     parameters: BTreeMap<&'static str, usize>,
     signatures: Vec<Signature>,
@@ -86,6 +89,7 @@ pub(crate) fn inspect(path: &Path, options: &Options) -> Result<Inspection> {
         converted,
         bytes: bytes.len(),
         oldest_runtime: tflite::oldest_release(&operators).map(|release| release.to_string()),
+        micro_arena_bytes: micro_arena_bytes(&bytes).map_err(|cause| Error::file(path, cause))?,
         operators: operators
             .into_iter()
             .map(|used| Operator { name: used.name, version: used.version, count: used.count })
@@ -175,6 +179,9 @@ impl fmt::Display for Inspection {
             "oldest runtime: {}",
             self.oldest_runtime.as_ref().map_or("unknown".into(), |release| format!("TFLite {release}"))
         )?;
+        if let Some(bytes) = self.micro_arena_bytes {
+            writeln!(f, "arena in TFLite Micro: {} bytes", HumanCount(bytes as u64))?;
+        }
         self.parameters
             .iter()
             .try_for_each(|(dtype, &count)| writeln!(f, "parameters: {} {dtype}", HumanCount(count as u64)))?;
@@ -194,7 +201,12 @@ impl fmt::Display for Inspection {
                 } else {
                     ""
                 };
-                writeln!(f, "  {} multiply-adds, arena of {}{open}", HumanCount(count), HumanBytes(bytes as u64))?;
+                writeln!(
+                    f,
+                    "  {} multiply-adds, and {} for xconv's runtime{open}",
+                    HumanCount(count),
+                    HumanBytes(bytes as u64)
+                )?;
             }
         }
         if let Some(Description { inputs, outputs }) = &self.metadata {

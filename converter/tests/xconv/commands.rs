@@ -96,9 +96,10 @@ fn a_target_gets_a_file_or_the_name_of_what_it_lacks() {
     assert!(source.contains("resolver.AddDepthwiseConv2D();") && source.contains("g_my_model[]"));
     folder.refuses("convert @operators/indexing.pb -o out.tflite --target micro", "there is no");
     folder.succeeds("convert @fusions/feed_forward.pb -o gelu.tflite");
-    folder.refuses("convert gelu.tflite -o out.tflite --target 2.4", "GELU");
-    // A rewrite makes no operator that the target lacks.
-    folder.succeeds("convert @fusions/feed_forward.pb -o out.tflite --target 2.4");
+    for model in ["gelu.tflite", "@fusions/feed_forward.pb"] {
+        folder.succeeds(&format!("convert {model} -o out.tflite --target 2.4"));
+        assert!(!folder.succeeds("inspect out.tflite").out.contains("GELU"));
+    }
     folder.succeeds(&format!("{INT8} -o wide.tflite --output-type int16"));
     folder.refuses("convert wide.tflite -o out.tflite --target 2.14", "from 8 to 16 bits");
 }

@@ -3,6 +3,7 @@
 mod bad_files;
 mod commands;
 mod cutting;
+mod devices;
 mod exactness;
 mod golden;
 #[cfg(unix)]

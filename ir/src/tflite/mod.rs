@@ -13,7 +13,7 @@ mod schema;
 mod versions;
 mod write;
 
-pub use read::{is_tflite, metadata, operators, read};
+pub use read::{is_tflite, metadata, operators, outline, read};
 pub use releases::{OperatorUse, Release, first_release, oldest_release};
 pub use schema::BuiltinOperator as Builtin;
 pub use versions::least_version;

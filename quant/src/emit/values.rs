@@ -115,8 +115,10 @@ impl<'a> Values<'a> {
     }
 
     fn is_halved(&self, id: ValueId, values: &[f32], reader: &Location) -> bool {
+        let is_for_layers = || self.facts.readers(id).all(|node| node.op.traits().is_layer());
         self.facts.recipe.scheme(reader).weights == WeightFormat::Float16
             && values.len() >= LEAST_HALVED
+            && (self.facts.settings.capabilities.has(Feature::AnyHalfOperand) || is_for_layers())
             && self.is_halvable.get_or_init(|| halvable_values(self.facts.graph))[id.0]
             && HALVABLE_MAGNITUDES.contains(&Range::of(values).magnitude())
     }

@@ -1,6 +1,6 @@
 //! Whether the runtime has an integer kernel for a node, and one that these operands suit.
 
-use xconv_capabilities::most_terms;
+use xconv_capabilities::{Feature, most_terms};
 use xconv_ir::op::{Binary, Unary};
 use xconv_ir::traits::Accumulation;
 use xconv_ir::{DType, Dim, Node, Op, ValueId};
@@ -57,6 +57,12 @@ impl Chooser<'_> {
         let name = node.op.name();
         require(!is_missed, NoKernel, format_args!("since TFLite's integer {name} cannot take these operands"))?;
         Ok(Precision::Float)
+    }
+
+    /// An operator without a 16-bit kernel stays on an NPU at 8 bits. In float it would leave it.
+    pub(super) fn narrowed_for_npu(&self, node: &Node, wanted: Precision) -> Precision {
+        let is_npu = self.facts.settings.capabilities.has(Feature::Npu);
+        if is_npu && wanted == Precision::Int16 && !self.has_kernel(node, wanted) { Precision::Int8 } else { wanted }
     }
 
     fn has_kernel(&self, node: &Node, precision: Precision) -> bool {

@@ -111,6 +111,7 @@ impl Chooser<'_> {
         let wanted = self.wanted(index, node);
         self.guard_delicate(node, wanted)?;
         let Some(wanted) = wanted else { return Ok(Precision::Float) };
+        let wanted = self.narrowed_for_npu(node, wanted);
         let asker = if self.facts.recipe.widens(&node.location) { "for --min-sqnr" } else { "as --keep-float asks" };
         require(!self.facts.recipe.keeps_float(&node.location), NoteKind::KeptFloat, asker)?;
         let stays_integer = self.treatments[index] != Treatment::Float || self.looks_up_large_table(node);

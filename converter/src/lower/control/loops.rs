@@ -50,13 +50,13 @@ impl Loop<'_> {
         let is_quantized = rolled.body().is_some_and(|body| is_quantized(body, c.lowering.settings.is_integer));
         let stays_rolled =
             rolled.body().zip(c.lowering.settings.rolls_cells).is_some_and(|(body, on)| is_cell(body, on));
-        let is_quantized = is_quantized && !stays_rolled;
-        if is_quantized || rolled.blocked_count() > blockages(initial).len() {
+        let wants_copies = is_quantized && !stays_rolled || c.lowering.settings.unrolls_loops;
+        if wants_copies || rolled.blocked_count() > blockages(initial).len() {
             let last_node = c.lowering.visited.get() + MOST_UNROLLED_NODES;
             let is_short: Allowance<'_> =
                 &|inner, trips, _, _| trips < MOST_UNROLLED_TRIPS && inner.lowering.visited.get() < last_node;
             let rehearsal = self.rehearse(c, initial, is_short)?;
-            if rehearsal.is_some_and(|rehearsal| is_quantized || rehearsal.blocked < rolled.blocked_count()) {
+            if rehearsal.is_some_and(|rehearsal| wants_copies || rehearsal.blocked < rolled.blocked_count()) {
                 c.lowering.rewind(mark);
                 return self.unroll(c, initial);
             }

@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub rolls_cells: Option<xconv_capabilities::Capabilities>,
     /// Whether the runtime has `RFFT2D`, and the file may compute in float.
     pub has_fourier_kernel: bool,
+    /// Whether the target has no loops, so that each is unrolled if it can be.
+    pub unrolls_loops: bool,
 }
 
 /// What the whole walk shares.

@@ -1,22 +1,29 @@
 //! Rewrites that keep a graph within the types, ranks and forms that its runtime computes rightly.
 
 mod arithmetic;
+mod barriers;
+mod device;
 mod kernels;
+mod merging;
 mod operands;
 mod outputs;
 mod ranks;
 mod spellings;
 mod volumes;
 
+pub(super) use barriers::insert_barriers;
 pub(crate) use outputs::separate_outputs;
-use xconv_capabilities::Capabilities;
-use xconv_ir::{Graph, Model, Node, Op, Result, Tensor, ValueId, unsupported};
+use xconv_capabilities::{Capabilities, Fault};
+use xconv_ir::traits::Role;
+use xconv_ir::{DType, Graph, Model, Node, Op, Result, Tensor, ValueId, unsupported};
 
 use crate::lower::builder::{Builder, rebuild};
 use crate::{Error, Obstacle, Obstacles};
 
 /// A replacement may need legalizing itself, but each round leaves simpler operators.
-const MOST_ROUNDS: usize = 8;
+const MOST_ROUNDS: usize = 24;
+/// The longest spelling, of a power of integers, takes about half as many nodes.
+const MOST_GROWTH: usize = 2048;
 
 const ADVICE: &str =
     "Change the types or ranks of these nodes in the source, or cut them off with --inputs or --outputs.";
@@ -32,6 +39,7 @@ const STEPS: &[Step] = &[
     operands::conform,
     spellings::respell,
     volumes::as_planes,
+    device::fit,
     ranks::lower,
 ];
 
@@ -41,6 +49,8 @@ struct Site<'a> {
     op: &'a Op,
     inputs: &'a [ValueId],
     capabilities: Capabilities,
+    /// Why the target would not run the node, or would not run it on its accelerator.
+    fault: Option<Fault>,
     integers: Integers,
 }
 
@@ -107,9 +117,10 @@ struct Legalizer {
 impl Legalizer {
     fn graph(&mut self, graph: &mut Graph) -> Result<()> {
         graph.nodes.iter_mut().flat_map(|node| &mut node.regions).try_for_each(|region| self.graph(region))?;
+        let most_nodes = MOST_GROWTH * graph.nodes.len();
         for round in 1.. {
             let mut unsettled = None;
-            *graph = rebuild(graph, |builder, node, inputs| match self.replacement(builder, node, inputs) {
+            *graph = rebuild(graph, |builder, node, inputs| match self.replacement(builder, graph, node, inputs) {
                 Some(outputs) => {
                     let types: Vec<String> = inputs.iter().map(|&x| builder.ty(x).to_string()).collect();
                     unsettled = Some((node.location.clone(), node.op.name(), types));
@@ -119,7 +130,7 @@ impl Legalizer {
             })?;
             match unsettled {
                 None => break,
-                Some((location, name, types)) if round == MOST_ROUNDS => {
+                Some((location, name, types)) if round == MOST_ROUNDS || graph.nodes.len() > most_nodes => {
                     return Err(unsupported!("{location}: TFLite's {name} cannot take {}", types.join(", ")));
                 }
                 Some(_) => {}
@@ -129,12 +140,22 @@ impl Legalizer {
     }
 
     /// What the first step that applies makes of the node. One that fails is noted, and the node stays.
-    fn replacement(&mut self, builder: &Builder, node: &Node, inputs: &[ValueId]) -> Option<Vec<ValueId>> {
+    fn replacement(
+        &mut self,
+        builder: &Builder,
+        graph: &Graph,
+        node: &Node,
+        inputs: &[ValueId],
+    ) -> Option<Vec<ValueId>> {
         let Node { op, location, .. } = node;
         if !op.traits().is_pure {
             return None;
         }
-        let site = Site { builder, op, inputs, capabilities: self.capabilities, integers: self.integers };
+        let Self { capabilities, integers, .. } = *self;
+        // Only real numbers are quantized, and so only they can get onto an NPU.
+        let is_real = node.operands(Role::Data).any(|id| graph[id].ty.dtype == DType::F32);
+        let fault = capabilities.fault(graph, node).or_else(|| capabilities.fallback(graph, node).filter(|_| is_real));
+        let site = Site { builder, op, inputs, capabilities, fault, integers };
         let cause = match STEPS.iter().find_map(|step| step(&site).transpose())? {
             Ok(outputs) => return Some(outputs),
             Err(cause) => cause,

@@ -5,6 +5,7 @@ use xconv_ir::shape::broadcast;
 use xconv_ir::traits::Role;
 use xconv_ir::{DType, Dim, Op, Result, ValueId, unsupported};
 
+use super::device::exactly_as;
 use super::{Site, one};
 
 /// Sizes and indices become int32, which every kernel takes.
@@ -17,14 +18,16 @@ pub(super) fn narrow_indices(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
             DType::I32 => {}
             DType::I64 if site.capabilities.takes_int64_index(site.op, position) => {}
             dtype if dtype.size() < 4 => *index = site.cast(*index, DType::I32)?,
-            // A bound past every size must stay past it.
-            _ => {
-                let (wide, most) = (site.cast(*index, DType::I64)?, f64::from(i32::MAX));
-                *index = site.cast(site.minimum(site.maximum(wide, -most)?, most)?, DType::I32)?;
-            }
+            _ => *index = exactly_as(site, *index, DType::I32)?.map_or_else(|| saturated(site, *index), Ok)?,
         }
     }
     (inputs != site.inputs).then(|| site.again(&inputs)).transpose()
+}
+
+/// A bound past every size must stay past it.
+fn saturated(site: &Site<'_>, index: ValueId) -> Result<ValueId> {
+    let (wide, most) = (site.cast(index, DType::I64)?, f64::from(i32::MAX));
+    site.cast(site.minimum(site.maximum(wide, -most)?, most)?, DType::I32)
 }
 
 /// Operands that a kernel would broadcast or index wrongly.

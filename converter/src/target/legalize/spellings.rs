@@ -34,6 +34,7 @@ pub(super) fn respell(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
             let op = Op::BatchMatMul { transpose_x: false, transpose_y, asymmetric_inputs };
             one(b.op(op, &[b.move_axis(x, b.rank(x) - 1, b.rank(x) - 2)?, site.inputs[1]]))
         }
+        Op::DynamicUpdateSlice if lacks(Feature::ClampedUpdateStart) => with_clamped_start(site),
         Op::SpaceToBatch if lacks(Feature::SpaceToBatchPadding) => padded_first(site),
         Op::Resize { .. } if b.dtype(x).size() == 1 || !site.stays_float() => exact_byte_resize(site),
         _ => Ok(None),
@@ -45,6 +46,19 @@ fn may_be_float_zero(site: &Site<'_>, x: ValueId) -> bool {
     let producer = site.producer_if(x, |op| matches!(op, Op::Binary(Binary::Add | Binary::Maximum, _)));
     let has_epsilon = producer.is_some_and(|producer| producer.inputs.iter().any(is_positive));
     site.stays_float() && site.dtype(x) == DType::F32 && !has_epsilon
+}
+
+fn with_clamped_start(site: &Site<'_>) -> Result<Option<Vec<ValueId>>> {
+    let &[x, update, start] = site.inputs else { return Ok(None) };
+    let shapes = site.ty(x).fixed_shape().zip(site.ty(update).fixed_shape());
+    // The step that adds axes goes first, so that the start is clamped once.
+    let Some((sizes, widths)) = shapes.filter(|_| site.fault.is_none()) else { return Ok(None) };
+    let last = site.ints(&sizes.iter().zip(widths).map(|(size, width)| size - width).collect::<Vec<_>>())?;
+    let is_clamped = site.producer_if(start, |op| *op == Binary::Minimum.into()).is_some_and(|end| {
+        let floor = site.producer_if(end.inputs[0], |op| *op == Binary::Maximum.into());
+        end.inputs[1] == last && floor.is_some_and(|floor| site.splat(floor.inputs[1]) == Some(0.0))
+    });
+    (!is_clamped).then(|| site.again(&[x, update, site.minimum(site.maximum(start, 0.0)?, last)?])).transpose()
 }
 
 /// A `SpaceToBatch` with its margins as a `Pad` before it.

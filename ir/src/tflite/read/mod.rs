@@ -9,6 +9,7 @@ mod fed;
 mod operands;
 mod operator;
 mod options;
+pub mod outline;
 mod recurrent;
 mod slice;
 mod sparse;

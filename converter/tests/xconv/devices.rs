@@ -1,0 +1,73 @@
+//! Files for GPUs, microcontrollers and NPUs. `.ci/kernels.py` runs such files on the real things.
+
+use crate::support::{Folder, module, testdata};
+
+const INT8: &str = "convert @digits/saved_model --quantize int8 --calibration @digits/calibration.npz";
+
+/// The bytes of the array in a C source.
+fn array_in(source: &str) -> Vec<u8> {
+    let bytes = source.split_once("[] = {").unwrap().1.split("0x").skip(1);
+    bytes.map(|digits| u8::from_str_radix(&digits[..2], 16).unwrap()).collect()
+}
+
+#[test]
+fn check_lists_every_node_that_a_target_would_not_run() {
+    let folder = Folder::new();
+    let lines = "%0 = stablehlo.atan2 %x, %y : tensor<4xf32>\n%1 = stablehlo.atan2 %0, %y : tensor<4xf32>\n\
+        %2 = stablehlo.convert %1 : (tensor<4xf32>) -> tensor<4xi64>\nreturn %2 : tensor<4xi64>";
+    folder.write("model.mlir", module("%x: tensor<4xf32>, %y: tensor<4xf32>", lines));
+    folder.succeeds("check model.mlir");
+    for (target, expected) in [("micro", &["ATAN2", "ATAN2", "CAST"][..]), ("gpu", &["CAST"])] {
+        let outcome = folder.refuses(&format!("check model.mlir --target {target} --json"), "int64");
+        let json: serde_json::Value = serde_json::from_str(&outcome.out).unwrap();
+        let obstacles = json["obstacles"].as_array().unwrap();
+        assert_eq!(obstacles.iter().map(|own| own["operator"].as_str().unwrap()).collect::<Vec<_>>(), expected);
+        assert!(obstacles.iter().all(|own| own["node"].as_str().unwrap().starts_with("model.mlir:")));
+    }
+}
+
+#[test]
+fn an_npu_warns_of_just_what_its_cpu_would_run() {
+    let folder = Folder::new();
+    folder.succeeds(&format!("{INT8} -o npu.tflite --target ethos-u --deny-warnings"));
+    let in_float = folder.succeeds("convert @digits/saved_model -o npu.tflite --target ethos-u").messages;
+    assert!(in_float.contains("CONV_2D") && in_float.contains("--quantize int8"), "{in_float}");
+}
+
+#[test]
+fn c_source_gets_a_header_that_replaces_no_other() {
+    let folder = Folder::new();
+    folder.succeeds(&format!("{INT8} -o model.tflite --target micro"));
+    let arena = &folder.json("inspect model.tflite --json")["micro_arena_bytes"];
+    for _ in 0..2 {
+        folder.succeeds("convert model.tflite -o model.cc --to c --deny-warnings");
+    }
+    let header = folder.text("model.h");
+    assert!(header.contains("g_model[];") && header.contains(&format!("#define G_MODEL_ARENA_BYTES {arena}\n")));
+
+    folder.write("model.h", "mine");
+    assert!(folder.succeeds("convert model.tflite -o model.cc --to c").messages.contains("model.h is left as it is"));
+    assert_eq!(folder.text("model.h"), "mine");
+    folder.succeeds("convert model.tflite -o alone.h --to c");
+    assert_eq!(array_in(&folder.text("alone.h")), folder.read("model.tflite"));
+}
+
+#[test]
+fn c_source_holds_another_converters_file_as_it_is() {
+    let folder = Folder::new();
+    folder.succeeds("convert @converted/recurrence.float.tflite -o model.c --to c");
+    let file = std::fs::read(testdata("converted/recurrence.float.tflite")).unwrap();
+    assert_eq!(array_in(&folder.text("model.c")), file);
+    folder.write("short.tflite", &file[..200]);
+    folder.refuses("convert short.tflite -o short.c --to c", "damaged");
+    assert!(!folder.path("short.c").exists() && !folder.path("short.h").exists());
+}
+
+#[test]
+fn a_binary_file_named_like_c_source_draws_a_warning() {
+    let folder = Folder::new();
+    folder.refuses("convert @digits/saved_model -o model.cc --deny-warnings", "--to c");
+    assert!(!folder.path("model.cc").exists());
+    let report = folder.json("convert @digits/saved_model -o model.cc --json");
+    assert!(report["warnings"][0].as_str().unwrap().contains("--to c"));
+}
