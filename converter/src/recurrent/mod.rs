@@ -15,8 +15,8 @@ mod trips;
 mod unrolling;
 
 use xconv_capabilities::Capabilities;
-use xconv_ir::{DType, Model, Op, Result};
-use xconv_quant::{Mode, Recipe};
+use xconv_ir::{Model, Op, Result};
+use xconv_quant::Recipe;
 
 pub(crate) use self::unrolling::unroll;
 use crate::lower::builder::rebuild;
@@ -40,11 +40,9 @@ pub(crate) fn fuse(model: &mut Model, capabilities: Capabilities, recipe: &Recip
         // The transposes that led into the loops and out of them now cancel.
         rewrite(model, capabilities, recipe)?;
     }
-    let dtype = if recipe.mode() == Some(Mode::Int16x8) { DType::I16 } else { DType::I8 };
     let nodes = model.signatures.iter_mut().flat_map(|signature| &mut signature.graph.nodes);
     for node in nodes.filter(|node| node.op == Op::While) {
-        let body = &node.regions[1];
-        node.regions[1] = spellings::respell(body, |gather| capabilities.has_integer_kernel(body, gather, dtype))?;
+        node.regions[1] = spellings::respell(&node.regions[1])?;
     }
     Ok(())
 }

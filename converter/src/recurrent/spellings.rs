@@ -5,17 +5,17 @@ use xconv_ir::{DType, Graph, Node, Op, Result, ValueId};
 
 use crate::lower::builder::{Builder, Span, rebuild};
 
-/// `can_gather` tells whether the runtime has a `GATHER` for the type that the sequences will have.
-pub(super) fn respell(body: &Graph, can_gather: impl Fn(&Node) -> bool) -> Result<Graph> {
+pub(super) fn respell(body: &Graph) -> Result<Graph> {
     rebuild(body, |b, node, inputs| match (&node.op, parts(b, node, inputs)) {
         (_, Some(parts)) => Ok(vec![sum_of_products(b, node, inputs, parts)?]),
-        (&Op::Gather { axis, batch_dims: 0 }, _) if b.rank(inputs[1]) == 0 && !can_gather(node) => {
+        (&Op::Gather { axis, batch_dims: 0 }, _) if b.rank(inputs[1]) == 0 && body.inputs.contains(&node.inputs[0]) => {
             Ok(vec![sliced_row(b, inputs[0], axis, inputs[1])?])
         }
         _ => b.node(node.op.clone(), inputs, node.regions.clone()),
     })
 }
 
+/// TFLite Micro gathers neither 16-bit values nor a mask's booleans, and an NPU gathers nothing. Both have slices.
 fn sliced_row(b: &Builder, sequence: ValueId, axis: usize, index: ValueId) -> Result<ValueId> {
     let mut begin = vec![b.int(0)?; b.rank(sequence)];
     begin[axis] = b.cast(index, DType::I32)?;

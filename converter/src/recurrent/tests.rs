@@ -123,7 +123,7 @@ fn changed(traits: &[Trait], change: impl Fn(&mut Model)) -> Vec<&'static str> {
 }
 
 fn fused(traits: &[Trait]) -> Vec<&'static str> {
-    changed(traits, |model| fuse(model, Capabilities::MICRO, &Recipe::new(Some(Mode::Int16x8))).unwrap())
+    changed(traits, |model| fuse(model, Capabilities::MICRO, &Recipe::new(Some(crate::Mode::Int8))).unwrap())
 }
 
 fn count(names: &[&str], wanted: &str) -> usize {
@@ -154,8 +154,11 @@ fn what_the_operator_cannot_hold_stays_a_loop() {
 #[test]
 fn an_unrolled_loop_slices_its_sequence_and_joins_its_outputs() {
     for traits in [&[Trait::Peephole][..], &[Trait::Backward, Trait::WarmStart]] {
-        let names = changed(traits, unroll);
-        let counts = ["WHILE", "GATHER", "DYNAMIC_UPDATE_SLICE", "STRIDED_SLICE", "CONCATENATION"];
+        let names = changed(traits, |model| {
+            fuse(model, Capabilities::ETHOS_U, &Recipe::new(Some(crate::Mode::Int8))).unwrap();
+            unroll(model);
+        });
+        let counts = ["WHILE", "GATHER", "DYNAMIC_UPDATE_SLICE", "SLICE", "CONCATENATION"];
         assert_eq!(counts.map(|name| count(&names, name)), [0, 0, 0, STEPS, 3], "{traits:?}");
     }
 }

@@ -1,12 +1,12 @@
-//! Repeats a quantized loop's body for each trip. A row that a trip looks up becomes a slice, and a list that the trips
-//! fill becomes a concatenation.
+//! Repeats a quantized loop's body for each trip. Its counters become constants, and a list that the trips fill becomes
+//! a concatenation.
 //!
 //! The `Builder` drops quantization, so this works on the graph itself.
 
 use std::collections::HashMap;
 
 use xconv_capabilities::MOST_JOINED;
-use xconv_ir::{Dim, Graph, Location, Model, Node, Op, Tensor, Type, Value, ValueId};
+use xconv_ir::{Dim, Graph, Location, Model, Node, Op, Type, Value, ValueId};
 
 use super::body::{Body, Rows};
 use super::trips::{Known, trips};
@@ -91,8 +91,7 @@ impl Copier<'_> {
             let outputs: Vec<ValueId> = node.outputs.iter().map(|id| add(self.graph, result(id))).collect();
             self.copies.extend(node.outputs.iter().copied().zip(outputs.iter().copied()));
             if outputs.iter().any(|&id| self.graph[id].constant.is_none()) {
-                let (op, inputs) = as_slice(self.graph, &node.op, &inputs).unwrap_or((node.op.clone(), inputs));
-                self.graph.nodes.push(Node { op, inputs, outputs, ..node.clone() });
+                self.graph.nodes.push(Node { inputs, outputs, ..node.clone() });
             }
         }
     }
@@ -101,19 +100,6 @@ impl Copier<'_> {
 fn add(graph: &mut Graph, value: Value) -> ValueId {
     graph.values.push(value);
     ValueId(graph.values.len() - 1)
-}
-
-/// The slice that a gather of one known row is.
-fn as_slice(graph: &mut Graph, op: &Op, inputs: &[ValueId]) -> Option<(Op, Vec<ValueId>)> {
-    let &Op::Gather { axis, batch_dims: 0 } = op else { return None };
-    let indices = graph[inputs[1]].constant.as_ref().filter(|tensor| tensor.len() == 1 && tensor.shape().len() <= 1)?;
-    let shrink_mask = u32::from(indices.shape().is_empty()) << axis;
-    let shape = graph[inputs[0]].ty.fixed_shape()?;
-    let index = usize::try_from(indices.to_i64s()[0]).ok().filter(|&index| index < shape[axis])?;
-    let mut bounds = [vec![0; shape.len()], shape.clone(), vec![1; shape.len()]];
-    (bounds[0][axis], bounds[1][axis]) = (index, index + 1);
-    let bounds = bounds.map(|own| graph.add_constant(Tensor::vector(own.into_iter().map(|x| x as i32).collect())));
-    Some((Op::StridedSlice { begin_mask: 0, end_mask: 0, shrink_mask }, [&inputs[..1], &bounds].concat()))
 }
 
 /// The parts have one quantization. TFLite Micro joins only a few at a time.

@@ -14,6 +14,7 @@ pub(super) fn is_cell(body: &Graph, capabilities: Capabilities) -> bool {
         let is_real = node.operands(Role::Data).all(|id| body[id].ty.dtype.is_float());
         match node.op {
             Op::FakeQuant(_) | Op::If | Op::While => false,
+            _ if reads_row(node) => true,
             _ if node.op.traits().is_layer() => node.weights().is_some_and(|id| body[id].constant.is_some()),
             _ if node.op.traits().is_product() => has_weights(),
             // Legalizing has other spellings for functions of floats, but none for bounds that change.
