@@ -285,6 +285,13 @@ def test_a_layer_with_sparse_weights(file, agrees):
     agrees()
 
 
+def test_a_state_out_of_all_proportion_is_refused(file, saved, attempt):
+    state = file.state([1 << 14, 1 << 14])
+    file.operator("ADD", [file.input([1]), state], [file.tensor([1 << 14, 1 << 14])], "AddOptions")
+    status, message = attempt(*saved())
+    assert status == 1 and "over the limit of 256 times the file" in message
+
+
 def test_a_sparse_index_out_of_range_is_refused(file, saved, attempt):
     sparse_layer(file).dimMetadata[1].arrayIndices.values[0] = 4
     status, message = attempt(*saved())

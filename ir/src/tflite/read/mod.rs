@@ -53,6 +53,7 @@ pub fn read(bytes: Bytes) -> Result<Model> {
         data: HashMap::new(),
         variables: BTreeMap::new(),
         states: HashMap::new(),
+        unstored_bytes: 0,
         further_operators: 0,
     };
     let mut stated: Vec<_> = root.signature_defs().iter().flatten().collect();
@@ -152,6 +153,8 @@ struct File<'a> {
     variables: BTreeMap<String, Tensor>,
     /// The variable of each state tensor, by its subgraph's position in the file and its own index.
     states: HashMap<(usize, i32), String>,
+    /// Those of the states and the sparse tensors so far.
+    unstored_bytes: usize,
 }
 
 impl<'a> File<'a> {

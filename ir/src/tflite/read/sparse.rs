@@ -9,10 +9,6 @@ use crate::op::{Binary, Reduction};
 use crate::tflite::schema::{DimensionMetadata, DimensionType, SparsityParameters};
 use crate::{Bytes, DType, Op, Result, Tensor, ValueId, invalid, require, unsupported};
 
-/// A few bytes can describe any number of zeros. Past this many elements, one in `MOST_GROWTH` must be stored.
-const FREE_ELEMENTS: usize = 1 << 24;
-const MOST_GROWTH: usize = 256;
-
 /// One of the tree's axes, and how far apart its indices lie in the dense tensor.
 #[derive(Clone, Copy)]
 struct Axis {
@@ -23,9 +19,6 @@ struct Axis {
 pub(super) fn densified(table: SparsityParameters<'_>, dtype: DType, shape: &[usize], stored: &[u8]) -> Result<Tensor> {
     let count = Tensor::allowed_len(dtype, shape)?;
     let width = dtype.size();
-    if count > FREE_ELEMENTS.max(stored.len() / width * MOST_GROWTH) {
-        return Err(unsupported!("{count} elements are over the limit of {MOST_GROWTH} for each stored one"));
-    }
     require!(count > 0, "a sparse tensor has no elements");
     let levels: Vec<DimensionMetadata<'_>> = table.dim_metadata().into_iter().flatten().collect();
     let mut offsets = vec![0];

@@ -2,10 +2,7 @@
 
 use super::ints;
 use super::subgraph::{Slot, SubgraphReader};
-use crate::{DType, Op, Result, Tensor, Type, ValueId, invalid, require};
-
-/// A state takes no space in the file, so nothing else limits it.
-const MOST_ELEMENTS: usize = 1 << 24;
+use crate::{DType, Op, Result, Tensor, Type, ValueId, invalid};
 
 impl SubgraphReader<'_, '_> {
     /// What the tensor holds when a run starts.
@@ -44,12 +41,11 @@ impl SubgraphReader<'_, '_> {
         let sizes = sizes.map_err(|_| invalid!("a state has a negative size"))?;
         let Type { dtype, quantization, .. } = self.declared(index)?;
         let ty = Type { quantization, ..Type::fixed(dtype, &sizes) };
-        let is_small = Tensor::allowed_len(dtype, &sizes)? <= MOST_ELEMENTS;
-        require!(is_small, "a state of {ty} is over the limit of {MOST_ELEMENTS} elements");
 
         let fresh_name = format!("state {}", self.file.variables.len());
         let name = self.file.states.entry((self.table._tab.loc(), index)).or_insert(fresh_name).clone();
         if !self.file.variables.contains_key(&name) {
+            self.file.allow_unstored(dtype, &sizes)?;
             // LiteRT fills every other type with zero bytes, whatever its zero point.
             let levels = ty.quantization.as_ref().filter(|_| dtype == DType::I8);
             let zero = levels.and_then(|levels| levels.zero_points.first()).map_or(0.0, |&point| point as f64);

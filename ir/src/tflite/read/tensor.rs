@@ -5,6 +5,9 @@ use crate::shape::check_size;
 use crate::tflite::{int4, schema};
 use crate::{Bytes, DType, Dim, Quantization, Result, Tensor, Type, invalid, require, unsupported};
 
+const FREE_UNSTORED_BYTES: usize = 256 << 20;
+const MOST_GROWTH: usize = 256;
+
 pub(super) fn declared_type(tensor: schema::Tensor<'_>) -> Result<Type> {
     let unread = [
         (tensor.sparsity().is_some() && is_packed(tensor), "sparse tensors of under 8 bits"),
@@ -56,6 +59,15 @@ pub(super) fn quantization(table: schema::QuantizationParameters<'_>, ty: &Type)
 }
 
 impl File<'_> {
+    /// Counts a state or a sparse tensor, since a few bytes of the file can describe any number of zeros.
+    pub(super) fn allow_unstored(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        self.unstored_bytes = self.unstored_bytes.saturating_add(Tensor::allowed_len(dtype, shape)? * dtype.size());
+        if self.unstored_bytes > FREE_UNSTORED_BYTES.max(self.bytes.len().saturating_mul(MOST_GROWTH)) {
+            return Err(unsupported!("states and sparse tensors are over the limit of {MOST_GROWTH} times the file"));
+        }
+        Ok(())
+    }
+
     /// The data of a tensor that no operator computes.
     pub(super) fn constant(&mut self, tensor: schema::Tensor<'_>, dtype: DType) -> Result<Tensor> {
         let shape: Result<Vec<usize>, _> = ints(tensor.shape()).into_iter().map(usize::try_from).collect();
@@ -70,6 +82,7 @@ impl File<'_> {
             return int4::unpack_unsigned(&buffer(self.root, self.bytes, tensor.buffer())?, &shape);
         }
         if let Some(sparsity) = tensor.sparsity() {
+            self.allow_unstored(dtype, &shape)?;
             return sparse::densified(sparsity, dtype, &shape, &buffer(self.root, self.bytes, tensor.buffer())?);
         }
         let key = (tensor.buffer(), dtype);
