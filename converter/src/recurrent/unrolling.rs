@@ -13,7 +13,6 @@ use super::trips::{Known, trips};
 
 /// A longer loop stays one, and the warning of what the NPU leaves names it.
 const MOST_NODES: usize = 30_000;
-const MOST_REVERSED: usize = 1024;
 
 pub(crate) fn unroll(model: &mut Model) {
     for signature in &mut model.signatures {
@@ -21,7 +20,7 @@ pub(crate) fn unroll(model: &mut Model) {
         let mut results: HashMap<ValueId, ValueId> = HashMap::new();
         for mut node in std::mem::take(&mut graph.nodes) {
             node.inputs.iter_mut().for_each(|id| *id = results.get(id).copied().unwrap_or(*id));
-            match unrolled(graph, &node).or_else(|| reversed(graph, &node)) {
+            match unrolled(graph, &node) {
                 Some(last) => results.extend(node.outputs.iter().copied().zip(last)),
                 None => graph.nodes.push(node),
             }
@@ -56,18 +55,6 @@ fn unrolled(graph: &mut Graph, node: &Node) -> Option<Vec<ValueId>> {
         carried[slot] = joined(graph, &written, axis, &node.location);
     }
     Some(carried)
-}
-
-/// A backward pass reverses its sequence, which Vela leaves to the CPU. It takes the same steps, packed in reverse.
-fn reversed(graph: &mut Graph, node: &Node) -> Option<Vec<ValueId>> {
-    let Op::Reverse { axis } = node.op else { return None };
-    let whole = graph[node.outputs[0]].ty.clone();
-    let mut step = whole.clone();
-    let count = step.shape.remove(axis).fixed().filter(|count| (1..=MOST_REVERSED).contains(count))?;
-    step.quantization.as_ref().filter(|_| step.rank() == 2)?;
-    let mut steps = graph.add_node(Op::Unpack { axis, count }, &node.inputs, vec![step; count], node.location.clone());
-    steps.reverse();
-    Some(graph.add_node(Op::Pack { axis }, &steps, vec![whole], node.location.clone()))
 }
 
 struct Copier<'a> {

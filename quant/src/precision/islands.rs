@@ -16,7 +16,11 @@ pub(super) fn return_to_float(facts: &Facts<'_>, precisions: &mut [Precision]) {
     let graph = facts.graph;
     let is_move = |node: &Node| Scaling::of(node) == Scaling::Selects;
     let computes_in_float = |&(node, &precision): &(&Node, &Precision)| {
-        precision == Precision::Float && !is_move(node) && real_inputs(graph, node).next().is_some()
+        let carries_integers = node.op == xconv_ir::Op::While && facts.settings.capabilities.keeps_cells_rolled();
+        precision == Precision::Float
+            && !is_move(node)
+            && !carries_integers
+            && real_inputs(graph, node).next().is_some()
     };
     let float_operators: HashSet<&Location> =
         graph.nodes.iter().zip(&*precisions).filter(computes_in_float).map(|(node, _)| &node.location).collect();

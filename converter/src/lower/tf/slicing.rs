@@ -24,6 +24,19 @@ fn split(c: &Call<'_>) -> Result<Vec<ValueId>> {
     c.node(Op::Split { axis: c.axis_input(0, c.rank(x))?, count: c.get("num_split")? }, &[x], Vec::new())
 }
 
+/// Keras 2's GRU splits off an empty part that it does not use. Some runtimes take no empty tensor.
+fn split_into(c: &Call<'_>, x: ValueId, axis: usize, sizes: Vec<usize>) -> Result<Vec<ValueId>> {
+    let filled: Vec<usize> = sizes.iter().copied().filter(|&size| size > 0).collect();
+    if filled.is_empty() {
+        return c.node(Op::SplitSizes { axis, sizes }, &[x], Vec::new());
+    }
+    let mut parts = c.node(Op::SplitSizes { axis, sizes: filled }, &[x], Vec::new())?;
+    for place in (0..sizes.len()).filter(|&place| sizes[place] == 0) {
+        parts.insert(place, c.slice_axis(x, axis, Span::range(0, 0))?);
+    }
+    Ok(parts)
+}
+
 fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
     c.ignore(&["num_split"]);
     let x = c.input(0)?;
@@ -36,7 +49,7 @@ fn split_sizes(c: &Call<'_>) -> Result<Vec<ValueId>> {
     let named: i64 = given.iter().filter(|&&size| size > 0).sum();
     let rest = c.shape(x)[axis].fixed().map(|total| total.saturating_sub(named as usize));
     if let Some(sizes) = given.iter().map(|&size| usize::try_from(size).ok().or(rest)).collect() {
-        return c.node(Op::SplitSizes { axis, sizes }, &[x], Vec::new());
+        return split_into(c, x, axis, sizes);
     }
     // The part that takes the rest is open, so the bounds after it count from the end.
     let (mut position, mut past_rest) = (0, false);
