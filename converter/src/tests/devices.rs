@@ -28,16 +28,27 @@ pub fn legalized_forms(target: Target) -> Vec<Case> {
 pub fn models(target: Target) -> Vec<Case> {
     let fusions = ["decoder", "embedding", "feed_forward", "masked_attention", "squeeze_and_excite"];
     let names = fusions.map(|name| format!("fusions/{name}.pb")).into_iter().chain(["digits/saved_model".into()]);
-    let convert = |name: String| {
+    let plain = Options { target: Some(target), ..Options::default() };
+    // Cells are fused, or kept rolled, only for a model that will be quantized.
+    let mut recurrent =
+        Options { input_shapes: [("x".into(), vec![Some(2), Some(2), Some(3)])].into(), ..plain.clone() };
+    recurrent.quantize.mode = Some(crate::Mode::Int8);
+    let cells: &[&str] = match target {
+        _ if target == Target::MICRO => &["lstm", "gru_both_ways"],
+        _ if target == Target::ETHOS_U => &["lstm"],
+        _ => &[],
+    };
+    let cells = cells.iter().map(|name| (format!("networks/{name}.model"), &recurrent));
+    let convert = |(name, options): (String, &Options)| {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../testdata").join(&name);
-        let mut model = import(&path, &Options { target: Some(target), ..Options::default() }).unwrap().model;
+        let mut model = import(&path, options).unwrap().model;
         legalize(&mut model, Target::capabilities(Some(target)), Integers::Required).unwrap();
         let graph = model.signatures.remove(0).graph;
         let sample = Sample::new(Variant { dtype: DType::F32, rank: 0, sizes: Sizes::Fixed });
         let input = |&id: &ValueId| sample.uniform(graph[id].ty.dtype, &graph[id].ty.fixed_shape().unwrap(), 0.0, 2.0);
         Case { name, inputs: graph.inputs.iter().map(input).collect(), model: model_of(graph), is_real: true }
     };
-    names.map(convert).collect()
+    names.map(|name| (name, &plain)).chain(cells).map(convert).collect()
 }
 
 fn with_forms(mut cases: Cases, target: Target, ranks: &[usize]) -> Vec<Case> {

@@ -4,7 +4,7 @@ use xconv::runtime::Input;
 use xconv::{Mode, NoteKind, Options};
 use xconv_ir::{Bytes, DType, Graph, Op, tflite};
 
-use crate::support::{Folder, first_output, testdata, uniform};
+use crate::support::{Folder, load, testdata, uniform};
 
 const STEPS: usize = 2;
 
@@ -69,6 +69,10 @@ fn for_an_npu_its_steps_share_their_constants() {
     weights.dedup();
     assert_eq!(weights.len(), 4, "two matrices for each direction");
 
-    let x = uniform(99, &[1, STEPS, 3], 2.0);
-    assert_eq!(first_output(&unrolled, &x), first_output(&rolled, &x));
+    let inputs = [Input::new("x", &uniform(99, &[1, STEPS, 3], 2.0))];
+    let answer = |converted| {
+        let mut interpreter = load(converted).interpreter().unwrap();
+        interpreter.run(&inputs).unwrap().get::<f32>("y").unwrap().into_owned()
+    };
+    assert_eq!(answer(&unrolled), answer(&rolled));
 }
