@@ -22,6 +22,17 @@ fn run_file(file: &[u8], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     run(&tflite::read(Bytes::new(file.to_vec()))?, inputs)
 }
 
+/// `.ci/kernels.py` looks at the second call, which draws other random numbers than the first.
+fn run_file_as_swept(file: &[u8], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let model = tflite::read(Bytes::new(file.to_vec()))?;
+    let draws = model.random_outputs()[0].contains(&true);
+    let mut session = Program::new(model, Options::default())?.session()?;
+    if draws {
+        session.run(0, inputs)?;
+    }
+    session.run(0, inputs)
+}
+
 fn agree(a: &[Tensor], b: &[Tensor], tolerance: f64) -> bool {
     let close =
         |(a, b): (f64, f64)| a.is_nan() && b.is_nan() || a == b || (a - b).abs() <= tolerance * a.abs().max(1.0);

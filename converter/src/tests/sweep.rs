@@ -13,7 +13,7 @@ use xconv_templates::Library;
 
 use super::cases::Cases;
 use super::sample::{Sample, Sizes, Variant};
-use super::{agree, devices, random, run, run_file};
+use super::{agree, devices, random, run, run_file, run_file_as_swept};
 use crate::quantize::quantize;
 use crate::target::arena::micro_arena_bytes;
 use crate::target::finish;
@@ -198,7 +198,7 @@ fn sweep_line(case: &Case, mode: Option<Mode>, model: Model, target: Option<Targ
     let arena = Target::capabilities(target)
         .has(Feature::FixedArena)
         .then(|| micro_arena_bytes(&Bytes::new(file.clone())).unwrap());
-    let outputs = run_file(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
+    let outputs = run_file_as_swept(&file, &inputs).unwrap_or_else(|error| panic!("{}: {error}", case.name));
     let in_float = mode.map(|_| arrays(&run(&case.model, &case.inputs).unwrap()));
     Some(json!({
         "name": case.name, "mode": mode, "file": hex(&file), "inputs": arrays(&inputs), "outputs": arrays(&outputs),
