@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Case = dict[str, Any]
 
-# Under this, the arena that is too small has no room for the allocator itself.
-LEAST_ARENA_TO_SHRINK = 4096
+# A second allocation takes a process of its own, so only the larger models get one.
+LEAST_ARENA_TO_SHRINK = 8192
 
 
 @functools.cache

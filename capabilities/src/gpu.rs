@@ -26,7 +26,7 @@ impl Device for Gpu {
         use Feature::*;
         let is_lacking =
             matches!(feature, OpenSizes | Int64Indices | ControlFlow | Composites | Xnnpack | AnyHalfOperand);
-        let is_wrong = matches!(feature, SegmentsSkipNan | ClampedUpdateStart | SoundFusion);
+        let is_wrong = matches!(feature, RowScaledLookup | SegmentsSkipNan | ClampedUpdateStart | SoundFusion);
         !is_lacking && !is_wrong && LiteRt.has(feature)
     }
 
@@ -54,7 +54,7 @@ impl Device for Gpu {
             B::CONCATENATION | B::GATHER | B::PACK | B::REVERSE_V2 | B::SELECT_V2 => &[F32, I32, BOOL, Q8],
             B::RESHAPE | B::SLICE | B::TRANSPOSE => &[F32, I32, BOOL, U8, Q8],
             B::LOGICAL_AND | B::LOGICAL_NOT | B::LOGICAL_OR | B::REDUCE_ALL | B::REDUCE_ANY => &[BOOL],
-            B::EMBEDDING_LOOKUP | B::STRIDED_SLICE => &[F32, Q8],
+            B::STRIDED_SLICE => &[F32, Q8],
             // Conversions are judged by both of their types, in `fault`. The quantizer replaces a `FakeQuant`.
             B::CAST | B::QUANTIZE | B::DEQUANTIZE | B::FAKE_QUANT => return None,
             _ => &[],

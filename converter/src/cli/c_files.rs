@@ -7,9 +7,8 @@ use std::path::Path;
 use xconv_ir::{Bytes, tflite};
 
 use super::flags::To;
-use crate::read::tflite_file;
+use crate::read::{is_compiled_for_npu, tflite_file};
 use crate::sources::Sources;
-use crate::target::arena::ETHOS_U_OPERATOR;
 use crate::write::c::{CArray, HEADER_MARK};
 use crate::{Error, Options, Report, Result, Target, files};
 
@@ -30,19 +29,12 @@ pub(super) fn misleading_name(output: &Path, to: To) -> Option<String> {
 /// The model's bytes, if it is a `.tflite` file that `--to c` takes as it is: one that no flag would change.
 pub(super) fn finished_file(model: &Path, options: &Options, to: To) -> Result<Option<Bytes>> {
     let Some(file) = (to == To::C).then(|| tflite_file(model)).transpose()?.flatten() else { return Ok(None) };
-    let operators = tflite::operators(&file).map_err(|cause| Error::file(model, cause))?;
-    let is_compiled = operators.iter().any(|operator| operator.name == ETHOS_U_OPERATOR);
+    let is_compiled = is_compiled_for_npu(&file).map_err(|cause| Error::file(model, cause))?;
     let is_for_target = match options.target {
         None => true,
         Some(target) => is_compiled && [Target::MICRO, Target::ETHOS_U].contains(&target),
     };
-    if is_for_target && !options.changes_model() {
-        return Ok(Some(file));
-    }
-    if is_compiled {
-        return Err(Error::file(model, "Vela has compiled this file, so it can only be written as it is"));
-    }
-    Ok(None)
+    Ok((is_for_target && !options.changes_model()).then_some(file))
 }
 
 pub(super) fn report_on(file: &Bytes) -> Result<Report> {

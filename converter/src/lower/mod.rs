@@ -18,6 +18,7 @@ mod walk;
 mod xla;
 
 pub(crate) use compose::ROWS_OF;
+pub(crate) use compose::complex::{join, parts};
 pub(crate) use compose::math::erf;
 pub(crate) use entry::lower;
 #[cfg(test)]

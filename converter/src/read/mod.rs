@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub(crate) use attachments::Attachments;
 pub(crate) use selection::Selection;
-use xconv_ir::{Bytes, Model, tflite};
+use xconv_ir::{Bytes, Model, tflite, unsupported};
 
 use crate::read::source::Module;
 use crate::{Error, Result, files};
@@ -121,10 +121,20 @@ fn bare_module(path: &Path, mut module: Module, selection: &Selection) -> Result
     Ok(module)
 }
 
+/// The custom operator in which Vela puts all that the NPU runs.
+pub(crate) const ETHOS_U_OPERATOR: &str = "ethos-u";
+
+pub(crate) fn is_compiled_for_npu(file: &[u8]) -> xconv_ir::Result<bool> {
+    Ok(tflite::operators(file)?.iter().any(|operator| operator.name == ETHOS_U_OPERATOR))
+}
+
 pub(crate) fn read_tflite(bytes: Bytes, selection: &Selection) -> Result<(Model, Attachments)> {
     require_whole(selection, "a .tflite file")?;
     if selection.reshapes_inputs {
         return Err(Error::Options("--input-shape cannot reshape a .tflite file; convert its source instead".into()));
+    }
+    if is_compiled_for_npu(&bytes)? {
+        return Err(unsupported!("Vela has compiled it for an NPU, so only --to c takes it, and with no change").into());
     }
     let mut model = tflite::read(bytes.clone())?;
     let attachments = Attachments::of(&bytes, &model)?;

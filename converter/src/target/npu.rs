@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use xconv_capabilities::{Fault, Feature};
+use xconv_ir::op::Binary;
 use xconv_ir::traits::Role;
-use xconv_ir::{Graph, Model, Node, Op};
+use xconv_ir::{DType, Graph, Model, Node, Op, Type};
 
 use super::Target;
 use super::check::visit;
@@ -40,8 +41,10 @@ impl Target {
     }
 
     fn fallback(self, graph: &Graph, node: &Node) -> Option<Fault> {
+        let is_arithmetic = matches!(node.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, _));
+        let is_taken = |ty: &Type| ty.quantization.is_some() || is_arithmetic && ty.dtype == DType::I32;
         let mut data = node.operands(Role::Data).map(|id| &graph[id].ty);
-        let unquantized = data.find(|ty| ty.quantization.is_none()).map(|ty| Fault::Type(ty.dtype));
+        let unquantized = data.find(|ty| !is_taken(ty)).map(|ty| Fault::Type(ty.dtype));
         unquantized.or_else(|| self.0.fallback(graph, node))
     }
 }

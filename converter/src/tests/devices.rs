@@ -122,6 +122,12 @@ fn functions(cases: &mut Cases) {
         let exponents = s.b.op(Unary::Floor, &[s.within(s.dtype, &s.shape, 0.0, 4.0)])?;
         s.b.binary(Binary::Pow, s.x(), exponents)
     });
+    cases.one("magnitude", |s| {
+        let pairs = s.b.pack(&[s.x(), s.x()], s.rank)?;
+        require!(s.dtype == DType::F32, "complex numbers have float parts");
+        let numbers = s.b.op(Op::Bitcast { to: DType::C64 }, &[pairs])?;
+        s.b.op(Unary::ComplexAbs, &[s.b.slice_axis(numbers, 0, Span::range(0, 1))?])
+    });
     cases.one("by_a_constant", |s| s.b.div(s.x(), 3.0));
     cases.one("remainder_of_constant", |s| s.b.binary(Binary::FloorMod, s.x(), 7.0));
     // A GPU pads the channels to four, and the padding must not leak.
@@ -263,7 +269,8 @@ fn is_refused(case: &Case, target: Target) -> bool {
 /// [`legalized`] holds each spelling to the results of its operator. This holds that there are spellings.
 #[test]
 fn each_device_takes_what_it_has_a_spelling_for() {
-    let everywhere = ["Gelu", "Relu0To1", "Sign", "broadcast", "tiled", "index", "embedding", "power_5", "log_softmax"];
+    let everywhere =
+        ["Gelu", "Relu0To1", "Sign", "broadcast", "tiled", "index", "embedding", "power_5", "magnitude", "log_softmax"];
     for (target, lacking) in [(Target::GPU, "top_k"), (Target::MICRO, "strided_computed")] {
         let cases = legalized(target, &[3]);
         let named = |name: &str| cases.iter().find(|case| case.name == format!("{name} float32 3 Fixed")).unwrap();

@@ -6,7 +6,8 @@ use xconv_ir::Bytes;
 use xconv_ir::op::Detection;
 use xconv_ir::tflite::{self, Builtin, OperatorUse};
 
-use crate::target::arena::{ETHOS_U_OPERATOR, micro_arena_bytes, variable_names};
+use crate::read::ETHOS_U_OPERATOR;
+use crate::target::arena::{micro_arena_bytes, variable_names};
 use crate::{Error, Result};
 
 /// The call on a `MicroMutableOpResolver` that registers an operator.

@@ -64,6 +64,17 @@ fn c_source_holds_another_converters_file_as_it_is() {
 }
 
 #[test]
+fn a_file_that_vela_compiled_is_described_and_embedded_but_not_changed() {
+    let folder = Folder::new();
+    assert!(folder.json("inspect @digits/compiled_by_vela.tflite --json")["micro_arena_bytes"].as_u64() > Some(4000));
+    folder.succeeds("convert @digits/compiled_by_vela.tflite -o model.cc --to c --target ethos-u");
+    let source = folder.text("model.cc");
+    assert!(source.contains("resolver.AddEthosU();"));
+    assert_eq!(array_in(&source), std::fs::read(testdata("digits/compiled_by_vela.tflite")).unwrap());
+    folder.refuses("convert @digits/compiled_by_vela.tflite -o model.cc --to c --quantize dynamic", "Vela");
+}
+
+#[test]
 fn a_binary_file_named_like_c_source_draws_a_warning() {
     let folder = Folder::new();
     folder.refuses("convert @digits/saved_model -o model.cc --deny-warnings", "--to c");

@@ -34,7 +34,8 @@ impl Chooser<'_> {
                 format_args!("since TFLite has no usable 16-bit {name}"),
             )?;
             let reason = "since 16 bits are too few for a logarithm or an inverse root";
-            require(facts.settings.strict || !self.bends_sharply(node), NoKernel, reason)?;
+            let shuns_floats = facts.settings.strict || facts.settings.capabilities.has(Feature::Npu);
+            require(shuns_floats || !self.bends_sharply(node), NoKernel, reason)?;
         }
         let reason = format_args!("since the sums of an integer {name} could overflow");
         require(self.sums_fit(node, precision), NoKernel, reason)?;

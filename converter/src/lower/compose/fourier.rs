@@ -32,7 +32,7 @@ impl Fourier<'_> {
     pub fn real(self, x: ValueId, length: usize) -> Result<ValueId> {
         let b = self.builder;
         let (axis, samples) = last_axis(b, x)?;
-        if length.is_power_of_two() {
+        if length.is_power_of_two() && (self.has_kernel || length > LONGEST_BY_MATRIX) {
             let spectrum = b.op(Op::Rfft2D, &[b.expand_dims(x, &[axis])?, b.ints(&[1, length])?])?;
             return b.squeeze(spectrum, &[axis]);
         }

@@ -55,7 +55,7 @@ fn cut<const N: usize>(c: &Call<'_>, lengths: [usize; N]) -> Result<ValueId> {
 fn from_real<const N: usize>(c: &Call<'_>) -> Result<ValueId> {
     let lengths = c.sizes_input::<N>(1, "length")?;
     let x = cut(c, lengths)?;
-    if N == 2 && lengths.iter().all(|length| length.is_power_of_two()) {
+    if N == 2 && c.fourier().has_kernel && lengths.iter().all(|length| length.is_power_of_two()) {
         return c.op(xconv_ir::Op::Rfft2D, &[x, c.ints(&lengths)?]);
     }
     transformed(c, c.fourier().real(x, lengths[N - 1])?, 1..N, false)

@@ -5,7 +5,8 @@ use xconv_ir::op::Detection;
 use xconv_ir::tflite::Builtin;
 use xconv_ir::tflite::outline::{Outline, StoredOperator, StoredTensor};
 
-use super::{ETHOS_U_OPERATOR, aligned, byte_size, description_bytes};
+use super::{aligned, byte_size, description_bytes};
+use crate::read::ETHOS_U_OPERATOR;
 
 /// The two tables of a 16-bit softmax, of 513 entries each.
 const SOFTMAX_TABLES: usize = 2 * 1040;

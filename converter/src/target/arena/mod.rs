@@ -15,9 +15,6 @@ use xconv_ir::{Bytes, MAX_NESTING, Result};
 use self::kernels::Needs;
 use self::planner::{ALIGNMENT, Buffer, MOST_BUFFERS, planned_bytes};
 
-/// The custom operator in which Vela puts all that the NPU runs.
-pub(crate) const ETHOS_U_OPERATOR: &str = "ethos-u";
-
 /// The metadata in which a compiler places tensors: three numbers, and then an offset or -1 for each tensor.
 const OFFLINE_PLAN: &str = "OfflineMemoryAllocation";
 

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod barriers;
+mod complex;
 mod device;
 mod kernels;
 mod merging;
@@ -34,6 +35,7 @@ type Step = fn(&Site<'_>) -> Result<Option<Vec<ValueId>>>;
 const STEPS: &[Step] = &[
     fold_empty,
     operands::narrow_indices,
+    complex::by_parts,
     arithmetic::compose,
     kernels::carry,
     operands::conform,
