@@ -5,6 +5,7 @@ import importlib
 import math
 import os
 import tempfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Case = dict[str, Any]
 
-# A second allocation takes a process of its own, so only the larger models get one.
+# A second allocation takes a process of its own, so only one in so many of the larger models gets one.
 LEAST_ARENA_TO_SHRINK = 8192
+SHRUNK_ONE_IN = 1 if "XCONV_WHOLE" in os.environ else 8
 
 
 @functools.cache
@@ -56,7 +58,8 @@ def in_micro(case: Case, inputs: list[Array]) -> list[Array]:
     for index, value in enumerate(inputs):
         interpreter.set_input(value, index)
     interpreter.invoke()
-    if arena > LEAST_ARENA_TO_SHRINK and allocates(runtime, file, int((arena - 1024) / 1.25)):
+    is_shrunk = arena > LEAST_ARENA_TO_SHRINK and zlib.crc32(file) % SHRUNK_ONE_IN == 0
+    if is_shrunk and allocates(runtime, file, int((arena - 1024) / 1.25)):
         raise RuntimeError(f"an arena of {arena} bytes is far more than it needs")
     return [interpreter.get_output(index) for index in range(len(case["outputs"]))]
 
