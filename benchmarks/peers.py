@@ -1,6 +1,6 @@
 """TensorFlow's converter and LiteRT with XNNPACK, each in a process of its own. It prints the time that it measured.
 
-python peers.py convert FOLDER float|int8
+python peers.py convert FOLDER float|dynamic|int8
 python peers.py run FILE THREADS SECONDS
 """
 
@@ -18,8 +18,9 @@ def convert(folder: str, mode: str) -> float:
 
     start = time.perf_counter()
     converter = tf.lite.TFLiteConverter.from_saved_model(f"{folder}/model")
-    if mode == "int8":
+    if mode != "float":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if mode == "int8":
         converter.representative_dataset = lambda: ([x[None]] for x in np.load(f"{folder}/samples.npy"))
     Path(folder, f"{mode}.tflite").write_bytes(converter.convert())
     return time.perf_counter() - start

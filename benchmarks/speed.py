@@ -18,6 +18,7 @@ RUNS = {
     "int8, fast": ("int8", "fast", 1),
     "int8, fast, 2 threads": ("int8", "fast", 2),
     "int8, bit-exact": ("int8", "reference", 1),
+    "dynamic range, fast": ("dynamic", "fast", 1),
     "float": ("float", "reference", 1),
 }
 
@@ -61,6 +62,7 @@ def main(names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             save(name, Path(folder))
             converting[name] = conversions(Path(folder))
+            cost(*PEERS, "convert", folder, "dynamic")
             running[name] = {title: inference(Path(folder), *settings) for title, settings in RUNS.items()}
     print_table("Against TensorFlow's converter", converting)
     print_table("Against XNNPACK", running)

@@ -45,6 +45,7 @@
 
 mod aligned;
 mod api;
+mod isa;
 mod kernel;
 mod options;
 mod plan;
@@ -54,8 +55,9 @@ mod simd;
 mod threads;
 
 pub use api::{Element, Error, Input, InputView, Interpreter, Model, Outputs, Result, Signature, TensorInfo};
+pub use isa::Isa;
 pub use ndarray;
-pub use options::{Isa, Options, Rounding};
+pub use options::{Options, Rounding};
 
 // The rest serves xconv's other crates, and may change in any release.
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{Error, Result};
+use crate::{Error, Isa, Result};
 
 /// How a model runs. The default is one thread, reference rounding and the best instruction set of this CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +46,7 @@ pub enum Rounding {
     /// In fixed point, equal to LiteRT's reference kernels bit for bit.
     #[default]
     Reference,
-    /// In f32, as XNNPACK does.
+    /// In f32, as XNNPACK does. A dynamic-range depthwise convolution does not round its input at all.
     Fast,
 }
 
@@ -74,97 +74,5 @@ impl FromStr for Rounding {
     fn from_str(name: &str) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|rounding| rounding.name() == name);
         found.ok_or_else(|| Error::Unsupported(format!("no rounding is named `{name}`: use reference or fast")))
-    }
-}
-
-/// An instruction set that this CPU has. A value exists only after detection, so it is the proof that kernels need.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Isa(IsaKind);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum IsaKind {
-    Portable,
-    /// With FMA and F16C.
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    /// AVX-512 F, BW, DQ, VL and VNNI, and all of `Avx2`.
-    #[cfg(target_arch = "x86_64")]
-    Avx512Vnni,
-    /// As on a Raspberry Pi 4.
-    #[cfg(target_arch = "aarch64")]
-    NeonNoDot,
-    /// With the dot product extension.
-    #[cfg(target_arch = "aarch64")]
-    Neon,
-}
-
-impl Isa {
-    /// The name of each instruction set that xconv has kernels for, on any CPU.
-    #[doc(hidden)]
-    pub const NAMES: [&'static str; 5] = ["portable", "avx2", "avx512-vnni", "neon-no-dot", "neon"];
-
-    pub const PORTABLE: Self = Self(IsaKind::Portable);
-
-    /// Those of this CPU, slowest first.
-    pub fn available() -> Vec<Self> {
-        let mut found = vec![Self::PORTABLE];
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") && has!("f16c") {
-                found.push(Self(IsaKind::Avx2));
-                if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("avx512vnni") {
-                    found.push(Self(IsaKind::Avx512Vnni));
-                }
-            }
-        }
-        #[cfg(target_arch = "aarch64")]
-        {
-            found.push(Self(IsaKind::NeonNoDot));
-            if std::arch::is_aarch64_feature_detected!("dotprod") {
-                found.push(Self(IsaKind::Neon));
-            }
-        }
-        found
-    }
-
-    pub fn best() -> Self {
-        Self::available().pop().unwrap_or(Self::PORTABLE)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self.0 {
-            IsaKind::Portable => "portable",
-            #[cfg(target_arch = "x86_64")]
-            IsaKind::Avx2 => "avx2",
-            #[cfg(target_arch = "x86_64")]
-            IsaKind::Avx512Vnni => "avx512-vnni",
-            #[cfg(target_arch = "aarch64")]
-            IsaKind::NeonNoDot => "neon-no-dot",
-            #[cfg(target_arch = "aarch64")]
-            IsaKind::Neon => "neon",
-        }
-    }
-
-    pub(crate) fn kind(self) -> IsaKind {
-        self.0
-    }
-}
-
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for Isa {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let available = Self::available();
-        available.iter().copied().find(|isa| isa.name() == name).ok_or_else(|| {
-            let names: Vec<&str> = available.iter().map(|isa| isa.name()).collect();
-            Error::Unsupported(format!("this CPU has no instruction set `{name}`: use one of {}", names.join(", ")))
-        })
     }
 }

@@ -108,8 +108,9 @@ impl Program {
         let plan = match plans.iter().position(|plan| plan.fits(shapes.iter().copied())) {
             Some(position) => plans.remove(position),
             None => {
-                let Shared { model, observable, .. } = &*self.0;
-                let context = Context { variables: &model.variables, target: self.target(), observable: *observable };
+                let Shared { ref model, options, observable, .. } = *self.0;
+                let threads = options.threads.get();
+                let context = Context { variables: &model.variables, target: self.target(), observable, threads };
                 Arc::new(Plan::new(&signature.graph, shapes, context)?)
             }
         };

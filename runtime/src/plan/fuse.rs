@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use xconv_ir::Op;
 use xconv_ir::op::{Binary, Blockwise, Padding};
 
-use super::select::PlannedKernel;
+use super::select::{Fused, PlannedKernel};
 use super::{Action, Slot, Step, readers};
 use crate::simd::{self, Border, Fusion, Residual, Target};
 
@@ -105,7 +105,8 @@ fn fuse(steps: &[Step], index: usize, links: &Links, target: Target<'_>) -> Opti
         return None;
     }
     let prepared = alone.with_call(op, |call| Some(PlannedKernel::new(simd::prepare(call, &fusion, target)?, call)))?;
-    let action = Action::Kernel(PlannedKernel { operator: names.join("+"), ..prepared });
+    let fused = Some(Box::new(Fused { op: op.clone(), result: layer.outputs[0].ty.clone(), fusion }));
+    let action = Action::Kernel(PlannedKernel { operator: names.join("+"), fused, ..prepared });
     Some((Step { action, inputs, outputs: vec![result.clone()], ..alone }, members))
 }
 

@@ -4,11 +4,13 @@
 //! lives in a dynamic buffer, outside the arena, as does all that is computed from it.
 
 mod arena;
+mod bands;
 mod control;
 mod fuse;
 mod halves;
 mod in_place;
 mod maps;
+mod rows;
 pub(crate) mod select;
 mod trace;
 
@@ -118,6 +120,7 @@ pub(crate) struct Context<'a> {
     pub variables: &'a [Variable],
     pub target: Target<'a>,
     pub observable: bool,
+    pub threads: usize,
 }
 
 impl Plan {
@@ -132,6 +135,11 @@ impl Plan {
         let Tracer { mut steps, buffers, label_count, .. } = tracer;
         maps::find(&mut steps, &outputs);
         fuse::layers(&mut steps, &outputs, context.target);
+        rows::join(&mut steps, &outputs, context.target);
+        // A band has too little work to share.
+        if context.threads == 1 {
+            bands::join(&mut steps, &outputs, context.target);
+        }
         if !context.observable {
             in_place::share_buffers(&mut steps, &mut outputs);
         }
@@ -172,7 +180,7 @@ impl Plan {
 fn prepare(step: &mut Step, target: Target<'_>) {
     if let Action::Map(map, operator) = &step.action {
         let kernel = simd::prepare_map(map, target);
-        step.action = Action::Kernel(PlannedKernel { kernel, operator: operator.clone(), multiply_adds: 0 });
+        step.action = Action::Kernel(PlannedKernel::named(kernel, operator.clone()));
     } else if let Some(op) = step.planned()
         && let Ok(prepared) = step.with_call(op, |call| select::prepare(call, target))
     {
@@ -200,6 +208,25 @@ impl Step {
         then(crate::kernel::Call { op, inputs: &inputs, outputs: &outputs })
     }
 }
+
+/// Puts one step in place of each run for which `join` has one. It is shown the steps from the run's first on, and
+/// says how many it has taken.
+fn replace_runs(steps: &mut Vec<Step>, join: &Join<'_>) {
+    let mut absorbed = vec![false; steps.len()];
+    let mut index = 0;
+    while index < steps.len() {
+        if let Some((joined, count)) = join(&steps[index..]) {
+            steps[index] = joined;
+            absorbed[index + 1..index + count].fill(true);
+            index += count - 1;
+        }
+        index += 1;
+    }
+    let mut absorbed = absorbed.into_iter();
+    steps.retain(|_| absorbed.next() == Some(false));
+}
+
+type Join<'a> = dyn Fn(&[Step]) -> Option<(Step, usize)> + 'a;
 
 /// For each buffer that is read, how many operands and outputs name it.
 fn readers(steps: &[Step], outputs: &[Slot]) -> HashMap<usize, usize> {

@@ -13,11 +13,24 @@ pub(crate) struct PlannedKernel {
     pub kernel: Box<dyn Kernel>,
     pub operator: String,
     pub multiply_adds: u64,
+    pub fused: Option<Box<Fused>>,
+}
+
+/// The layer that a fused kernel was prepared for.
+pub(crate) struct Fused {
+    pub op: Op,
+    /// The layer's own.
+    pub result: Type,
+    pub fusion: Fusion,
 }
 
 impl PlannedKernel {
     pub fn new(kernel: Box<dyn Kernel>, call: Call<'_>) -> Self {
-        Self { kernel, operator: call.op.name().to_owned(), multiply_adds: multiply_adds(call).unwrap_or(0) }
+        Self { multiply_adds: multiply_adds(call).unwrap_or(0), ..Self::named(kernel, call.op.name().to_owned()) }
+    }
+
+    pub fn named(kernel: Box<dyn Kernel>, operator: String) -> Self {
+        Self { kernel, operator, multiply_adds: 0, fused: None }
     }
 }
 
@@ -36,7 +49,7 @@ pub(crate) fn fixed_outputs(op: &Op, operands: &[Operand<'_>], declared: &[Type]
     inferred.into_iter().zip(declared).map(complete).collect()
 }
 
-fn multiply_adds(call: Call<'_>) -> Option<u64> {
+pub(super) fn multiply_adds(call: Call<'_>) -> Option<u64> {
     let x = call.inputs.first()?.ty;
     let results = call.outputs.first()?.element_count()?;
     let (positions, terms) = match call.op.traits().accumulation {

@@ -1,5 +1,6 @@
 //! Kernels for each instruction set. A call that none of them takes is left to the reference kernels.
 
+mod bands;
 mod batch;
 mod broadcast;
 mod cache;
@@ -16,9 +17,13 @@ mod vector;
 use xconv_ir::op::{Activation, Binary};
 use xconv_ir::{DType, Op, Type};
 
+pub(crate) use self::bands::{Bands, Stage, band_lines};
 pub(crate) use self::cache::WeightCache;
-pub(crate) use self::float::Function;
+pub(crate) use self::float::{Function, rows};
 use self::geometry::Geometry;
+pub(crate) use self::product::multiplies_rightly;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::product::request_amx;
 use crate::aligned::ALIGNMENT;
 use crate::kernel::{Call, Kernel};
 use crate::{Isa, Options, Rounding};

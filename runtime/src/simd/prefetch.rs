@@ -1,7 +1,8 @@
-//! Asks for memory ahead of a loop that reads each byte once, and so runs at the speed of memory.
+//! Asks for weights ahead of their use.
 //!
-//! One core draws about a third more from several distant streams than from one. So while a loop reads one window of
-//! memory in order, the next is fetched as if it were [`STREAMS`] streams.
+//! A loop that reads each byte once runs at the speed of memory, and one core draws about a third more from several
+//! distant streams than from one. So while it reads one window of memory in order, the next is fetched as if it were
+//! [`STREAMS`] streams.
 
 use super::vector::floats::FloatSimd;
 
@@ -16,7 +17,7 @@ fn in_streams(offset: usize) -> usize {
     line % STREAMS * (WINDOW / STREAMS) + line / STREAMS * CACHE_LINE
 }
 
-/// For a loop that is at `read` among `all` its bytes.
+/// For a loop that is at `read`, and goes on to the end of `all`.
 #[inline(always)]
 pub(super) fn next_window<S: FloatSimd>(s: S, read: &[u8], all: &[u8]) {
     for line in 0..read.len().div_ceil(CACHE_LINE) {
@@ -28,6 +29,37 @@ pub(super) fn next_window<S: FloatSimd>(s: S, read: &[u8], all: &[u8]) {
         }
     }
 }
+
+/// Fetches the next panel while several tiles multiply by this one. Each takes its share, so none waits for memory.
+pub(super) struct Ahead {
+    /// It need not be valid.
+    place: *const u8,
+    /// The bytes for each line of a panel that a tile reads.
+    pace: usize,
+}
+
+impl Ahead {
+    /// `next` starts with the panel, unless it is empty.
+    #[inline(always)]
+    pub fn new(next: &[u8], line_bytes: usize, tiles: usize) -> Self {
+        // A power of two spares a division. A prefetch of an address that is not mapped can be slow.
+        let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, CACHE_LINE);
+        if next.is_empty() { Self { place: &raw const IDLE, pace: 0 } } else { Self { place: next.as_ptr(), pace } }
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, lines: usize) {
+        self.place = self.place.wrapping_add(lines * self.pace);
+    }
+
+    #[inline(always)]
+    pub fn fetch<S: FloatSimd>(&mut self, s: S) {
+        s.prefetch(self.place.cast());
+        self.skip(1);
+    }
+}
+
+static IDLE: u8 = 0;
 
 /// Loads the start of `bytes`, as much as a second-level cache surely keeps. Most of a burst of prefetches would be
 /// dropped.

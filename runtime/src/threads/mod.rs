@@ -32,13 +32,7 @@ pub(crate) struct Tile<'a, T> {
     matrix: PhantomData<&'a mut [T]>,
 }
 
-impl<'a, T> Tile<'a, T> {
-    /// The whole of a matrix.
-    pub fn whole(matrix: &'a mut [T], row_len: usize) -> Self {
-        let rows = 0..matrix.len() / row_len;
-        Self { rows, columns: 0..row_len, corner: matrix.as_mut_ptr(), stride: row_len, matrix: PhantomData }
-    }
-
+impl<T> Tile<'_, T> {
     pub fn rows(&self) -> Range<usize> {
         self.rows.clone()
     }

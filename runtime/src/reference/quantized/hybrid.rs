@@ -16,9 +16,9 @@ use crate::reference::walk::Walk;
 pub(crate) struct Grid {
     pub scale: f32,
     pub zero_point: f32,
-    inverse: f32,
+    pub inverse: f32,
     /// The least stored value.
-    low: f32,
+    pub low: f32,
 }
 
 impl Grid {

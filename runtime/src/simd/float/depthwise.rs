@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::iter::zip;
+
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
@@ -12,21 +14,26 @@ use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{Simd, unroll, with_simd};
+use crate::simd::vector::{Simd, compiled, unroll, with_simd};
 
-/// The pixels of a run. It divides the widths of the usual image networks.
+/// The pixels of a run. The first divides the widths of the usual image networks, and the second takes what is left.
 const RUN: usize = 7;
+const SHORT_RUN: usize = 4;
+
+/// The most lines of a window that slides, and the most columns under a run of such windows.
+const MAX_LINES: usize = 5;
+const MAX_COLUMNS: usize = 2 * (RUN - 1) + 5;
 
 /// Unrolls over the pixels of a run.
 macro_rules! each_pixel {
-    ($pixel:ident => $body:block) => {
-        unroll!(@each $pixel, RUN, $body, 0 1 2 3 4 5 6)
+    ($pixel:ident in $count:tt => $body:block) => {
+        unroll!(@each $pixel, $count, $body, 0 1 2 3 4 5 6)
     };
 }
 
 pub(super) struct Depthwise {
-    taps: Taps,
-    epilogue: Epilogue<f32>,
+    pub taps: Taps,
+    pub epilogue: Epilogue<f32>,
 }
 
 /// A packed filter.
@@ -35,6 +42,8 @@ pub(super) struct Taps {
     geometry: Geometry,
     /// For each vector of channels, its biases and then each of its taps.
     packed: Aligned,
+    /// A pixel of zeros.
+    padding: Vec<f32>,
     bounds: (f32, f32),
 }
 
@@ -50,6 +59,12 @@ impl Depthwise {
     }
 }
 
+/// The first channel of a vector. The last vector overlaps its neighbour rather than be partial, if it has one.
+#[inline(always)]
+fn first_channel(vector: usize, lanes: usize, channels: usize) -> usize {
+    (vector * lanes).min(channels.saturating_sub(lanes))
+}
+
 impl Taps {
     pub fn new(isa: Isa, geometry: Geometry, weights: &[f32], bias: &[f32], bounds: (f32, f32)) -> Option<Self> {
         let channels = geometry.channels;
@@ -57,116 +72,157 @@ impl Taps {
         let lanes = with_simd!(isa, s => lanes(s));
         let mut packed = Aligned::try_zeroed(channels.next_multiple_of(lanes) * rows * size_of::<f32>()).ok()?;
         let slots: &mut [f32] = cast_slice_mut(&mut packed);
+        let count = lanes.min(channels);
         for (row, values) in std::iter::once(bias).chain(weights.chunks(channels)).enumerate() {
-            for (vector, values) in values.chunks(lanes).enumerate() {
-                slots[(vector * rows + row) * lanes..][..values.len()].copy_from_slice(values);
+            for vector in 0..values.len().div_ceil(lanes) {
+                let values = &values[first_channel(vector, lanes, channels)..][..count];
+                slots[(vector * rows + row) * lanes..][..count].copy_from_slice(values);
             }
         }
-        Some(Self { isa, geometry, packed, bounds })
+        Some(Self { isa, geometry, packed, padding: vec![0.0; channels], bounds })
     }
 
     /// Fills line `y` of the result.
     pub fn line(&self, image: &[f32], y: usize, line: &mut [f32]) {
-        with_simd!(self.isa, s => self.line_on(s, image, y, line));
+        let Geometry { height, width, channels, .. } = self.geometry;
+        assert!(image.len() == height.input * width.input * channels && line.len() == width.output * channels);
+        with_simd!(self.isa, s => Line { simd: s, taps: self, image, y }.fill(line));
     }
+}
 
-    fn line_on<S: FloatSimd>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
-        let width = self.geometry.width;
-        match (width.taps, width.stride, width.dilation) {
-            (3, 1, 1) => super::compiled!(s, self.runs::<S, 3, 1>(s, image, y, line)),
-            (3, 2, 1) => super::compiled!(s, self.runs::<S, 3, 2>(s, image, y, line)),
-            (5, 1, 1) => super::compiled!(s, self.runs::<S, 5, 1>(s, image, y, line)),
-            (5, 2, 1) => super::compiled!(s, self.runs::<S, 5, 2>(s, image, y, line)),
-            _ => super::compiled!(s, self.runs::<S, 0, 0>(s, image, y, line)),
+/// The work on a line of the result. Only [`Taps::line`] makes one, after checking the sizes of the image and the line.
+struct Line<'a, S> {
+    simd: S,
+    taps: &'a Taps,
+    image: &'a [f32],
+    y: usize,
+}
+
+impl<S: FloatSimd> Line<'_, S> {
+    fn fill(&self, line: &mut [f32]) {
+        let Geometry { height, width, channels, .. } = self.taps.geometry;
+        let slides = height.taps <= MAX_LINES && width.dilation == 1 && channels >= S::LANES;
+        match (slides, width.taps, width.stride) {
+            (true, 3, 1) => compiled!(self.simd, self.slide::<3, 1>(line)),
+            (true, 3, 2) => compiled!(self.simd, self.slide::<3, 2>(line)),
+            (true, 5, 1) => compiled!(self.simd, self.slide::<5, 1>(line)),
+            (true, 5, 2) => compiled!(self.simd, self.slide::<5, 2>(line)),
+            _ => compiled!(self.simd, self.gather(line)),
         }
     }
 
-    /// Fills line `y` of the result. `TAPS` and `STRIDE` are those along it, or 0 for any.
+    /// The channels of a pixel in an input line, or zeros if the `column` is padding. One on the left has wrapped.
     #[inline(always)]
-    fn runs<S: FloatSimd, const TAPS: usize, const STRIDE: usize>(
-        &self,
-        s: S,
-        image: &[f32],
-        y: usize,
-        line: &mut [f32],
-    ) {
-        let Geometry { height, width, channels, .. } = self.geometry;
-        assert!(image.len() == height.input * width.input * channels && line.len() == width.output * channels);
-        let packed: &[S::Floats] = cast_slice(&self.packed);
-        let low = s.broadcast(self.bounds.0);
-        let high = s.broadcast(self.bounds.1);
-        for left in (0..width.output).step_by(RUN) {
-            // It wraps where it is padding, and so fails the same test as a column past the end.
-            let first = (left * width.stride).wrapping_sub(width.before);
-            for (vector, weights) in packed.chunks_exact(self.geometry.taps() + 1).enumerate() {
-                let channel = vector * S::LANES;
-                let count = S::LANES.min(channels - channel);
-                let mut sums = [weights[0]; RUN];
-                for tap_y in 0..height.taps {
-                    let Some(row) = height.source(y, tap_y) else { continue };
-                    let start = image.as_ptr().wrapping_add(row * width.input * channels + channel);
-                    let pixels = Pixels { start, width: width.input, channels, count };
-                    let weights = &weights[1 + tap_y * width.taps..][..if TAPS > 0 { TAPS } else { width.taps }];
-                    if TAPS > 0 {
-                        slide::<S, TAPS, STRIDE>(s, &pixels, first, weights, &mut sums);
-                        continue;
-                    }
-                    for (tap, &weight) in weights.iter().enumerate() {
-                        each_pixel!(x => {
-                            let column = first.wrapping_add(x * width.stride + tap * width.dilation);
-                            sums[x] = s.fma(pixels.at(s, column), weight, sums[x]);
-                        });
-                    }
+    fn pixel(&self, row: usize, column: usize) -> *const f32 {
+        let Geometry { width, channels, .. } = self.taps.geometry;
+        let inside = self.image.as_ptr().wrapping_add((row * width.input).wrapping_add(column).wrapping_mul(channels));
+        if column < width.input { inside } else { self.taps.padding.as_ptr() }
+    }
+
+    /// For the common windows, whose `TAPS` and `STRIDE` are those along the line. The channels fill a vector.
+    #[inline(always)]
+    fn slide<const TAPS: usize, const STRIDE: usize>(&self, line: &mut [f32]) {
+        let Geometry { height, width, channels, .. } = self.taps.geometry;
+        let mut pixels = [[std::ptr::null(); MAX_COLUMNS]; MAX_LINES];
+        // The lines of the window that are no padding adjoin.
+        let first_tap = (0..height.taps).take_while(|&tap| height.source(self.y, tap).is_none()).count();
+        for (run, results) in line.chunks_mut(RUN * channels).enumerate() {
+            let first = (run * RUN * STRIDE).wrapping_sub(width.before);
+            let mut lines = 0;
+            for tap in first_tap..height.taps {
+                let Some(row) = height.source(self.y, tap) else { break };
+                for (column, pixel) in pixels[lines][..(RUN - 1) * STRIDE + TAPS].iter_mut().enumerate() {
+                    *pixel = self.pixel(row, first.wrapping_add(column));
                 }
-                each_pixel!(x => {
-                    if left + x < width.output {
-                        let at = (left + x) * channels + channel;
-                        let result = s.within(sums[x], low, high);
-                        // SAFETY: the pixel lies in the line, and has `count` channels from `channel` on.
-                        unsafe { s.write(line.as_mut_ptr().add(at), count, result) };
-                    }
-                });
+                lines += 1;
+            }
+            if results.len() > SHORT_RUN * channels {
+                self.run::<RUN, TAPS, STRIDE>(&pixels[..lines], first_tap, results);
+            } else {
+                self.run::<SHORT_RUN, TAPS, STRIDE>(&pixels[..lines], first_tap, results);
             }
         }
     }
-}
 
-/// `count` channels of each pixel in one line of an image. They must all be readable.
-struct Pixels {
-    start: *const f32,
-    width: usize,
-    channels: usize,
-    count: usize,
-}
-
-impl Pixels {
+    /// Fills `results`, of at most `PIXELS`. `pixels` are those under them, from the window's line `first_tap` on.
     #[inline(always)]
-    fn at<S: FloatSimd>(&self, s: S, column: usize) -> S::Floats {
-        if column >= self.width {
-            return Zeroable::zeroed();
+    fn run<const PIXELS: usize, const TAPS: usize, const STRIDE: usize>(
+        &self,
+        pixels: &[[*const f32; MAX_COLUMNS]],
+        first_tap: usize,
+        results: &mut [f32],
+    ) {
+        let s = self.simd;
+        let Taps { geometry, ref packed, bounds, .. } = *self.taps;
+        let channels = geometry.channels;
+        for (vector, weights) in cast_slice::<u8, S::Floats>(packed).chunks_exact(geometry.taps() + 1).enumerate() {
+            let channel = first_channel(vector, S::LANES, channels);
+            let mut sums = [weights[0]; PIXELS];
+            for (pixels, weights) in zip(pixels, &weights[1..].as_chunks::<TAPS>().0[first_tap..]) {
+                // Each pixel is loaded once, for all the windows that it lies in.
+                let mut window = [S::Floats::zeroed(); TAPS];
+                each_pixel!(x in PIXELS => {
+                    unroll!(for tap in 0..TAPS {
+                        window[tap] = if x > 0 && tap + STRIDE < TAPS {
+                            window[tap + STRIDE]
+                        } else {
+                            // SAFETY: a pixel has a whole vector of channels from `channel` on.
+                            unsafe { s.read(pixels[x * STRIDE + tap].add(channel), S::LANES) }
+                        };
+                        sums[x] = s.fma(window[tap], weights[tap], sums[x]);
+                    });
+                });
+            }
+            self.store(sums, bounds, [channel, S::LANES], results);
         }
-        // SAFETY: the pixel lies in the line.
-        unsafe { s.read(self.start.add(column * self.channels), self.count) }
     }
-}
 
-/// Adds one row of taps to a run, loading each pixel once.
-#[inline(always)]
-fn slide<S: FloatSimd, const TAPS: usize, const STRIDE: usize>(
-    s: S,
-    pixels: &Pixels,
-    first: usize,
-    weights: &[S::Floats],
-    sums: &mut [S::Floats; RUN],
-) {
-    let mut window = [S::Floats::zeroed(); TAPS];
-    each_pixel!(x => {
-        unroll!(for tap in 0..TAPS {
-            let loaded = x > 0 && tap + STRIDE < TAPS;
-            window[tap] = if loaded { window[tap + STRIDE] } else { pixels.at(s, first.wrapping_add(x * STRIDE + tap)) };
-            sums[x] = s.fma(window[tap], weights[tap], sums[x]);
+    /// For any window: each pixel is loaded for each of its taps.
+    #[inline(always)]
+    fn gather(&self, line: &mut [f32]) {
+        let s = self.simd;
+        let Taps { geometry, ref packed, bounds, .. } = *self.taps;
+        let Geometry { height, width, channels, .. } = geometry;
+        let count = S::LANES.min(channels);
+        for (run, results) in line.chunks_mut(RUN * channels).enumerate() {
+            let first = (run * RUN * width.stride).wrapping_sub(width.before);
+            for (vector, weights) in cast_slice::<u8, S::Floats>(packed).chunks_exact(geometry.taps() + 1).enumerate() {
+                let channel = first_channel(vector, S::LANES, channels);
+                let mut sums = [weights[0]; RUN];
+                for (tap_y, weights) in weights[1..].chunks(width.taps).enumerate() {
+                    let Some(row) = height.source(self.y, tap_y) else { continue };
+                    for (tap, &weight) in weights.iter().enumerate() {
+                        each_pixel!(x in RUN => {
+                            let pixel = self.pixel(row, first.wrapping_add(x * width.stride + tap * width.dilation));
+                            // SAFETY: a pixel has `count` channels from `channel` on.
+                            sums[x] = s.fma(unsafe { s.read(pixel.add(channel), count) }, weight, sums[x]);
+                        });
+                    }
+                }
+                self.store(sums, bounds, [channel, count], results);
+            }
+        }
+    }
+
+    /// Writes `count` channels from `channel` on, in each of the pixels that `results` has.
+    #[inline(always)]
+    fn store<const PIXELS: usize>(
+        &self,
+        sums: [S::Floats; PIXELS],
+        (low, high): (f32, f32),
+        [channel, count]: [usize; 2],
+        results: &mut [f32],
+    ) {
+        let s = self.simd;
+        let channels = self.taps.geometry.channels;
+        each_pixel!(x in PIXELS => {
+            if x * channels < results.len() {
+                let result = s.within(sums[x], s.broadcast(low), s.broadcast(high));
+                // SAFETY: `results` holds whole pixels, each of which has `count` channels from `channel` on.
+                unsafe { s.write(results.as_mut_ptr().add(x * channels + channel), count, result) };
+            }
         });
-    });
+    }
 }
 
 impl Kernel for Depthwise {

@@ -1,4 +1,4 @@
-//! Functions of one or two values. They are plain loops, which the compiler vectorizes for each instruction set.
+//! Functions of one or two values. The short ones are plain loops, which the compiler vectorizes.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::op::{Activation, Binary, Unary};
@@ -9,6 +9,7 @@ use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::broadcast::Combine;
 use crate::simd::vector::floats::within;
+use crate::simd::vector::reals::map;
 
 /// A function from f32 to f32.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -51,29 +52,29 @@ impl Function {
     pub(super) fn apply(self, isa: Isa, values: &mut [f32]) {
         macro_rules! each {
             (|$x:ident| $result:expr) => {
-                for value in &mut *values {
-                    let $x = *value;
-                    *value = $result;
-                }
+                vectorized!(
+                    isa,
+                    for value in &mut *values {
+                        let $x = *value;
+                        *value = $result;
+                    }
+                )
             };
         }
-        vectorized!(
-            isa,
-            match self {
-                Self::Clamp(low, high) => each!(|x| within(x, (low, high))),
-                Self::Elu => each!(|x| math::elu(x)),
-                Self::Exp => each!(|x| math::exp(x)),
-                Self::Gelu => each!(|x| math::gelu(x)),
-                Self::GeluTanh => each!(|x| math::gelu_tanh(x)),
-                Self::HardSwish => each!(|x| x * within(x.mul_add(1.0 / 6.0, 0.5), (0.0, 1.0))),
-                Self::Leaky(alpha) => each!(|x| if x > 0.0 { x } else { x * alpha }),
-                Self::Logistic => each!(|x| math::logistic(x)),
-                Self::Rsqrt => each!(|x| 1.0 / x.sqrt()),
-                Self::Sqrt => each!(|x| x.sqrt()),
-                Self::Swish => each!(|x| x * math::logistic(x)),
-                Self::Tanh => each!(|x| math::tanh(x)),
-            }
-        );
+        match self {
+            Self::Clamp(low, high) => each!(|x| within(x, (low, high))),
+            Self::HardSwish => each!(|x| x * within(x.mul_add(1.0 / 6.0, 0.5), (0.0, 1.0))),
+            Self::Leaky(alpha) => each!(|x| if x > 0.0 { x } else { x * alpha }),
+            Self::Rsqrt => each!(|x| 1.0 / x.sqrt()),
+            Self::Sqrt => each!(|x| x.sqrt()),
+            Self::Elu => map!(isa, values, math::elu),
+            Self::Exp => map!(isa, values, math::exp),
+            Self::Gelu => map!(isa, values, math::gelu),
+            Self::GeluTanh => map!(isa, values, math::gelu_tanh),
+            Self::Logistic => map!(isa, values, math::logistic),
+            Self::Swish => map!(isa, values, math::swish),
+            Self::Tanh => map!(isa, values, math::tanh),
+        }
     }
 }
 

@@ -19,6 +19,12 @@ pub(super) const MAX_ROWS: usize = 40 * HEIGHT;
 /// Weights up to this size stay in the second-level cache while rows stream past them.
 const CACHED_BYTES: usize = 384 << 10;
 
+/// A tile of short rows has so many of them that they take this much of the first-level cache.
+const FIRST_LEVEL_FLOATS: usize = 4 << 10;
+
+/// The results of a tile stay in the second-level cache too.
+const TILE_FLOATS: usize = 24 << 10;
+
 /// Where the rows of the left side lie: one for each pixel of `[images, lines, columns]`.
 pub(super) struct RowLayout {
     pub lines: usize,
@@ -144,9 +150,14 @@ impl Gemm {
         let cycles = (rows + 4).saturating_mul(self.panels.len()) / 16;
         let even = |count: usize| rows.div_ceil(count).next_multiple_of(HEIGHT);
         let shape = if self.panels.len() * size_of::<f32>() <= CACHED_BYTES && rows >= row_len.min(MAX_ROWS) {
-            [even(rows.div_ceil(8 * HEIGHT).next_multiple_of(threads.sharing(cycles))), row_len]
+            let height = (FIRST_LEVEL_FLOATS / depth.max(row_len)).clamp(8 * HEIGHT, MAX_ROWS);
+            [even(rows.div_ceil(height).next_multiple_of(threads.sharing(cycles))), row_len]
         } else {
-            [even(rows.div_ceil(MAX_ROWS)), if groups > 1 { columns } else { width }]
+            // Several panels, so that what follows has long rows to work on, but enough tiles for every thread.
+            let height = even(rows.div_ceil(MAX_ROWS));
+            let tasks = if threads.sharing(cycles) > 1 { 4 * threads.sharing(cycles) } else { 1 };
+            let panels = (TILE_FLOATS / height).min(columns.div_ceil(tasks)).next_multiple_of(width);
+            [height, if groups > 1 { columns } else { panels }]
         };
         let RowLayout { segments, group_step, .. } = &self.layout;
         threads.tiles(output, row_len, shape, cycles, &|mut tile, scratch| {

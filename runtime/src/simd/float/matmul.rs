@@ -2,26 +2,31 @@
 //!
 //! A few rows, such as a decoder's queries, do not repay packing the whole of its cache. That is read where it lies.
 
+use std::iter::zip;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
+use super::fold::{PARTIALS, dot};
 use super::gemm::MAX_ROWS;
 use super::panels::{HEIGHT, Packed, Panels, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
-use crate::simd::{prefetch, split_scratch, total_scratch};
+use crate::simd::prefetch;
+use crate::simd::vector::{compiled, with_simd};
 use crate::threads::Tile;
 
 pub(super) struct MatMul {
-    /// Those of the right side, or if the sides are swapped, of the left.
+    isa: Isa,
+    /// Those of the right side.
     panels: Panels,
     batch: Batch,
     /// Where a row's values lie from its start, if they do not adjoin.
     segments: Vec<usize>,
-    /// Whether the transpose of the result is computed, with the right side's columns for rows.
-    is_swapped: bool,
-    /// Whether the right side is multiplied as it is stored.
+    /// Whether a transposed right side is multiplied as it is stored.
+    is_dots: bool,
+    /// Whether an upright one is.
     is_unpacked: bool,
 }
 
@@ -29,15 +34,10 @@ impl MatMul {
     pub fn new(isa: Isa, batch: Batch) -> Self {
         let Batch { rows, depth, columns, transposed, .. } = batch;
         let segments = (0..if transposed[0] { depth } else { 1 }).map(|k| k * rows).collect();
-        let is_swapped = transposed == [false, true] && rows <= HEIGHT && columns > rows;
-        let panels = Panels::new(isa, 1, depth, if is_swapped { rows } else { columns });
+        let is_dots = transposed == [false, true] && rows <= HEIGHT && depth >= PARTIALS;
+        let panels = Panels::new(isa, 1, depth, columns);
         let is_unpacked = !transposed[1] && rows <= HEIGHT && columns.is_multiple_of(panels.lanes);
-        Self { panels, batch, segments, is_swapped, is_unpacked }
-    }
-
-    /// The bytes of a panel, and of a transposed tile.
-    fn scratch_parts(&self) -> [usize; 2] {
-        [self.panels.narrowed(self.panels.width).len(), MAX_ROWS * HEIGHT].map(|floats| floats * size_of::<f32>())
+        Self { isa, panels, batch, segments, is_dots, is_unpacked }
     }
 
     /// Fills `tile`, which has at most [`MAX_ROWS`], from the rows of `values` from `first` on.
@@ -69,18 +69,18 @@ impl MatMul {
         }
     }
 
-    fn compute_swapped(&self, [x, y]: [&[f32]; 2], tile: &mut Tile<'_, f32>, packed: &mut [f32], swapped: &mut [f32]) {
-        let Batch { rows, depth, .. } = self.batch;
-        let swapped = &mut swapped[..tile.columns().len() * rows];
-        prefetch::load(cast_slice(&y[tile.columns().start * depth..tile.columns().end * depth]));
-        self.panels.pack(packed, x, |row| row * depth, 1);
-        self.multiply(self.panels, Packed::Floats(packed), y, tile.columns().start, &mut Tile::whole(swapped, rows));
-        for (place, row) in tile.rows().enumerate() {
-            tile.row(row)
-                .iter_mut()
-                .zip(swapped.chunks_exact(rows))
-                .for_each(|(result, column)| *result = column[place]);
-        }
+    /// The right side is transposed, so each result is the dot product of two rows.
+    fn compute_dots(&self, [x, y]: [&[f32]; 2], all: &[f32], tile: &mut Tile<'_, f32>) {
+        let depth = self.batch.depth;
+        let columns = y[tile.columns().start * depth..tile.columns().end * depth].chunks_exact(depth);
+        with_simd!(self.isa, s => compiled!(s, {
+            for (index, column) in columns.enumerate() {
+                prefetch::next_window(s, cast_slice(column), cast_slice(all));
+                for (row, result) in zip(x.chunks_exact(depth), tile.lines(tile.rows(), index..index + 1)) {
+                    result[0] = dot(s, row, column);
+                }
+            }
+        }));
     }
 }
 
@@ -90,7 +90,7 @@ impl Kernel for MatMul {
     }
 
     fn thread_scratch_bytes(&self) -> usize {
-        total_scratch(&self.scratch_parts())
+        self.panels.narrowed(self.panels.width).len() * size_of::<f32>()
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
@@ -98,13 +98,12 @@ impl Kernel for MatMul {
         let operands: [&[f32]; 2] = [cast_slice(inputs[0]), cast_slice(inputs[1])];
         let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let cycles = output.len().saturating_mul(depth) / 12 + operands[1].len();
-        let width = if self.is_swapped { MAX_ROWS } else { self.panels.width };
+        let width = if self.is_dots { MAX_ROWS } else { self.panels.width };
         threads.tiles(output, columns, [rows, width], cycles, &|mut tile, scratch| {
             let matrices = self.batch.matrices(operands, tile.rows().start);
-            let [packed, swapped] = split_scratch(scratch, self.scratch_parts()).map(cast_slice_mut);
-            match self.is_swapped {
-                true => self.compute_swapped(matrices, &mut tile, packed, swapped),
-                false => self.compute(matrices, &mut tile, packed),
+            match self.is_dots {
+                true => self.compute_dots(matrices, operands[1], &mut tile),
+                false => self.compute(matrices, &mut tile, cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()])),
             }
         });
         Ok(())

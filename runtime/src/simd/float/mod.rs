@@ -4,11 +4,13 @@ mod convolution;
 mod depthwise;
 mod dynamic;
 mod elementwise;
+mod fold;
 mod gemm;
 mod math;
 mod matmul;
 mod panels;
 mod reduce;
+pub(crate) mod rows;
 mod transposed;
 mod winograd;
 

@@ -3,10 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::slice;
 
 use bytemuck::{Zeroable, cast_slice_mut};
 
 use crate::Isa;
+use crate::simd::prefetch::{self, Ahead};
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, compiled, unroll, with_simd};
 use crate::threads::Tile;
@@ -145,6 +147,7 @@ impl Panels {
         assert!(rows.row_offsets.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
         let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
         let reach = furthest(rows.row_offsets) + furthest(rows.segments) + rows.length;
+        let is_streamed = matches!(packed, Packed::Floats(_));
         let end = first_column + tile.columns().len();
         for panel in self.each(first_column..end) {
             let values = &rows.values[panel.group * rows.group_step..];
@@ -156,7 +159,7 @@ impl Panels {
                 Packed::Unpacked(floats, row_step) => {
                     step = *row_step;
                     let floats = &floats[panel.column..][..(self.depth - 1) * step + panel.stride];
-                    (floats, bytemuck::cast_slice(floats))
+                    (floats, &[][..])
                 }
                 Packed::Halves(halves, room) => {
                     let room = &mut room[..place.len()];
@@ -168,7 +171,8 @@ impl Panels {
                 rows: Rows { values, ..*rows },
                 panel: weights,
                 step,
-                next: next.as_ptr().cast(),
+                next,
+                is_streamed,
                 bias: bias.get(panel.column..panel.column + panel.count).unwrap_or_default(),
                 count: panel.count,
                 bounds,
@@ -187,8 +191,10 @@ struct Job<'a> {
     panel: &'a [f32],
     /// From one of the panel's rows to the next.
     step: usize,
-    /// Where the next panel is stored. It is only prefetched.
-    next: *const f32,
+    /// The later panels as they are stored. They are only prefetched.
+    next: &'a [u8],
+    /// Whether they follow `panel` in memory.
+    is_streamed: bool,
     /// Empty, or one for each column.
     bias: &'a [f32],
     count: usize,
@@ -212,54 +218,55 @@ impl Job<'_> {
         s.vectorize(
             #[inline(always)]
             || {
-                let depth = self.rows.segments.len() * self.rows.length;
                 let mut bias = [S::Floats::zeroed(); V];
                 for (vector, values) in bias.iter_mut().zip(self.bias.chunks(S::LANES)) {
                     // SAFETY: a chunk has at most a vector of floats.
                     *vector = unsafe { s.read(values.as_ptr(), values.len()) };
                 }
                 let total = self.rows.row_offsets.len();
-                for first in (0..total).step_by(HEIGHT) {
-                    // The first few tiles each fetch a part of the next panel, which may be far out in memory.
-                    let part = first / HEIGHT * depth * LINE;
-                    let ahead =
-                        if part < self.panel.len() { self.next.wrapping_add(part) } else { self.panel.as_ptr() };
-                    match total - first {
-                        1 => self.tile::<S, 1, V>(s, first, &bias, ahead),
-                        2..=4 => self.tile::<S, 4, V>(s, first, &bias, ahead),
-                        _ => self.tile::<S, HEIGHT, V>(s, first, &bias, ahead),
-                    }
+                let mut ahead = Ahead::new(self.next, V * S::BYTES, total / HEIGHT);
+                let mut first = 0;
+                while first < total {
+                    // One or two rows have too few sums to keep the pipelines full, so 7 and 8 are cut in halves.
+                    first += match total - first {
+                        1 => self.tile::<S, 1, V>(s, first, &bias, &mut ahead),
+                        2..=4 | 7 | 8 => self.tile::<S, 4, V>(s, first, &bias, &mut ahead),
+                        _ => self.tile::<S, HEIGHT, V>(s, first, &bias, &mut ahead),
+                    };
                 }
             },
         );
     }
 
-    /// `R` rows from `first` on. Those past the last repeat it.
+    /// Computes `R` rows from `first` on, and returns `R`. Those past the last repeat it.
     #[inline(always)]
     fn tile<S: FloatSimd, const R: usize, const V: usize>(
         &self,
         s: S,
         first: usize,
         bias: &[S::Floats; V],
-        mut ahead: *const f32,
-    ) {
-        let Rows { values, row_offsets, segments, length, .. } = self.rows;
+        ahead: &mut Ahead,
+    ) -> usize {
+        let Self { rows: Rows { values, row_offsets, segments, length, .. }, step, count, output, stride, .. } = *self;
         let last = row_offsets.len() - 1;
         // SAFETY: all reads and writes are those that the type's comment lists. The panel is `V` vectors wide, and
         // `count` reaches into the last of them.
         unsafe {
-            let mut weights = self.panel.as_ptr().cast::<[S::Floats; V]>();
+            let mut weights = self.panel.as_ptr();
             let mut sums = [*bias; R];
+            let mut rows = [values.as_ptr(); R];
+            unroll!(for r in 0..R {
+                rows[r] = rows[r].add(*row_offsets.get_unchecked(last.min(first + r)));
+            });
             for &segment in segments {
-                let mut rows = [values.as_ptr(); R];
-                unroll!(for r in 0..R {
-                    rows[r] = rows[r].add(*row_offsets.get_unchecked(last.min(first + r))).add(segment);
-                });
-                for k in 0..length {
-                    let row = weights.read_unaligned();
-                    weights = weights.wrapping_byte_add(self.step * size_of::<f32>());
-                    s.prefetch(ahead);
-                    ahead = ahead.wrapping_add(LINE);
+                for k in segment..segment + length {
+                    if R == 1 && self.is_streamed {
+                        prefetch::next_window(s, slice::from_raw_parts(weights.cast(), V * S::BYTES), self.next);
+                    } else {
+                        ahead.fetch(s);
+                    }
+                    let row = weights.cast::<[S::Floats; V]>().read_unaligned();
+                    weights = weights.wrapping_add(step);
                     unroll!(for r in 0..R {
                         let x = s.broadcast(*rows[r].add(k));
                         unroll!(for v in 0..V {
@@ -268,15 +275,33 @@ impl Job<'_> {
                     });
                 }
             }
-            let low = s.broadcast(self.bounds.0);
-            let high = s.broadcast(self.bounds.1);
-            unroll!(for r in 0..R {
-                let output = self.output.add(last.min(first + r) * self.stride);
-                unroll!(for v in 0..V {
-                    let count = if v + 1 < V { S::LANES } else { self.count - v * S::LANES };
-                    s.write(output.add(v * S::LANES), count, s.within(sums[r][v], low, high));
+            if self.bounds != super::UNBOUNDED {
+                let low = s.broadcast(self.bounds.0);
+                let high = s.broadcast(self.bounds.1);
+                unroll!(for r in 0..R {
+                    unroll!(for v in 0..V {
+                        sums[r][v] = s.within(sums[r][v], low, high);
+                    });
                 });
-            });
+            }
+            // Apart, so that whole vectors are stored without a test for each.
+            if count == V * S::LANES {
+                unroll!(for r in 0..R {
+                    output.add(last.min(first + r) * stride).cast::<[S::Floats; V]>().write_unaligned(sums[r]);
+                });
+            } else {
+                unroll!(for r in 0..R {
+                    let output = output.add(last.min(first + r) * stride);
+                    unroll!(for v in 0..V {
+                        s.write(
+                            output.add(v * S::LANES),
+                            if v + 1 < V { S::LANES } else { count - v * S::LANES },
+                            sums[r][v],
+                        );
+                    });
+                });
+            }
         }
+        R
     }
 }

@@ -1,54 +1,20 @@
-//! Pooling, reductions and softmax. Sums run in an order that does not depend on the width of a vector.
+//! Pooling, reductions and softmax.
+
+use std::iter::zip;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 use xconv_ir::op::Reduction;
 
 use super::elementwise::greatest;
+use super::fold::{peak, sum};
 use super::{math, vectorized};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::floats::within;
-
-/// Folds a row into 16 partial results, and those in halves.
-macro_rules! fold {
-    ($row:expr, $start:expr, |$a:ident, $b:ident| $result:expr) => {{
-        let mut partial = [$start; 16];
-        let (blocks, rest) = $row.as_chunks::<16>();
-        for block in blocks {
-            for lane in 0..16 {
-                let $a = partial[lane];
-                let $b = block[lane];
-                partial[lane] = $result;
-            }
-        }
-        // Without it, the scalar steps below keep the loop above from using whole vectors.
-        let mut partial = std::hint::black_box(partial);
-        for half in [8, 4, 2, 1] {
-            for lane in 0..half {
-                let $a = partial[lane];
-                let $b = partial[lane + half];
-                partial[lane] = $result;
-            }
-        }
-        let mut $a = partial[0];
-        for &$b in rest {
-            $a = $result;
-        }
-        $a
-    }};
-}
-
-#[inline(always)]
-fn sum(row: &[f32]) -> f32 {
-    fold!(row, 0.0f32, |a, b| a + b)
-}
-
-#[inline(always)]
-fn peak(row: &[f32]) -> f32 {
-    fold!(row, f32::NEG_INFINITY, |a, b| greatest(a, b))
-}
+use crate::simd::vector::reals::map;
+use crate::simd::vector::{compiled, with_simd};
 
 /// Reduces a window of pixels, channel by channel.
 pub(super) struct Pool {
@@ -151,6 +117,22 @@ pub(super) struct Fold {
     pub length: usize,
 }
 
+impl Fold {
+    /// There is a row of `values` for each of `results`.
+    pub fn rows(&self, values: &[f32], results: &mut [f32]) {
+        let divisor = if self.kind == Reduction::Mean { self.length as f32 } else { 1.0 };
+        with_simd!(self.isa, s => compiled!(s, {
+            for (result, row) in zip(results, values.chunks(self.length)) {
+                *result = match self.kind {
+                    Reduction::Max if row.iter().fold(false, |found, x| found | x.is_nan()) => f32::NAN,
+                    Reduction::Max => peak(s, row),
+                    _ => sum(s, row) / divisor,
+                };
+            }
+        }));
+    }
+}
+
 impl Kernel for Fold {
     fn name(&self) -> &'static str {
         "f32 reduction"
@@ -158,14 +140,8 @@ impl Kernel for Fold {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[f32] = cast_slice(inputs[0]);
-        let divisor = if self.kind == Reduction::Mean { self.length as f32 } else { 1.0 };
         threads.bands(cast_slice_mut::<u8, f32>(outputs[0]), 1, input.len() / 4, &|rows, band, _| {
-            vectorized!(
-                self.isa,
-                for (result, row) in band.iter_mut().zip(input[rows.start * self.length..].chunks(self.length)) {
-                    *result = if self.kind == Reduction::Max { peak(row) } else { sum(row) / divisor };
-                }
-            );
+            self.rows(&input[rows.start * self.length..], band);
         });
         Ok(())
     }
@@ -179,17 +155,26 @@ pub(super) struct Softmax {
 }
 
 impl Softmax {
-    #[inline(always)]
-    fn row(&self, row: &[f32], results: &mut [f32]) {
-        let peak = peak(row);
-        let beta = self.beta;
-        for (result, x) in results.iter_mut().zip(row) {
-            *result = math::exp_nonpositive((x - peak) * beta);
-        }
-        let total = sum(results);
-        for result in results {
-            *result /= total;
-        }
+    /// Each pass takes all the rows, so that the CPU works on one while it waits for the peak or the sum of another.
+    pub fn rows(&self, values: &[f32], results: &mut [f32]) {
+        let Self { isa, beta, length } = *self;
+        with_simd!(isa, s => compiled!(s, {
+            for (results, row) in zip(results.chunks_mut(length), values.chunks(length)) {
+                let peak = peak(s, row);
+                for (result, x) in zip(results, row) {
+                    *result = (x - peak) * beta;
+                }
+            }
+        }));
+        map!(isa, results, math::exp_nonpositive);
+        with_simd!(isa, s => compiled!(s, {
+            for row in results.chunks_mut(length) {
+                let inverse = 1.0 / sum(s, row);
+                for result in row {
+                    *result *= inverse;
+                }
+            }
+        }));
     }
 }
 
@@ -200,11 +185,10 @@ impl Kernel for Softmax {
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
         let input: &[f32] = cast_slice(inputs[0]);
+        let block = 1024usize.next_multiple_of(self.length);
         threads.bands(cast_slice_mut(outputs[0]), self.length, 2 * input.len(), &|rows, band, _| {
-            for (results, row) in
-                band.chunks_mut(self.length).zip(input[rows.start * self.length..].chunks(self.length))
-            {
-                vectorized!(self.isa, self.row(row, results));
+            for (results, values) in zip(band.chunks_mut(block), input[rows.start * self.length..].chunks(block)) {
+                self.rows(values, results);
             }
         });
         Ok(())

@@ -10,10 +10,11 @@ use xconv_ir::Result;
 
 use super::parameters::Int8Parameters;
 use super::rescale::{Fixed, Float, Method, Rectified, Rescale};
+use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::{Axis, Geometry};
-use crate::simd::vector::{Clamp, Quad, Simd, build, quad, spread, unroll};
+use crate::simd::vector::{Clamp, MAX_BYTES, Quad, Simd, build, quad, spread, unroll, with_dot};
 use crate::threads::Tile;
 
 /// The output that a task should have for each vector of channels, so that loading their weights is worth it.
@@ -28,6 +29,8 @@ type TapGroup<S> = ([[usize; 2]; 4], Taps<S>);
 pub(super) struct Depthwise {
     image: Image,
     blocks: Vec<Box<dyn Block>>,
+    /// The lines at the end of the input from which a vector would reach past it.
+    tail_bytes: usize,
     /// For one pixel.
     cycles: usize,
     epilogue: Epilogue<u8>,
@@ -39,14 +42,24 @@ struct Image {
     padding: Vec<u8>,
 }
 
+/// The input, in which a whole vector can be loaded at any channel. A shorter load would be a call, and spill the sums.
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    /// All of it, though only the lines before `tail_start` are read here.
+    bytes: &'a [u8],
+    /// A copy of the last lines, and stale bytes after them.
+    tail: &'a [u8],
+    tail_start: usize,
+}
+
 impl Image {
-    /// The input line under a tap of an output line. Lines are counted through the whole batch.
+    /// The input from the line under a tap of an output line on. Lines are counted through the whole batch.
     #[inline(always)]
-    fn line<'a>(&'a self, input: &'a [u8], [image, line]: [usize; 2], tap: usize) -> &'a [u8] {
+    fn line<'a>(&'a self, input: Input<'a>, [image, line]: [usize; 2], tap: usize) -> &'a [u8] {
         let height = &self.geometry.height;
-        let bytes = self.geometry.line_bytes();
-        let start = height.source(line, tap).map(|source| (image * height.input + source) * bytes);
-        &start.map_or(&self.padding[..], |start| &input[start..])[..bytes]
+        let Some(source) = height.source(line, tap) else { return &self.padding };
+        let start = (image * height.input + source) * self.geometry.line_bytes();
+        if start < input.tail_start { &input.bytes[start..] } else { &input.tail[start - input.tail_start..] }
     }
 
     /// Each output line of a tile, and the image and the line of that image that it is.
@@ -62,7 +75,7 @@ impl Image {
 /// The work on one vector of channels.
 trait Block: Send + Sync {
     /// Writes these channels in every line of `output`.
-    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>);
+    fn run(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>);
 }
 
 /// The constants of a layer for one vector of channels, in [`spread`] order. Its methods stay out of line, so that
@@ -209,28 +222,35 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
     ) {
         let mut column = [S::Vector::zeroed(); SIZE];
         unroll!(for line in 0..SIZE {
-            column[line] = s.flip(s.load(&lines[line][offset..]));
+            column[line] = s.flip(s.load(&lines[line][offset..offset + S::BYTES]));
         });
         for group in 0..SIZE.div_ceil(4) {
             let activations = s.interleave(quad!(|line| column[(4 * group + line).min(SIZE - 1)]));
             unroll!(for age in 0..SIZE {
                 if let Some(weights) = weights.get(age * STRIDE + PHASE) {
-                    sums[age] = dot(s, sums[age], activations, &weights[group]);
+                    let taps = &weights[group];
+                    sums[age] = if 4 * group + 1 == SIZE {
+                        quad!(|part| s.dot_first(sums[age][part], activations[part], taps[part]))
+                    } else {
+                        dot(s, sums[age], activations, taps)
+                    };
                 }
             });
         }
     }
 
     #[inline(always)]
-    fn slide(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+    fn slide(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         // Local copies, which no store to the output can be suspected of changing.
         let Self { simd: s, weights, output_stage, .. } = *self;
         let biases = &self.biases[..];
         let Geometry { width, channels, .. } = image.geometry;
+        // Lines of one length share one bounds check.
+        let reach = (width.input - 1) * channels + S::BYTES;
         for (row, place) in image.places(output.rows()) {
             let mut lines = [&[][..]; SIZE];
             unroll!(for tap in 0..SIZE {
-                lines[tap] = &image.line(input, place, tap)[output_stage.first..];
+                lines[tap] = &image.line(input, place, tap)[output_stage.first..][..reach];
             });
             let target = output.row(row);
             let mut sums = [[S::Vector::zeroed(); 4]; SIZE];
@@ -256,7 +276,7 @@ impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, 
 }
 
 impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Block for Sliding<S, R, SIZE, STRIDE> {
-    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+    fn run(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         self.simd.vectorize(
             #[inline(always)]
             || self.slide(image, input, output),
@@ -279,7 +299,7 @@ impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
     }
 
     #[inline(always)]
-    fn gather(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+    fn gather(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         let s = self.simd;
         let Geometry { width, channels, .. } = image.geometry;
         for (row, place) in image.places(output.rows()) {
@@ -292,7 +312,7 @@ impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
                             Some(column) => &image.line(input, place, line)[column * channels..],
                             None => &image.padding[..],
                         };
-                        s.flip(s.load(&pixel[self.output_stage.first..]))
+                        s.flip(s.load(&pixel[self.output_stage.first..][..S::BYTES]))
                     });
                     sums = dot(s, sums, s.interleave(pixels), weights);
                 }
@@ -303,7 +323,7 @@ impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
 }
 
 impl<S: Simd, R: Rescale<S>> Block for Gathering<S, R> {
-    fn run(&self, image: &Image, input: &[u8], output: &mut Tile<'_, u8>) {
+    fn run(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         self.simd.vectorize(
             #[inline(always)]
             || self.gather(image, input, output),
@@ -342,7 +362,17 @@ fn shaped<S: Simd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometr
 
 impl Depthwise {
     /// For one output channel for each input channel.
-    pub fn new<S: Simd>(
+    pub fn new(
+        isa: Isa,
+        geometry: Geometry,
+        layer: &Int8Parameters<'_>,
+        method: Method,
+        epilogue: Epilogue<u8>,
+    ) -> Self {
+        with_dot!(isa, s => Self::on(s, geometry, layer, method, epilogue))
+    }
+
+    fn on<S: Simd>(
         s: S,
         geometry: Geometry,
         layer: &Int8Parameters<'_>,
@@ -356,8 +386,10 @@ impl Depthwise {
                 block(s, &geometry, layer, first, method)
             }
         });
+        let overshoots = geometry.channels < S::BYTES && geometry.channels != S::Half::BYTES;
         Self {
-            image: Image { geometry, padding: vec![layer.input_zero_point as u8; geometry.line_bytes()] },
+            image: Image { geometry, padding: vec![layer.input_zero_point as u8; geometry.line_bytes() + S::BYTES] },
+            tail_bytes: if overshoots { S::BYTES.next_multiple_of(geometry.line_bytes()) } else { 0 },
             blocks: blocks.collect(),
             cycles: geometry.channels.div_ceil(S::LANES) * (2 + geometry.taps() / 2),
             epilogue,
@@ -370,7 +402,15 @@ impl Kernel for Depthwise {
         "int8 depthwise"
     }
 
+    fn scratch_bytes(&self) -> usize {
+        self.tail_bytes + MAX_BYTES
+    }
+
     fn run(&self, buffers: Buffers<'_, '_>) -> Result<()> {
+        let bytes = buffers.inputs[0];
+        let tail_start = bytes.len().saturating_sub(self.tail_bytes);
+        buffers.scratch[..bytes.len() - tail_start].copy_from_slice(&bytes[tail_start..]);
+        let input = Input { bytes, tail: buffers.scratch, tail_start };
         let Geometry { images, height, width, channels } = self.image.geometry;
         let lines = images * height.output;
         let line_bytes = width.output * channels;
@@ -382,7 +422,7 @@ impl Kernel for Depthwise {
             [lines.div_ceil(tasks), line_bytes],
             cycles,
             &|mut tile, _| {
-                self.blocks.iter().for_each(|block| block.run(&self.image, buffers.inputs[0], &mut tile));
+                self.blocks.iter().for_each(|block| block.run(&self.image, input, &mut tile));
                 self.epilogue.finish_tile(&mut tile, 0, buffers.inputs);
             },
         );

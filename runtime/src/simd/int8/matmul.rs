@@ -15,7 +15,9 @@ use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::reference::quantized::Affine;
 use crate::simd::batch::Batch;
-use crate::simd::product::{BLOCK_ROWS, Block, Matrix, MicroKernel, Order, PerColumn, Rows, STEP, ZEROS, micro_kernel};
+use crate::simd::product::{
+    BLOCK_ROWS, Block, Matrix, MicroKernel, Offsets, Order, PerColumn, Rows, Sizes, ZEROS, micro_kernel,
+};
 use crate::simd::vector::{MAX_BYTES, Simd, compiled};
 use crate::simd::{split_scratch, total_scratch, transpose};
 use crate::threads::Tile;
@@ -26,17 +28,17 @@ pub(super) struct MatMul<S: Simd> {
     batch: Batch,
     zero_points: [i32; 2],
     requantizer: Box<dyn Requantizer>,
-    row_offsets: Vec<u32>,
-    offsets: Vec<u32>,
+    row_offsets: Offsets,
+    offsets: Offsets,
 }
 
 impl<S: Simd> MatMul<S> {
     pub fn new(simd: S, isa: Isa, batch: Batch, [x, y, out]: [Affine; 3], factor: f64, method: Method) -> Option<Self> {
         let Batch { rows, depth, .. } = batch;
         let kernel = micro_kernel(isa);
-        let size = kernel.sizes().activation_bytes;
-        u32::try_from((rows * depth + STEP) * size).ok().filter(|_| fits(depth, 0, factor))?;
-        let offsets = |count: usize, step: usize| (0..count).map(|index| (index * step * size) as u32).collect();
+        let Sizes { step, activation_bytes: size, .. } = kernel.sizes();
+        u32::try_from((rows * depth + step) * size).ok().filter(|_| fits(depth, 0, factor))?;
+        let offsets = |count: usize, step: usize| (0..count).map(|index| index * step * size).collect();
         Some(Self {
             simd,
             kernel,
@@ -44,17 +46,18 @@ impl<S: Simd> MatMul<S> {
             zero_points: [x.zero_point, y.zero_point],
             requantizer: requantizer(simd, method, &[PerColumn([factor; MAX_BYTES])], out),
             row_offsets: offsets(rows, depth),
-            offsets: offsets(depth.div_ceil(STEP), STEP),
+            offsets: offsets(depth.div_ceil(step), step),
         })
     }
 
-    /// The bytes of the left side transposed and staged, of its row corrections, of a strip, and of a block's sums.
-    fn scratch_parts(&self) -> [usize; 5] {
+    /// The bytes of the left side transposed, staged and gathered, of its row corrections, of a strip, and of a block's sums.
+    fn scratch_parts(&self) -> [usize; 6] {
         let Batch { rows, depth, transposed, .. } = self.batch;
         let sizes = self.kernel.sizes();
         [
             if transposed[0] { rows * depth } else { 0 },
-            (rows * depth + STEP) * sizes.activation_bytes,
+            (rows * depth + sizes.step) * sizes.activation_bytes,
+            self.kernel.gathered_bytes(rows, self.offsets.len()),
             rows * size_of::<i32>(),
             sizes.packed_bytes(self.offsets.len(), sizes.strip),
             BLOCK_ROWS * sizes.strip * size_of::<i32>(),
@@ -65,7 +68,7 @@ impl<S: Simd> MatMul<S> {
         let s = self.simd;
         let sizes = self.kernel.sizes();
         let Batch { depth, columns, transposed, .. } = self.batch;
-        let [upright, staged, corrections, packed, sums] = split_scratch(scratch, self.scratch_parts());
+        let [upright, staged, room, corrections, packed, sums] = split_scratch(scratch, self.scratch_parts());
         let corrections: &mut [i32] = cast_slice_mut(corrections);
         let sums = cast_slice_mut(sums);
         let x = if transposed[0] {
@@ -81,6 +84,7 @@ impl<S: Simd> MatMul<S> {
             }
         });
 
+        let rows = self.kernel.gather(Rows::new(staged, &self.row_offsets, 0..self.batch.rows, &self.offsets), room);
         let order = if transposed[1] { Order::Columns } else { Order::Rows(columns) };
         let y = Matrix { bytes: y, order, depth, columns, run: depth };
         let all = tile.columns();
@@ -92,14 +96,12 @@ impl<S: Simd> MatMul<S> {
                 strip.totals(&mut starts.0);
                 starts.0.iter_mut().for_each(|start| *start = start.wrapping_mul(-self.zero_points[0] - sizes.shift));
             });
-            let blocks = zip(self.row_offsets.chunks(BLOCK_ROWS), corrections.chunks(BLOCK_ROWS));
-            for (top, (row_offsets, corrections)) in tile.rows().step_by(BLOCK_ROWS).zip(blocks) {
-                let rows = Rows { bytes: staged, row_offsets, offsets: &self.offsets };
-                self.kernel.multiply(&rows, packed, strip.columns, &starts.0, sums);
-                let left = first - all.start;
-                let block =
-                    Block { rows: top..top + row_offsets.len(), strip: 0, columns: left..left + strip.columns, sums };
-                self.requantizer.write(&block, corrections, tile);
+            let left = first - all.start;
+            for block in rows.blocks(sizes.strip) {
+                self.kernel.multiply(&block, packed, strip.columns, &starts.0, sums);
+                let rows = block.range(tile.rows().start);
+                let sums = Block { rows, strip: 0, columns: left..left + strip.columns, sums };
+                self.requantizer.write(&sums, &corrections[block.range(0)], tile);
             }
         }
     }

@@ -127,7 +127,7 @@ fn layer<S: Simd>(s: S, call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target
         (Rounding::Reference, _) => Method::Fixed,
     };
     if matches!(call.op, Op::DepthwiseConv2D(_)) && layer.columns() == geometry.channels {
-        return Some(boxed(Depthwise::new(s, geometry, &layer, method, epilogue)));
+        return Some(boxed(Depthwise::new(target.isa, geometry, &layer, method, epilogue)));
     }
     let product = Product::new(target, geometry, &Filter::of(call)?)?;
     Some(boxed(Convolution::new(s, product, &layer, method, epilogue)))

@@ -3,32 +3,21 @@
 //! Those here keep a tile of sums in vector registers. Each step broadcasts four activations of a row, and takes their
 //! dot products with four weights of every column.
 
-use bytemuck::{Zeroable, cast_slice_mut, pod_read_unaligned};
+#![allow(unsafe_code)]
+
+use bytemuck::{Zeroable, cast_slice_mut};
 
 use super::matrix::Matrix;
-use crate::simd::prefetch::{self, CACHE_LINE};
+use super::rows::Rows;
+use crate::simd::prefetch::{self, Ahead};
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, compiled, unroll};
 
-/// The activations that a step takes from a row.
-pub(in crate::simd) const STEP: usize = 4;
+/// The activations that a step of a [`Dot`] takes from a row.
+pub(super) const STEP: usize = 4;
 
-/// Row counts that are a multiple of this fill whole tiles of every micro-kernel.
-pub(in crate::simd) const ROW_STEP: usize = 6;
-
-/// How far ahead of their use the weights are asked for, which hides the wait for memory at the start of a page.
-const PREFETCH_BYTES: usize = 2048;
-
-/// The left operand. Its rows may overlap and have gaps, so a convolution needs no copy of its patches.
-#[derive(Clone, Copy)]
-pub(in crate::simd) struct Rows<'a> {
-    /// [Staged](MicroKernel::stage) activations.
-    pub bytes: &'a [u8],
-    /// Where each row starts in `bytes`.
-    pub row_offsets: &'a [u32],
-    /// Where each step starts in a row, ascending.
-    pub offsets: &'a [u32],
-}
+/// Row counts that are a multiple of this fill whole tiles of registers.
+pub(super) const ROW_STEP: usize = 6;
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::simd) struct Sizes {
@@ -36,6 +25,8 @@ pub(in crate::simd) struct Sizes {
     pub strip: usize,
     /// A strip takes the room of a multiple of this many columns.
     pub lanes: usize,
+    /// The activations that a step takes from a row.
+    pub step: usize,
     pub activation_bytes: usize,
     pub weight_bytes: usize,
     /// What staging adds to each activation.
@@ -44,7 +35,7 @@ pub(in crate::simd) struct Sizes {
 
 impl Sizes {
     pub fn packed_bytes(&self, steps: usize, columns: usize) -> usize {
-        steps * STEP * columns.next_multiple_of(self.lanes) * self.weight_bytes
+        steps * self.step * columns.next_multiple_of(self.lanes) * self.weight_bytes
     }
 }
 
@@ -61,8 +52,24 @@ pub(in crate::simd) trait MicroKernel: Send + Sync {
     /// Packs a strip. Each run of a column is filled up with zeros to whole steps.
     fn pack(&self, weights: &Matrix<'_>, packed: &mut [u8]);
 
-    /// Sets a row of `sums`, which is a whole strip wide, for each of `rows`: to `starts` plus its products with the
-    /// `columns` that are `packed`. `starts` is a whole strip too. Both are aligned to 64.
+    /// A band of rows of so many steps should have a multiple of this many.
+    fn tile_rows(&self, _steps: usize) -> usize {
+        ROW_STEP
+    }
+
+    /// The room that [`Self::gather`] needs for a band. It is a multiple of 64.
+    fn gathered_bytes(&self, _rows: usize, _steps: usize) -> usize {
+        0
+    }
+
+    /// Makes a band ready for all its strips. Most kernels read the rows where they lie.
+    fn gather<'a>(&self, rows: Rows<'a>, _room: &'a mut [u8]) -> Rows<'a> {
+        rows
+    }
+
+    /// Sets a row of `sums`, which is a whole strip wide, for each row of a block: to `starts` plus its products with
+    /// the `columns` that are `packed`. `starts` is a whole strip too. Both are aligned to 64. The sums of a gathered
+    /// block must have room for [`BLOCK_ROWS`](super::BLOCK_ROWS).
     fn multiply(&self, rows: &Rows<'_>, packed: &[u8], columns: usize, starts: &[i32], sums: &mut [i32]);
 }
 
@@ -83,6 +90,17 @@ pub(super) trait Dot: Copy + Send + Sync + 'static {
     /// `packed` holds the weights for one instruction.
     fn weights(self, packed: &[u8]) -> Self::Weights;
     fn dot(self, sums: Vector<Self>, activations: Vector<Self>, weights: Self::Weights) -> Vector<Self>;
+
+    /// [`Self::dot`] for two vectors of columns.
+    #[inline(always)]
+    fn dot_twice(
+        self,
+        sums: [Vector<Self>; 2],
+        activations: Vector<Self>,
+        weights: [Self::Weights; 2],
+    ) -> [Vector<Self>; 2] {
+        [self.dot(sums[0], activations, weights[0]), self.dot(sums[1], activations, weights[1])]
+    }
 }
 
 pub(super) type Vector<D> = <<D as Dot>::Simd as Simd>::Vector;
@@ -102,6 +120,7 @@ impl<D: Dot> MicroKernel for Tiled<D> {
         Sizes {
             strip: 4 * Self::LANES,
             lanes: Self::LANES,
+            step: STEP,
             activation_bytes: D::ACTIVATION_BYTES,
             weight_bytes: D::WEIGHT_BYTES,
             shift: D::SHIFT,
@@ -133,11 +152,13 @@ impl<D: Dot> MicroKernel for Tiled<D> {
     }
 
     fn multiply(&self, rows: &Rows<'_>, packed: &[u8], columns: usize, starts: &[i32], sums: &mut [i32]) {
+        let bytes = |columns| self.sizes().packed_bytes(rows.steps().len(), columns);
         for first in (0..columns).step_by(Self::PANEL) {
             let mut job = Job {
                 dot: self.0,
-                rows: *rows,
-                panel: &packed[self.sizes().packed_bytes(rows.offsets.len(), first)..],
+                rows,
+                panel: &packed[bytes(first)..],
+                next: packed.get(bytes(columns) + bytes(first)..).unwrap_or_default(),
                 starts: bytemuck::cast_slice(&starts[first..]),
                 sums: cast_slice_mut(&mut sums[first..]),
                 done: 0,
@@ -156,9 +177,11 @@ impl<D: Dot> MicroKernel for Tiled<D> {
 /// The product of some rows with one panel.
 struct Job<'a, D: Dot> {
     dot: D,
-    rows: Rows<'a>,
+    rows: &'a Rows<'a>,
     /// The later panels follow it.
     panel: &'a [u8],
+    /// The panel in its place in the next strip, if there is one.
+    next: &'a [u8],
     starts: &'a [Vector<D>],
     /// Its rows are four vectors apart.
     sums: &'a mut [Vector<D>],
@@ -177,20 +200,26 @@ impl<D: Dot> Job<'_, D> {
 
     /// Computes as many more whole tiles as fit.
     fn tiles<const ROWS: usize, const VECTORS: usize>(&mut self) {
-        let Self { dot, rows, panel, starts, done, .. } = *self;
-        let count = (rows.row_offsets.len() - done) / ROWS;
+        let Self { dot, rows, panel, next, starts, done, .. } = *self;
+        let count = (rows.len() - done) / ROWS;
         if count == 0 {
             return;
         }
         self.done += count * ROWS;
-        let sums = &mut *self.sums;
+        let sums = &mut self.sums[4 * done..];
         dot.simd().vectorize(
             #[inline(always)]
             move || {
+                let rows = *rows;
+                let starts = starts.first_chunk().expect("there is a start for each column");
+                let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
+                let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };
+                let mut ahead = Ahead::new(next, line_bytes, rows.band / ROWS);
+                ahead.skip((rows.first + done) / ROWS * rows.steps().len());
                 for tile in 0..count {
-                    let first = done + tile * ROWS;
-                    let results = accumulate::<D, ROWS, VECTORS>(dot, &rows, first, panel, &starts[..VECTORS]);
-                    let sums = &mut sums[4 * first..][..4 * (ROWS - 1) + VECTORS];
+                    let results =
+                        accumulate::<D, ROWS, VECTORS>(dot, &rows, done + tile * ROWS, weights, &mut ahead, starts);
+                    let sums = &mut sums[4 * tile * ROWS..][..4 * (ROWS - 1) + VECTORS];
                     unroll!(for row in 0..ROWS {
                         unroll!(for vector in 0..VECTORS {
                             sums[4 * row + vector] = results[row][vector];
@@ -202,35 +231,34 @@ impl<D: Dot> Job<'_, D> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Weights<'a> {
+    panel: &'a [u8],
+    /// The panel and those after it.
+    all: &'a [u8],
+}
+
 #[inline(always)]
 fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
     dot: D,
     rows: &Rows<'_>,
     first: usize,
-    panel: &[u8],
-    starts: &[Vector<D>],
+    Weights { panel, all }: Weights<'_>,
+    ahead: &mut Ahead,
+    starts: &[Vector<D>; VECTORS],
 ) -> [[Vector<D>; VECTORS]; ROWS] {
     let s = dot.simd();
-    let step_bytes = STEP * D::ACTIVATION_BYTES;
     let vector_bytes = Tiled::<D>::GROUP * D::Simd::LANES;
-    // Rows of one length share one bounds check in the loop.
-    let length = rows.offsets.last().map_or(0, |&last| last as usize + step_bytes);
-    let row_offsets = &rows.row_offsets[first..][..ROWS];
-    let mut activations = [&[][..]; ROWS];
-    let mut sums = [[Vector::<D>::zeroed(); VECTORS]; ROWS];
+    let mut activations = [std::ptr::null(); ROWS];
     unroll!(for row in 0..ROWS {
-        activations[row] = &rows.bytes[row_offsets[row] as usize..row_offsets[row] as usize + length];
-        sums[row].copy_from_slice(starts);
+        activations[row] = rows.pointer(first + row, STEP * D::ACTIVATION_BYTES);
     });
-    for (&offset, packed) in rows.offsets.iter().zip(panel.chunks_exact(D::ACTIVATION_BYTES * VECTORS * vector_bytes)) {
-        let step = offset as usize..offset as usize + step_bytes;
-        if const { ROWS == 1 } {
-            prefetch::next_window(s, packed, panel);
-        } else if const { D::ACTIVATION_BYTES > 1 } {
-            // A tile of byte products has no instruction to spare for this.
-            for line in 0..packed.len().div_ceil(CACHE_LINE) {
-                s.prefetch(packed.as_ptr().wrapping_add(PREFETCH_BYTES + line * CACHE_LINE).cast());
-            }
+    let mut sums = [*starts; ROWS];
+    for (&step, packed) in rows.steps().iter().zip(panel.chunks_exact(D::ACTIVATION_BYTES * VECTORS * vector_bytes)) {
+        if const { ROWS > 1 } {
+            ahead.fetch(s);
+        } else if rows.band < 3 {
+            prefetch::next_window(s, packed, all);
         }
         unroll!(for part in 0..(D::ACTIVATION_BYTES) {
             let mut weights = [D::Weights::zeroed(); VECTORS];
@@ -238,10 +266,18 @@ fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
                 weights[vector] = dot.weights(&packed[(part * VECTORS + vector) * vector_bytes..][..vector_bytes]);
             });
             unroll!(for row in 0..ROWS {
-                let four = s.splat(pod_read_unaligned(&activations[row][step.clone()][4 * part..][..4]));
-                unroll!(for vector in 0..VECTORS {
-                    sums[row][vector] = dot.dot(sums[row][vector], four, weights[vector]);
+                // SAFETY: `Rows::pointer` vouches for all the parts of each step.
+                let four =
+                    s.splat(unsafe { activations[row].add(step as usize + 4 * part).cast::<i32>().read_unaligned() });
+                let sums = &mut sums[row];
+                unroll!(for pair in 0..(VECTORS / 2) {
+                    let [left, right] = [2 * pair, 2 * pair + 1];
+                    [sums[left], sums[right]] =
+                        dot.dot_twice([sums[left], sums[right]], four, [weights[left], weights[right]]);
                 });
+                if const { VECTORS % 2 == 1 } {
+                    sums[VECTORS - 1] = dot.dot(sums[VECTORS - 1], four, weights[VECTORS - 1]);
+                }
             });
         });
     }

@@ -6,15 +6,23 @@
 //! - The layer turns those sums into its own type, and then runs its [`Epilogue`](super::epilogue::Epilogue).
 //!
 //! A task first stages the input lines under its band: padded, and in its own cache. Each line of a window is then a
-//! run of activations, read four at a time. The weights are zero where a run is overshot, so a first layer with three
-//! channels wastes at most three products in a run.
+//! run of activations, read a step at a time. The weights are zero where a run is overshot, so a first layer with three
+//! channels wastes less than a step in a run.
 
+#[cfg(any(target_arch = "x86_64", test))]
+mod amx;
+mod check;
 mod instructions;
 mod matrix;
 mod micro;
 pub(super) mod nibbles;
+mod rows;
+#[cfg(target_arch = "aarch64")]
+mod smmla;
 #[cfg(test)]
 mod tests;
+#[cfg(target_arch = "x86_64")]
+mod tile_unit;
 mod weights;
 mod winograd;
 
@@ -22,9 +30,13 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
+pub(crate) use self::check::multiplies_rightly;
 pub(super) use self::instructions::micro_kernel;
 pub(super) use self::matrix::{Matrix, Order};
-pub(super) use self::micro::{MicroKernel, ROW_STEP, Rows, STEP, Sizes};
+pub(super) use self::micro::{MicroKernel, Sizes};
+pub(super) use self::rows::{BLOCK_ROWS, Offsets, Rows};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::tile_unit::request_amx;
 pub(super) use self::weights::Filter;
 use self::weights::{Packed, Strip};
 use self::winograd::Winograd;
@@ -41,8 +53,6 @@ const WEIGHT_BYTES_PER_PIXEL: usize = 2 << 10;
 const BAND_PIXELS: Range<usize> = 48..512;
 /// Wider dilations and strides are left to the reference kernel.
 const MAX_STAGED_BYTES: usize = 1 << 28;
-/// The rows whose sums wait in the first-level cache until the layer takes them.
-pub(super) const BLOCK_ROWS: usize = 4 * ROW_STEP;
 
 /// A number for each column of a strip.
 #[derive(Clone, Copy)]
@@ -95,7 +105,7 @@ impl<'a> Band<'a> {
 }
 
 enum Algorithm {
-    Direct { row_offsets: Vec<u32>, offsets: Vec<u32> },
+    Direct { row_offsets: Offsets, offsets: Offsets },
     Winograd(Winograd),
 }
 
@@ -117,16 +127,17 @@ pub(super) struct Product {
 }
 
 /// How many of the lines of an image a band should have.
-fn band_lines(geometry: &Geometry, pitch: usize, filter: &Filter) -> usize {
+fn band_lines(geometry: &Geometry, pitch: usize, filter: &Filter, tile_rows: usize) -> usize {
     let Geometry { height, width, .. } = geometry;
     let line_bytes = pitch.saturating_mul(height.stride).max(width.output * filter.columns);
     let pixels = (filter.bytes.len() / WEIGHT_BYTES_PER_PIXEL).clamp(BAND_PIXELS.start, BAND_PIXELS.end);
-    whole_tiles((BAND_BYTES / line_bytes).max(pixels.div_ceil(width.output)), width.output).min(height.output)
+    let lines = (BAND_BYTES / line_bytes).max(pixels.div_ceil(width.output));
+    whole_tiles(lines, width.output, tile_rows).min(height.output)
 }
 
 /// Rounds a count of lines up until their pixels fill whole tiles, unless it is too small to be changed so lightly.
-fn whole_tiles(lines: usize, width: usize) -> usize {
-    (lines..=lines + lines / 4).find(|lines| (lines * width).is_multiple_of(ROW_STEP)).unwrap_or(lines)
+fn whole_tiles(lines: usize, width: usize, tile_rows: usize) -> usize {
+    (lines..=lines + lines / 4).find(|lines| (lines * width).is_multiple_of(tile_rows)).unwrap_or(lines)
 }
 
 impl Product {
@@ -138,7 +149,7 @@ impl Product {
         let depth = filter.depth() / geometry.taps();
         let groups = channels / depth;
         let columns = filter.columns;
-        let steps = filter.depth().div_ceil(STEP);
+        let steps = filter.depth().div_ceil(sizes.step);
         if let Some((winograd, weights)) = Winograd::new(target, &geometry, filter) {
             let [lines, pitch] = winograd.band();
             let algorithm = Algorithm::Winograd(winograd);
@@ -146,20 +157,21 @@ impl Product {
         }
 
         let pitch = width.span(width.output).checked_mul(channels)?;
-        let lines = band_lines(&geometry, pitch.saturating_mul(sizes.activation_bytes), filter);
+        let lines =
+            band_lines(&geometry, pitch.saturating_mul(sizes.activation_bytes), filter, kernel.tile_rows(steps));
         height.span(lines).checked_mul(pitch).filter(|&count| count <= MAX_STAGED_BYTES / sizes.activation_bytes)?;
         let run_taps = if width.dilation == 1 && groups == 1 { width.taps } else { 1 };
         let run = run_taps * depth;
         let weights = filter.packed(target, &*kernel, groups, run)?;
 
-        let in_bytes = |offset: usize| (offset * sizes.activation_bytes) as u32;
+        let in_bytes = |offset: usize| offset * sizes.activation_bytes;
         let window =
             |pixel| pixel / width.output * height.stride * pitch + pixel % width.output * width.stride * channels;
         let tap = |tap| tap / width.taps * height.dilation * pitch + tap % width.taps * width.dilation * channels;
         let runs = (0..geometry.taps()).step_by(run_taps).map(tap);
         let algorithm = Algorithm::Direct {
             row_offsets: (0..lines * width.output).map(window).map(in_bytes).collect(),
-            offsets: runs.flat_map(|start| (start..start + run).step_by(STEP)).map(in_bytes).collect(),
+            offsets: runs.flat_map(|start| (start..start + run).step_by(sizes.step)).map(in_bytes).collect(),
         };
         Some(Self { kernel, sizes, geometry, columns, groups, weights, pitch, lines, steps, algorithm })
     }
@@ -209,14 +221,20 @@ impl Product {
 
     fn staged_bytes(&self) -> usize {
         // The last run of a window may be overshot.
-        let activations = self.geometry.height.span(self.lines) * self.pitch + STEP;
+        let activations = self.geometry.height.span(self.lines) * self.pitch + self.sizes.step;
         (activations * self.sizes.activation_bytes).next_multiple_of(ALIGNMENT)
+    }
+
+    fn block_bytes(&self) -> usize {
+        BLOCK_ROWS * self.sizes.strip * size_of::<i32>()
     }
 
     /// What [`Self::compute`] needs. It is a multiple of 64.
     pub fn scratch_bytes(&self) -> usize {
         let rest = match &self.algorithm {
-            Algorithm::Direct { .. } => BLOCK_ROWS * self.sizes.strip * size_of::<i32>(),
+            Algorithm::Direct { row_offsets, offsets } => {
+                self.block_bytes() + self.kernel.gathered_bytes(row_offsets.len(), offsets.len())
+            }
             Algorithm::Winograd(winograd) => winograd.scratch_bytes(),
         };
         self.staged_bytes() + rest
@@ -234,7 +252,9 @@ impl Product {
         let across = if few_pixels && self.groups == 1 { sharing.min(self.weights.packed.strips.len()) } else { 1 };
         let bands = height.output.div_ceil(self.lines).next_multiple_of(sharing / across);
         let lines = match self.algorithm {
-            Algorithm::Direct { .. } => whole_tiles(height.output.div_ceil(bands), width.output),
+            Algorithm::Direct { .. } => {
+                whole_tiles(height.output.div_ceil(bands), width.output, self.kernel.tile_rows(self.steps))
+            }
             Algorithm::Winograd(_) => height.output.div_ceil(bands).next_multiple_of(winograd::RESULTS),
         };
         let columns = self.columns.div_ceil(across).next_multiple_of(self.sizes.strip);
@@ -249,15 +269,18 @@ impl Product {
         match &self.algorithm {
             Algorithm::Direct { row_offsets, offsets } => {
                 self.stage(band, lines, staged);
-                let sums = cast_slice_mut(scratch);
-                for (index, strip) in band.strips(&self.weights.packed.strips) {
-                    let bytes = &staged[strip.channel * self.sizes.activation_bytes..];
-                    let packed = &self.weights.packed.bytes[strip.start..];
-                    let blocks = row_offsets[..band.pixels.len()].chunks(BLOCK_ROWS);
-                    for (top, row_offsets) in band.pixels.clone().step_by(BLOCK_ROWS).zip(blocks) {
-                        let rows = Rows { bytes, row_offsets, offsets };
-                        self.kernel.multiply(&rows, packed, strip.columns.len(), band.starts(index), sums);
-                        finish(band.block(top..top + row_offsets.len(), (index, strip), sums));
+                let (sums, room) = scratch.split_at_mut(self.block_bytes());
+                let sums = cast_slice_mut(sums);
+                let mut strips = band.strips(&self.weights.packed.strips).peekable();
+                while let Some(&(_, &Strip { channel, .. })) = strips.peek() {
+                    let group = &staged[channel * self.sizes.activation_bytes..];
+                    let rows = self.kernel.gather(Rows::new(group, row_offsets, 0..band.pixels.len(), offsets), room);
+                    while let Some((index, strip)) = strips.next_if(|(_, strip)| strip.channel == channel) {
+                        let packed = &self.weights.packed.bytes[strip.start..];
+                        for block in rows.blocks(self.sizes.strip) {
+                            self.kernel.multiply(&block, packed, strip.columns.len(), band.starts(index), sums);
+                            finish(band.block(block.range(band.pixels.start), (index, strip), sums));
+                        }
                     }
                 }
             }

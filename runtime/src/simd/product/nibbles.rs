@@ -15,7 +15,7 @@ use crate::aligned::Aligned;
 use crate::simd::prefetch;
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::nibbles::NibbleSimd;
-use crate::simd::vector::{Simd, compiled, unroll, vectorized, with_simd};
+use crate::simd::vector::{Simd, compiled, unroll, vectorized, with_dot, with_simd};
 use crate::threads::Tile;
 
 /// The levels of a column that are summed in integers. A block is a multiple of it.
@@ -94,7 +94,7 @@ impl Nibbles {
 
     /// Fills `output`, which starts where a panel does, with the sums of activations times scaled weights.
     pub fn multiply(&self, staged: Staged<'_>, output: &mut Tile<'_, f32>) {
-        with_simd!(self.isa, s => self.panels(s, staged, output));
+        with_dot!(self.isa, s => self.panels(s, staged, output));
     }
 
     fn panels<S: NibbleSimd>(&self, s: S, staged: Staged<'_>, output: &mut Tile<'_, f32>) {

@@ -7,7 +7,7 @@ use xconv_ir::traits::Role;
 use xconv_ir::{Bytes, DType, Op};
 
 use super::matrix::{Matrix, Order};
-use super::micro::{MicroKernel, STEP};
+use super::micro::MicroKernel;
 use super::{PerColumn, ZEROS};
 use crate::aligned::Aligned;
 use crate::kernel::Call;
@@ -68,7 +68,7 @@ impl Filter {
         run: usize,
     ) -> Option<Packed> {
         let sizes = kernel.sizes();
-        let steps = self.depth() / run * run.div_ceil(STEP);
+        let steps = self.depth() / run * run.div_ceil(sizes.step);
         let layout = ("integer", [self.columns, usize::from(matches!(self.order, Order::Columns)), groups, run]);
         let size = |columns| sizes.packed_bytes(steps, columns);
         self.strips(target, layout, [groups, sizes.strip, run], &size, &|strip, packed| kernel.pack(strip, packed))

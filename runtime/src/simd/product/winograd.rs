@@ -9,7 +9,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::instructions::word_kernel;
 use super::matrix::{Matrix, Order};
-use super::micro::{MicroKernel, Rows, STEP, Sizes};
+use super::micro::{MicroKernel, STEP, Sizes};
+use super::rows::{Offsets, Rows};
 use super::weights::{Filter, Packed, Strips};
 use super::{Band, Block, MAX_STAGED_BYTES, ZEROS};
 use crate::Isa;
@@ -30,7 +31,7 @@ const CHUNK: usize = 16;
 const CHANNELS: std::ops::Range<usize> = 32..(1 << 15) / 9;
 
 /// The transformed weights are 32/9 times the size, and each must be used this often to be worth its fetch.
-const MIN_PATCHES: usize = 36;
+const MIN_PATCHES: usize = 16;
 
 /// Every band reads all the weights, so it has at least this many patches.
 const BAND_PATCHES: usize = 48;
@@ -48,8 +49,8 @@ pub(super) struct Winograd {
     /// The patches in a line, and the most lines of them in a band.
     across: usize,
     down: usize,
-    row_offsets: Vec<u32>,
-    offsets: Vec<u32>,
+    row_offsets: Offsets,
+    offsets: Offsets,
 }
 
 /// Applies a transform along both axes of a square of values, each of which is a [`CHUNK`] of lanes.
@@ -124,8 +125,8 @@ impl Winograd {
             width: width.output,
             across,
             down,
-            row_offsets: (0..across * down).map(|patch| (patch * patch_bytes) as u32).collect(),
-            offsets: (0..patch_bytes as u32).step_by(STEP * size_of::<i16>()).collect(),
+            row_offsets: (0..across * down).map(|patch| patch * patch_bytes).collect(),
+            offsets: (0..patch_bytes).step_by(STEP * size_of::<i16>()).collect(),
         };
         let layout = ("integer Winograd", [filter.columns, 0, 0, 0]);
         let size = |columns| POINTS * winograd.point_bytes(columns);
@@ -201,15 +202,15 @@ impl Winograd {
         vectorized!(self.isa, self.transform_inputs(cast_slice(staged), patches, cast_slice_mut(inputs)));
         for (index, strip) in band.strips(&weights.strips) {
             let columns = strip.columns.len();
-            for (block, row_offsets) in self.row_offsets[..patches].chunks(BLOCK_PATCHES).enumerate() {
+            for first in (0..patches).step_by(BLOCK_PATCHES) {
+                let block = first..patches.min(first + BLOCK_PATCHES);
                 for (point, products) in products.chunks_mut(BLOCK_PATCHES * self.sizes.strip).enumerate() {
-                    let rows =
-                        Rows { bytes: &inputs[point * self.input_bytes()..], row_offsets, offsets: &self.offsets };
+                    let bytes = &inputs[point * self.input_bytes()..];
+                    let rows = Rows::new(bytes, &self.row_offsets, block.clone(), &self.offsets);
                     let packed = &weights.bytes[strip.start + point * self.point_bytes(columns)..];
                     self.kernel.multiply(&rows, packed, columns, &ZEROS.0, products);
                 }
-                let patches = block * BLOCK_PATCHES..block * BLOCK_PATCHES + row_offsets.len();
-                vectorized!(self.isa, self.transform_products(products, patches, band.starts(index), sums));
+                vectorized!(self.isa, self.transform_products(products, block, band.starts(index), sums));
             }
             finish(band.block(band.pixels.clone(), (index, strip), sums));
         }

@@ -207,6 +207,90 @@ pub(super) fn fused_layer(case: &mut Case) -> ValueId {
     case.scaled(Op::Binary(Binary::Add, activation), &operands, scale)
 }
 
+/// Hard swish as a clamped sum and two products, after a layer.
+pub(super) fn spelt_activation(case: &mut Case) -> ValueId {
+    let x = dense(case);
+    let mut scalar = |level: i8| {
+        let quantization = case.quantization(0.02);
+        case.constant(Tensor::new(&[], vec![level]), quantization)
+    };
+    let [three, sixth] = [scalar(127), scalar(9)];
+    let scale = case.graph[x].ty.quantization.as_ref().unwrap().scales[0];
+    let raised = case.scaled(Op::Binary(Binary::Add, Activation::Relu6), &[x, three], 0.024);
+    let gate = case.scaled(Binary::Mul, &[sixth, raised], 0.02);
+    case.scaled(Binary::Mul, &[x, gate], 4.0 * scale)
+}
+
+/// Layers that expand, filter and project an image which outgrows the cache, at times with padding and a residual sum.
+pub(super) fn bottleneck(case: &mut Case) -> ValueId {
+    let layer = |case: &mut Case, padding, stride, dilation| Convolution {
+        padding,
+        strides: [stride; 2],
+        dilations: [dilation; 2],
+        activation: case.activation(),
+    };
+    let [height, width] = [case.random.usize(100..110), if case.is_float { 30 } else { 120 }];
+    let [side, stride, dilation] = case.pick(&[[3, 1, 1], [3, 2, 1], [5, 1, 1], [2, 1, 2], [1, 2, 1]]);
+    let padding = case.pick(&[Padding::Same, Padding::Valid]);
+    let x = case.input(&[1, height, width, 2]);
+    let first = layer(case, Padding::Same, 1, 1);
+    let taps = case.pick(&[1, 2]);
+    let mut wide = case.layer(Op::Conv2D(first), x, &[40, taps, taps, 2], 0);
+    if padding == Padding::Valid {
+        let amounts = case.constant(Tensor::new(&[4, 2], vec![0, 0, 2, 1, 1, 0, 0, 0]), None);
+        wide = case.sharing(Op::Pad, &[wide, amounts]);
+    }
+    let second = layer(case, padding, stride, dilation);
+    let filtered = case.layer(Op::DepthwiseConv2D(second), wide, &[1, side, side, 40], 3);
+    // After a stride, the image is small enough for the next layer to be left alone.
+    let third = layer(case, Padding::Same, 1, 1);
+    let result = if stride == 1 { case.layer(Op::Conv2D(third), filtered, &[3, 1, 1, 40], 0) } else { filtered };
+    let scale = case.graph[result].ty.quantization.as_ref().map_or(1.0, |own| own.scales[0]);
+    let other = case.input(&case.shape(result));
+    case.scaled(Binary::Add, &[result, other], scale)
+}
+
+/// A layer norm, an RMS norm, a gate or a masked softmax.
+pub(super) fn rows(case: &mut Case) -> ValueId {
+    let [heads, rows, width] = [case.size(4), case.size(30), 31 + case.size(300)];
+    let x = case.input(&[heads, rows, width]);
+    let mean = Op::Reduce { kind: Reduction::Mean, axes: vec![2], keep_dims: true };
+    let shapes = [&[width][..], &[1, rows, width], &[rows, 1], &[]];
+    let shape = case.pick(&shapes);
+    let other = case.input(shape);
+    let epsilon = case.constant(Tensor::scalar(0.01f32), None);
+    let normalized = |case: &mut Case, x, squares| {
+        let variance = case.node(mean.clone(), &[squares], None);
+        let variance = case.node(Binary::Add, &[epsilon, variance], None);
+        let factor = case.node(Unary::Rsqrt, &[variance], None);
+        let scaled = case.node(Binary::Mul, &[factor, x], None);
+        case.node(Binary::Sub, &[other, scaled], None)
+    };
+    match case.random.u8(..4) {
+        0 => {
+            let centre = case.node(mean.clone(), &[x], None);
+            let squares = case.node(Binary::SquaredDifference, &[x, centre], None);
+            let centred = case.node(Binary::Sub, &[x, centre], None);
+            normalized(case, centred, squares)
+        }
+        1 => {
+            let squares = case.node(Unary::Square, &[x], None);
+            normalized(case, x, squares)
+        }
+        2 => {
+            let gate = case.node(Unary::Gelu, &[x], None);
+            let gated = case.node(Binary::Mul, &[gate, other], None);
+            case.node(Op::Reduce { kind: Reduction::Max, axes: vec![2], keep_dims: true }, &[gated], None)
+        }
+        _ => {
+            let divisor = case.constant(Tensor::scalar(1.7f32), None);
+            let scores = case.node(Binary::Div, &[x, divisor], None);
+            let masked = case.node(Binary::Add, &[scores, other], None);
+            case.node(Op::Softmax { beta: 1.0 }, &[masked], None)
+        }
+    }
+}
+
 pub(super) fn batch_product(case: &mut Case) -> ValueId {
     let [rows, depth, columns, batch] = [40, 70, 90, 3].map(|most| case.size(most));
     let transposed = [(); 2].map(|()| case.random.bool());
@@ -257,7 +341,7 @@ pub(super) fn reduction(case: &mut Case) -> ValueId {
 }
 
 pub(super) fn softmax(case: &mut Case) -> ValueId {
-    let shape = [9, 1200].map(|most| case.size(most));
+    let shape = [20, 1200].map(|most| case.size(most));
     let beta = case.pick(&[1.0, 0.3, 9.0]);
     let x = case.input(&shape);
     case.node(Op::Softmax { beta }, &[x], (!case.is_float).then(|| Quantization::per_tensor(1.0 / 256.0, -128)))

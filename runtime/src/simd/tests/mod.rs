@@ -11,8 +11,11 @@ use xconv_ir::{DType, Graph, Location, Model, Op, Quantization, Signature, Tenso
 
 use crate::{Isa, Options, Program, Rounding, reference};
 
-/// Other architectures are tested under emulation, which is slow.
-const SEEDS: u64 = if cfg!(target_arch = "x86_64") { 300 } else { 40 };
+/// `XCONV_SEEDS`, or else fewer on other architectures, which are tested under emulation.
+fn seeds() -> u64 {
+    let usual = if cfg!(target_arch = "x86_64") { 300 } else { 32 };
+    std::env::var("XCONV_SEEDS").map_or(usual, |count| count.parse().expect("XCONV_SEEDS is a number"))
+}
 
 /// The types of a layer.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -121,7 +124,7 @@ impl Case {
 
 /// `build` must give a graph that runs as one SIMD step.
 fn hold_against_reference(build: fn(&mut Case) -> ValueId, modes: &[Mode]) {
-    for (seed, &mode) in (0..SEEDS).zip(modes.iter().cycle()) {
+    for (seed, &mode) in (0..seeds()).zip(modes.iter().cycle()) {
         let mut case = Case::new(seed, mode);
         let result = build(&mut case);
         case.graph.outputs = vec![result];
@@ -170,8 +173,51 @@ kernels! {
     [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] => convolution, wide_convolution, depthwise, dense, fused_layer;
     [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product;
     [Mode::Int8, Mode::Float] => arithmetic, pool, reduction, softmax, map, conversion, int16;
-    [Mode::Float] => half_weights, blockwise;
+    [Mode::Float] => half_weights, blockwise, rows;
     [Mode::Dynamic] => unusual_values, int4;
+}
+
+/// The kernels of a case, whose result must be that of its operators one by one.
+fn joined(mut case: Case, build: fn(&mut Case) -> ValueId, options: Options) -> Vec<&'static str> {
+    case.graph.outputs = vec![build(&mut case)];
+    let (result, kernels) = case.run(options);
+    let inputs: Vec<Tensor> = case.graph.inputs.iter().map(|id| case.values[id.0].clone()).collect();
+    let apart = Program::observable(case.program(options, 1).model().clone(), options).unwrap();
+    assert!(apart.session().unwrap().run(0, &inputs).unwrap() == [result], "{options:?}\n{}", case.graph);
+    kernels
+}
+
+#[test]
+fn joining_layers_changes_no_result() {
+    for seed in 0..seeds().div_ceil(12) {
+        let mode = [Mode::Float, Mode::Int8][seed as usize % 2];
+        let isas = Isa::available();
+        let options = Options::default().with_isa(isas[seed as usize / 2 % isas.len()]);
+        assert_eq!(joined(Case::new(seed, mode), cases::bottleneck, options), ["layers in bands"], "seed {seed}");
+        assert_eq!(
+            joined(Case::new(seed, Mode::Int8), cases::spelt_activation, options),
+            ["int8 dense"],
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_fast_dynamic_depthwise_layer_is_the_float_one() {
+    for seed in 0..seeds().div_ceil(4) {
+        let mut case = Case::new(seed, Mode::Dynamic);
+        let result = cases::depthwise(&mut case);
+        case.graph.outputs = vec![result];
+        let node = case.graph.nodes[0].clone();
+        if case.shape(node.inputs[0])[3] != case.shape(result)[3] {
+            continue;
+        }
+        let (got, _) = case.run(Options::default().with_rounding(Rounding::Fast));
+        let weights = case.node(Op::Dequantize, &node.inputs[1..2], None);
+        let exact = case.node(node.op, &[node.inputs[0], weights, node.inputs[2]], None);
+        let errors = got.to_f64s().into_iter().zip(case.values[exact.0].to_f64s()).map(|(a, b)| (a - b).abs());
+        assert!(errors.fold(0.0, f64::max) < 1e-4, "seed {seed}");
+    }
 }
 
 #[test]

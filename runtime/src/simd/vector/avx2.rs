@@ -2,24 +2,36 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{Pod, cast, pod_read_unaligned};
+use bytemuck::{Pod, cast};
 
-use super::{Quad, SATURATING, Simd, UNDER_HALF, quad};
-use crate::options::{Isa, IsaKind};
+use super::{Quad, SATURATING, Simd, UNDER_HALF, quad, row_differences};
+use crate::isa::{Isa, IsaKind};
 
 /// The shuffle that copies each odd 32-bit lane over the even one before it.
 pub(super) const ODD_LANES: i32 = 0b11_11_01_01;
 
-/// The operations that 256-bit vectors do differently when the CPU has AVX-512.
+/// The operations that 256-bit vectors do differently when the CPU has a dot product.
 ///
 /// # Safety
-/// A value must exist only on a CPU that has AVX2.
+/// A value must exist only on a CPU that has AVX2, FMA and F16C.
 pub(in crate::simd) unsafe trait Extension: Copy + Send + Sync + 'static {
+    const HAS_DOT: bool;
+
     type Weights: Pod + Send + Sync;
 
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R;
     fn weights(self, bytes: __m256i) -> Self::Weights;
     fn dot(self, sums: __m256i, activations: __m256i, weights: Self::Weights) -> __m256i;
+
+    #[inline(always)]
+    fn dot_first(self, sums: __m256i, activations: __m256i, weights: Self::Weights) -> __m256i {
+        self.dot(sums, activations, weights)
+    }
+
+    #[inline(always)]
+    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
+        super::copy_short(bytemuck::bytes_of(&vector), bytes);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -29,29 +41,60 @@ pub(in crate::simd) struct Avx2<E = Plain>(pub(super) E);
 #[derive(Clone, Copy)]
 pub(in crate::simd) struct Plain(());
 
+/// The dot product of CPUs that lack AVX-512.
+#[derive(Clone, Copy)]
+pub(in crate::simd) struct AvxVnni(());
+
 impl Avx2 {
     pub fn new(isa: Isa) -> Self {
-        assert_eq!(isa.kind(), IsaKind::Avx2);
+        assert_ne!(isa.kind(), IsaKind::Portable);
         Self(Plain(()))
     }
 
-    /// Widens signed bytes to 16 bits.
-    #[inline(always)]
-    pub fn words(self, bytes: __m128i) -> __m256i {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { _mm256_cvtepi8_epi16(bytes) }
-    }
-
-    /// In each lane, the sum of the products of its two 16-bit numbers.
-    #[inline(always)]
-    pub fn pair_products(self, a: __m256i, b: __m256i) -> __m256i {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { _mm256_madd_epi16(a, b) }
+    pub(super) fn within_avx512(_: super::avx512::Plain) -> Self {
+        Self(Plain(()))
     }
 }
 
-// SAFETY: only `Avx2::new` makes a value, from an `Isa` that was detected.
+impl Avx2<AvxVnni> {
+    pub fn with_vnni(isa: Isa) -> Self {
+        assert_eq!(isa.kind(), IsaKind::AvxVnni);
+        Self(AvxVnni(()))
+    }
+}
+
+// SAFETY: only `Avx2::with_vnni` makes a value, from an `Isa` that was detected.
+unsafe impl Extension for AvxVnni {
+    const HAS_DOT: bool = true;
+
+    type Weights = __m256i;
+
+    #[inline(always)]
+    fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn compiled<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { compiled(code) }
+    }
+
+    #[inline(always)]
+    fn weights(self, bytes: __m256i) -> __m256i {
+        bytes
+    }
+
+    intrinsics! {
+        fn dot(sums: __m256i, activations: __m256i, weights: __m256i) -> __m256i {
+            _mm256_dpbusd_avx_epi32(sums, activations, weights)
+        }
+    }
+}
+
+// SAFETY: a value comes from an `Isa` that was detected, and each of x86's includes these features.
 unsafe impl Extension for Plain {
+    const HAS_DOT: bool = false;
+
     /// The even and the odd bytes as 16-bit numbers: `vpmaddubsw` would saturate, so `vpmaddwd` does the work.
     type Weights = [__m256i; 2];
 
@@ -74,6 +117,9 @@ unsafe impl Extension for Plain {
             let odd = _mm256_madd_epi16(_mm256_srli_epi16::<8>(activations), weights[1]);
             _mm256_add_epi32(sums, _mm256_add_epi32(even, odd))
         }
+        fn dot_first(sums: __m256i, activations: __m256i, weights: [__m256i; 2]) -> __m256i {
+            _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_and_si256(activations, _mm256_set1_epi16(0xff)), weights[0]))
+        }
     }
 }
 
@@ -84,17 +130,17 @@ impl<E: Extension> Avx2<E> {
             _mm256_cvttpd_epi32(_mm256_add_pd(a, half))
         }
 
-        // `vpshufb` reads 16 entries, or gives zero for an index with its top bit set. The saturating addition sets
-        // that bit unless the byte lies in the row.
-        fn entries(table: &[u8; 256], bytes: __m256i) -> __m256i {
-            let mut found = _mm256_setzero_si256();
-            let mut bytes = bytes;
-            for row in table.as_chunks::<16>().0 {
-                let row = _mm256_broadcastsi128_si256(pod_read_unaligned(row));
-                found = _mm256_or_si256(found, _mm256_shuffle_epi8(row, _mm256_adds_epu8(bytes, _mm256_set1_epi8(0x70))));
-                bytes = _mm256_sub_epi8(bytes, _mm256_set1_epi8(16));
+        fn entries(differences: &[[[u8; 16]; 8]; 2], bytes: __m256i) -> __m256i {
+            let mut found = [_mm256_setzero_si256(); 2];
+            let mut index = _mm256_and_si256(bytes, _mm256_set1_epi8(i8::MAX));
+            for (low, high) in differences[0].iter().zip(&differences[1]) {
+                for (half, row) in [low, high].into_iter().enumerate() {
+                    let row = _mm256_broadcastsi128_si256(cast(*row));
+                    found[half] = _mm256_xor_si256(found[half], _mm256_shuffle_epi8(row, index));
+                }
+                index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
             }
-            found
+            _mm256_blendv_epi8(found[0], found[1], bytes)
         }
     }
 }
@@ -102,6 +148,7 @@ impl<E: Extension> Avx2<E> {
 impl<E: Extension> Simd for Avx2<E> {
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
+    const HAS_DOT: bool = E::HAS_DOT;
     const UNSIGNED: bool = true;
 
     type Vector = __m256i;
@@ -131,6 +178,16 @@ impl<E: Extension> Simd for Avx2<E> {
     }
 
     #[inline(always)]
+    fn dot_first(self, sums: __m256i, activations: __m256i, weights: E::Weights) -> __m256i {
+        self.0.dot_first(sums, activations, weights)
+    }
+
+    #[inline(always)]
+    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
+        self.0.store_short(bytes, vector);
+    }
+
+    #[inline(always)]
     fn sum(self, a: __m256i) -> i32 {
         cast::<_, [i32; 8]>(a).into_iter().fold(0, i32::wrapping_add)
     }
@@ -149,8 +206,9 @@ impl<E: Extension> Simd for Avx2<E> {
         self.vectorize(
             #[inline(always)]
             || {
+                let differences = row_differences(table);
                 for chunk in bytes.chunks_mut(Self::BYTES) {
-                    self.store(chunk, self.entries(table, self.load(chunk)));
+                    self.store(chunk, self.entries(&differences, self.load(chunk)));
                 }
             },
         );
@@ -158,6 +216,7 @@ impl<E: Extension> Simd for Avx2<E> {
 
     intrinsics! {
         fn splat(value: i32) -> __m256i { _mm256_set1_epi32(value) }
+        fn and(a: __m256i, b: __m256i) -> __m256i { _mm256_and_si256(a, b) }
         fn xor(a: __m256i, b: __m256i) -> __m256i { _mm256_xor_si256(a, b) }
         fn add(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
         fn sub(a: __m256i, b: __m256i) -> __m256i { _mm256_sub_epi32(a, b) }

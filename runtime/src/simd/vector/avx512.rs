@@ -1,29 +1,60 @@
-//! The vector operations on 512 bits, with VNNI.
+//! The vector operations on 512 bits, with or without VNNI.
 
 use std::arch::x86_64::*;
 
-use bytemuck::{cast, pod_read_unaligned};
+use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::avx2::{Avx2, Extension, ODD_LANES};
-use super::{Quad, SATURATING, Simd, UNDER_HALF, quad};
-use crate::options::{Isa, IsaKind};
+use super::avx2::{self, Avx2, ODD_LANES};
+use super::{Quad, SATURATING, Simd, UNDER_HALF, compiled, quad, row_differences};
+use crate::isa::{Isa, IsaKind};
 
-#[derive(Clone, Copy)]
-pub(in crate::simd) struct Avx512 {
-    /// Cascade Lake has VNNI, but not the byte permutations of VBMI.
-    vbmi: bool,
+/// The operations that 512-bit vectors do differently when the CPU has a dot product.
+///
+/// # Safety
+/// A value must exist only on a CPU that has all of [`IsaKind::Avx512`].
+pub(in crate::simd) unsafe trait Extension: Copy + Send + Sync + 'static {
+    const HAS_DOT: bool;
+
+    type Weights: Pod + Send + Sync;
+    type Half: Simd;
+
+    fn half(self) -> Self::Half;
+    fn vectorize<R>(self, code: impl FnOnce() -> R) -> R;
+    fn weights(self, bytes: __m512i) -> Self::Weights;
+    fn dot(self, sums: __m512i, activations: __m512i, weights: Self::Weights) -> __m512i;
+
+    #[inline(always)]
+    fn dot_first(self, sums: __m512i, activations: __m512i, weights: Self::Weights) -> __m512i {
+        self.dot(sums, activations, weights)
+    }
 }
 
-/// Gives AVX2's vectors the dot product and the 32 registers.
 #[derive(Clone, Copy)]
-pub(in crate::simd) struct Vnni(Avx512);
+pub(in crate::simd) struct Avx512<E = Plain>(E);
+
+/// As on Skylake.
+#[derive(Clone, Copy)]
+pub(in crate::simd) struct Plain(());
+
+/// It also gives AVX2's vectors the dot product and the 32 registers.
+#[derive(Clone, Copy)]
+pub(in crate::simd) struct Vnni(());
 
 impl Avx512 {
     pub fn new(isa: Isa) -> Self {
-        assert_eq!(isa.kind(), IsaKind::Avx512Vnni);
-        Self { vbmi: is_x86_feature_detected!("avx512vbmi") }
+        assert!(matches!(isa.kind(), IsaKind::Avx512 | IsaKind::Avx512Vnni | IsaKind::Amx));
+        Self(Plain(()))
     }
+}
 
+impl Avx512<Vnni> {
+    pub fn with_vnni(isa: Isa) -> Self {
+        assert!(matches!(isa.kind(), IsaKind::Avx512Vnni | IsaKind::Amx));
+        Self(Vnni(()))
+    }
+}
+
+impl<E: Extension> Avx512<E> {
     #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi")]
     fn permute(self, table: &[u8; 256], bytes: &mut [u8]) {
         let [a, b, c, d]: [__m512i; 4] = pod_read_unaligned(table);
@@ -46,6 +77,19 @@ impl Avx512 {
             let half = _mm512_or_pd(_mm512_and_pd(a, _mm512_set1_pd(-0.0)), _mm512_set1_pd(UNDER_HALF.1));
             _mm512_cvttpd_epi32(_mm512_add_pd(a, half))
         }
+
+        fn entries(differences: &[[[u8; 16]; 8]; 2], bytes: __m512i) -> __m512i {
+            let mut found = [_mm512_setzero_si512(); 2];
+            let mut index = _mm512_and_si512(bytes, _mm512_set1_epi8(i8::MAX));
+            for (low, high) in differences[0].iter().zip(&differences[1]) {
+                for (half, row) in [low, high].into_iter().enumerate() {
+                    let row = _mm512_broadcast_i32x4(cast(*row));
+                    found[half] = _mm512_xor_si512(found[half], _mm512_shuffle_epi8(row, index));
+                }
+                index = _mm512_sub_epi8(index, _mm512_set1_epi8(16));
+            }
+            _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), found[0], found[1])
+        }
     }
 }
 
@@ -55,13 +99,93 @@ fn first_bytes(count: usize) -> __mmask64 {
     (1 << (count % 64)) - 1
 }
 
-// SAFETY: a value holds an `Avx512`, whose `Isa` includes AVX2.
+// SAFETY: only `Avx512::new` makes a value, from an `Isa` that was detected.
+unsafe impl Extension for Plain {
+    const HAS_DOT: bool = false;
+
+    /// The even and the odd bytes, as AVX2 has them.
+    type Weights = [__m512i; 2];
+    type Half = Avx2;
+
+    #[inline(always)]
+    fn half(self) -> Avx2 {
+        Avx2::within_avx512(self)
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+        fn compiled<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { compiled(code) }
+    }
+
+    intrinsics! {
+        fn weights(bytes: __m512i) -> [__m512i; 2] {
+            [_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(bytes)), _mm512_srai_epi16::<8>(bytes)]
+        }
+        fn dot(sums: __m512i, activations: __m512i, weights: [__m512i; 2]) -> __m512i {
+            let even = _mm512_madd_epi16(_mm512_and_si512(activations, _mm512_set1_epi16(0xff)), weights[0]);
+            let odd = _mm512_madd_epi16(_mm512_srli_epi16::<8>(activations), weights[1]);
+            _mm512_add_epi32(sums, _mm512_add_epi32(even, odd))
+        }
+        fn dot_first(sums: __m512i, activations: __m512i, weights: [__m512i; 2]) -> __m512i {
+            _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_and_si512(activations, _mm512_set1_epi16(0xff)), weights[0]))
+        }
+    }
+}
+
+// SAFETY: only `Avx512::with_vnni` makes a value, from an `Isa` that was detected.
 unsafe impl Extension for Vnni {
+    const HAS_DOT: bool = true;
+
+    type Weights = __m512i;
+    type Half = Avx2<Self>;
+
+    #[inline(always)]
+    fn half(self) -> Avx2<Self> {
+        Avx2(self)
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        fn compiled<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { compiled(code) }
+    }
+
+    #[inline(always)]
+    fn weights(self, bytes: __m512i) -> __m512i {
+        bytes
+    }
+
+    intrinsics! {
+        fn dot(sums: __m512i, activations: __m512i, weights: __m512i) -> __m512i {
+            _mm512_dpbusd_epi32(sums, activations, weights)
+        }
+    }
+}
+
+// SAFETY: the `Isa` of a value includes AVX2, FMA and F16C.
+unsafe impl avx2::Extension for Vnni {
+    const HAS_DOT: bool = true;
+
     type Weights = __m256i;
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
-        self.0.vectorize(code)
+        Extension::vectorize(self, code)
+    }
+
+    #[inline(always)]
+    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
+        // SAFETY: `self` proves AVX-512 BW and VL, and the mask keeps the access within the slice.
+        unsafe { _mm256_mask_storeu_epi8(bytes.as_mut_ptr().cast(), first_bytes(bytes.len()) as __mmask32, vector) }
     }
 
     #[inline(always)]
@@ -76,30 +200,26 @@ unsafe impl Extension for Vnni {
     }
 }
 
-impl Simd for Avx512 {
+impl<E: Extension> Simd for Avx512<E> {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
+    const HAS_DOT: bool = E::HAS_DOT;
     const UNSIGNED: bool = true;
 
     type Vector = __m512i;
     type Floats = __m512;
     type Doubles = [__m512d; 2];
-    type Weights = __m512i;
-    type Half = Avx2<Vnni>;
+    type Weights = E::Weights;
+    type Half = E::Half;
 
     #[inline(always)]
-    fn half(self) -> Avx2<Vnni> {
-        Avx2(Vnni(self))
+    fn half(self) -> E::Half {
+        self.0.half()
     }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
-        fn compiled<R>(code: impl FnOnce() -> R) -> R {
-            code()
-        }
-        // SAFETY: `self` proves that the CPU has these features.
-        unsafe { compiled(code) }
+        self.0.vectorize(code)
     }
 
     #[inline(always)]
@@ -115,8 +235,18 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn weights(self, bytes: __m512i) -> __m512i {
-        bytes
+    fn weights(self, bytes: __m512i) -> E::Weights {
+        self.0.weights(bytes)
+    }
+
+    #[inline(always)]
+    fn dot(self, sums: __m512i, activations: __m512i, weights: E::Weights) -> __m512i {
+        self.0.dot(sums, activations, weights)
+    }
+
+    #[inline(always)]
+    fn dot_first(self, sums: __m512i, activations: __m512i, weights: E::Weights) -> __m512i {
+        self.0.dot_first(sums, activations, weights)
     }
 
     #[inline(always)]
@@ -130,16 +260,22 @@ impl Simd for Avx512 {
     }
 
     fn look_up(self, table: &[u8; 256], bytes: &mut [u8]) {
-        if self.vbmi {
+        // Skylake and Cascade Lake lack these permutations of bytes.
+        if is_x86_feature_detected!("avx512vbmi") {
             // SAFETY: VBMI was detected, and `self` proves the other features.
-            unsafe { self.permute(table, bytes) }
-        } else {
-            self.half().look_up(table, bytes);
+            return unsafe { self.permute(table, bytes) };
         }
+        compiled!(self, {
+            let differences = row_differences(table);
+            for chunk in bytes.chunks_mut(Self::BYTES) {
+                self.store(chunk, self.entries(&differences, self.load(chunk)));
+            }
+        });
     }
 
     intrinsics! {
         fn splat(value: i32) -> __m512i { _mm512_set1_epi32(value) }
+        fn and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
         fn xor(a: __m512i, b: __m512i) -> __m512i { _mm512_xor_si512(a, b) }
         fn add(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi32(a, b) }
         fn sub(a: __m512i, b: __m512i) -> __m512i { _mm512_sub_epi32(a, b) }
@@ -190,11 +326,12 @@ impl Simd for Avx512 {
             ]
         }
         fn widen(bytes: __m512i, zero_point: i32) -> Quad<Self> {
-            // Once each lane holds its byte of all four parts, one dot product picks a byte and takes off the zero point.
-            let transpose = _mm512_set4_epi32(0x0f0b_0703, 0x0e0a_0602, 0x0d09_0501, 0x0c08_0400);
-            let unsigned = _mm512_shuffle_epi8(_mm512_xor_si512(bytes, _mm512_set1_epi8(i8::MIN)), transpose);
-            let start = _mm512_set1_epi32(-128 - zero_point);
-            quad!(|part| _mm512_dpbusd_epi32(start, unsigned, _mm512_set1_epi32(1 << (8 * part))))
+            let unsigned = _mm512_xor_si512(bytes, _mm512_set1_epi8(i8::MIN));
+            quad!(|part| {
+                // Each lane takes one byte, and zeros from the three indices that have their top bit set.
+                let places = _mm512_add_epi32(_mm512_set1_epi32(!0xff | (4 * part as i32)), _mm512_set4_epi32(3, 2, 1, 0));
+                _mm512_sub_epi32(_mm512_shuffle_epi8(unsigned, places), _mm512_set1_epi32(zero_point + 128))
+            })
         }
         fn saturate(quad: Quad<Self>, zero_point: __m512i) -> __m512i {
             let low = _mm512_adds_epi16(_mm512_packs_epi32(quad[0], quad[1]), zero_point);
@@ -202,10 +339,6 @@ impl Simd for Avx512 {
         }
         fn unspread(bytes: __m512i) -> __m512i {
             _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes)
-        }
-
-        fn dot(sums: __m512i, activations: __m512i, weights: __m512i) -> __m512i {
-            _mm512_dpbusd_epi32(sums, activations, weights)
         }
     }
 }

@@ -13,10 +13,22 @@ use crate::simd::vector::{Simd, quad};
 /// Each operation gives the same bits on every instruction set, NaN payloads aside.
 pub(in crate::simd) trait FloatSimd: Simd {
     fn broadcast(self, value: f32) -> Self::Floats;
+    fn sub_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// Rounds towards zero. The result must fit.
+    fn truncate(self, a: Self::Floats) -> Self::Vector;
     /// `a * b + sum`, rounded once.
     fn fma(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
     /// Clamps, and keeps a NaN.
     fn within(self, x: Self::Floats, low: Self::Floats, high: Self::Floats) -> Self::Floats;
+    /// `then` where `a < b`, and elsewhere `otherwise`.
+    fn if_less(self, a: Self::Floats, b: Self::Floats, then: Self::Floats, otherwise: Self::Floats) -> Self::Floats;
+    /// `a` where it is greater than `b`, and elsewhere `b`. So a NaN in `a` is passed over.
+    #[inline(always)]
+    fn greater(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
+        self.if_less(b, a, a, b)
+    }
+    /// Exchanges each lane with the one that is `distance` away, which is a constant power of two under [`Simd::LANES`].
+    fn exchange(self, x: Self::Floats, distance: usize) -> Self::Floats;
     /// Widens the float16 numbers in `bytes`, which has one for each lane.
     fn halves(self, bytes: &[u8]) -> Self::Floats;
 
@@ -97,8 +109,28 @@ impl FloatSimd for Portable {
     }
 
     #[inline(always)]
+    fn sub_floats(self, a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+        quad!(|lane| a[lane] - b[lane])
+    }
+
+    #[inline(always)]
+    fn truncate(self, a: [f32; 4]) -> [i32; 4] {
+        quad!(|lane| a[lane] as i32)
+    }
+
+    #[inline(always)]
     fn fma(self, a: [f32; 4], b: [f32; 4], sum: [f32; 4]) -> [f32; 4] {
         quad!(|lane| a[lane].mul_add(b[lane], sum[lane]))
+    }
+
+    #[inline(always)]
+    fn exchange(self, x: [f32; 4], distance: usize) -> [f32; 4] {
+        quad!(|lane| x[lane ^ distance])
+    }
+
+    #[inline(always)]
+    fn if_less(self, a: [f32; 4], b: [f32; 4], then: [f32; 4], otherwise: [f32; 4]) -> [f32; 4] {
+        quad!(|lane| if a[lane] < b[lane] { then[lane] } else { otherwise[lane] })
     }
 
     #[inline(always)]
@@ -114,14 +146,24 @@ mod x86 {
     use bytemuck::pod_read_unaligned;
 
     use super::FloatSimd;
-    use crate::simd::vector::avx2::Avx2;
-    use crate::simd::vector::avx512::Avx512;
+    use crate::simd::vector::avx2::{self, Avx2};
+    use crate::simd::vector::avx512::{self, Avx512};
 
-    impl FloatSimd for Avx512 {
+    impl<E: avx512::Extension> FloatSimd for Avx512<E> {
         intrinsics! {
             fn halves(bytes: &[u8]) -> __m512 { _mm512_cvtph_ps(pod_read_unaligned(bytes)) }
             fn broadcast(value: f32) -> __m512 { _mm512_set1_ps(value) }
+            fn sub_floats(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
+            fn truncate(a: __m512) -> __m512i { _mm512_cvttps_epi32(a) }
             fn fma(a: __m512, b: __m512, sum: __m512) -> __m512 { _mm512_fmadd_ps(a, b, sum) }
+            fn exchange(x: __m512, distance: usize) -> __m512 {
+                let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+                _mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(distance as i32)), x)
+            }
+            fn if_less(a: __m512, b: __m512, then: __m512, otherwise: __m512) -> __m512 {
+                _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), otherwise, then)
+            }
+            fn greater(a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
             fn within(x: __m512, low: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, _mm512_max_ps(low, x)) }
             fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
         }
@@ -139,7 +181,7 @@ mod x86 {
         }
     }
 
-    impl Avx2 {
+    impl<E: avx2::Extension> Avx2<E> {
         intrinsics! {
             fn first_lanes(count: usize) -> __m256i {
                 _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
@@ -147,11 +189,21 @@ mod x86 {
         }
     }
 
-    impl FloatSimd for Avx2 {
+    impl<E: avx2::Extension> FloatSimd for Avx2<E> {
         intrinsics! {
             fn halves(bytes: &[u8]) -> __m256 { _mm256_cvtph_ps(pod_read_unaligned(bytes)) }
             fn broadcast(value: f32) -> __m256 { _mm256_set1_ps(value) }
+            fn sub_floats(a: __m256, b: __m256) -> __m256 { _mm256_sub_ps(a, b) }
+            fn truncate(a: __m256) -> __m256i { _mm256_cvttps_epi32(a) }
             fn fma(a: __m256, b: __m256, sum: __m256) -> __m256 { _mm256_fmadd_ps(a, b, sum) }
+            fn exchange(x: __m256, distance: usize) -> __m256 {
+                let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+                _mm256_permutevar8x32_ps(x, _mm256_xor_si256(lanes, _mm256_set1_epi32(distance as i32)))
+            }
+            fn if_less(a: __m256, b: __m256, then: __m256, otherwise: __m256) -> __m256 {
+                _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b))
+            }
+            fn greater(a: __m256, b: __m256) -> __m256 { _mm256_max_ps(a, b) }
             fn within(x: __m256, low: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, _mm256_max_ps(low, x)) }
             fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
         }
@@ -201,7 +253,15 @@ mod arm {
                 floats
             }
             fn broadcast(value: f32) -> float32x4_t { vdupq_n_f32(value) }
+            fn sub_floats(a: float32x4_t, b: float32x4_t) -> float32x4_t { vsubq_f32(a, b) }
+            fn truncate(a: float32x4_t) -> int32x4_t { vcvtq_s32_f32(a) }
             fn fma(a: float32x4_t, b: float32x4_t, sum: float32x4_t) -> float32x4_t { vfmaq_f32(sum, a, b) }
+            fn exchange(x: float32x4_t, distance: usize) -> float32x4_t {
+                if distance == 1 { vrev64q_f32(x) } else { vextq_f32::<2>(x, x) }
+            }
+            fn if_less(a: float32x4_t, b: float32x4_t, then: float32x4_t, otherwise: float32x4_t) -> float32x4_t {
+                vbslq_f32(vcltq_f32(a, b), then, otherwise)
+            }
             fn within(x: float32x4_t, low: float32x4_t, high: float32x4_t) -> float32x4_t {
                 // `fmax` would turn -0 into 0, unlike the others.
                 let raised = vbslq_f32(vcgtq_f32(low, x), low, x);

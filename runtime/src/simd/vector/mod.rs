@@ -28,11 +28,35 @@ pub(super) mod floats;
 pub(super) mod neon;
 pub(super) mod nibbles;
 pub(super) mod portable;
+pub(super) mod reals;
 
-/// Evaluates an expression with a name bound to the [`Simd`] value of an instruction set.
+/// Evaluates an expression with a name bound to the [`Simd`] value of an instruction set, less its dot product. So one
+/// copy of the code serves all the sets that have the same vectors, which keeps the build short.
 macro_rules! with_simd {
     ($isa:expr, $simd:ident => $body:expr) => {{
-        use $crate::options::IsaKind;
+        use $crate::isa::IsaKind;
+        use $crate::simd::vector::*;
+        let isa = $isa;
+        match isa.kind() {
+            IsaKind::Portable => with_simd!(@bind $simd = portable::Portable, $body),
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx2 | IsaKind::AvxVnni => with_simd!(@bind $simd = avx2::Avx2::new(isa), $body),
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx512 | IsaKind::Avx512Vnni | IsaKind::Amx => with_simd!(@bind $simd = avx512::Avx512::new(isa), $body),
+            #[cfg(target_arch = "aarch64")]
+            IsaKind::NeonBase | IsaKind::Neon | IsaKind::NeonI8mm => with_simd!(@bind $simd = neon::Neon::BASE, $body),
+        }
+    }};
+    (@bind $simd:ident = $value:expr, $body:expr) => {{
+        let $simd = $value;
+        $body
+    }};
+}
+
+/// [`with_simd!`] for the few kernels whose time goes to [`Simd::dot`].
+macro_rules! with_dot {
+    ($isa:expr, $simd:ident => $body:expr) => {{
+        use $crate::isa::IsaKind;
         use $crate::simd::vector::*;
         let isa = $isa;
         match isa.kind() {
@@ -40,16 +64,16 @@ macro_rules! with_simd {
             #[cfg(target_arch = "x86_64")]
             IsaKind::Avx2 => with_simd!(@bind $simd = avx2::Avx2::new(isa), $body),
             #[cfg(target_arch = "x86_64")]
-            IsaKind::Avx512Vnni => with_simd!(@bind $simd = avx512::Avx512::new(isa), $body),
+            IsaKind::AvxVnni => with_simd!(@bind $simd = avx2::Avx2::with_vnni(isa), $body),
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx512 => with_simd!(@bind $simd = avx512::Avx512::new(isa), $body),
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx512Vnni | IsaKind::Amx => with_simd!(@bind $simd = avx512::Avx512::with_vnni(isa), $body),
             #[cfg(target_arch = "aarch64")]
-            IsaKind::NeonNoDot => with_simd!(@bind $simd = neon::Neon::<false>::new(isa), $body),
+            IsaKind::NeonBase => with_simd!(@bind $simd = neon::Neon::BASE, $body),
             #[cfg(target_arch = "aarch64")]
-            IsaKind::Neon => with_simd!(@bind $simd = neon::Neon::<true>::new(isa), $body),
+            IsaKind::Neon | IsaKind::NeonI8mm => with_simd!(@bind $simd = neon::Neon::with_dot(isa), $body),
         }
-    }};
-    (@bind $simd:ident = $value:expr, $body:expr) => {{
-        let $simd = $value;
-        $body
     }};
 }
 
@@ -99,7 +123,9 @@ macro_rules! quad {
     };
 }
 
-pub(super) use {compiled, quad, unroll, vectorized, with_simd};
+#[cfg(target_arch = "x86_64")]
+pub(super) use intrinsics;
+pub(super) use {compiled, quad, unroll, vectorized, with_dot, with_simd};
 
 /// The 32-bit lanes that one vector of bytes widens to.
 pub(super) type Quad<S> = [<S as Simd>::Vector; 4];
@@ -117,6 +143,22 @@ const SATURATING: f32 = 512.0;
 /// Which byte of a vector stands in `lane` of the `part`-th vector of its [`Quad`].
 pub(super) const fn spread(part: usize, lane: usize) -> usize {
     lane / 4 * 16 + part * 4 + lane % 4
+}
+
+/// Each half of a table as eight rows of 16 entries, of which each but the first is xored with the one before.
+///
+/// `vpshufb` reads one row, or gives zero for a negative index. So with an index that loses 16 from row to row, the xor
+/// of what the rows give is the entry.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn row_differences(table: &[u8; 256]) -> [[[u8; 16]; 8]; 2] {
+    let mut differences = *table;
+    for half in [0, 128] {
+        for place in half + 16..half + 128 {
+            differences[place] ^= table[place - 16];
+        }
+    }
+    bytemuck::cast(differences)
 }
 
 /// A vector whose `T`s are the values of `element`. For use while preparing.
@@ -156,6 +198,8 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     const BYTES: usize = 4 * Self::LANES;
     /// How many vectors a kernel may expect to keep in registers.
     const REGISTERS: usize;
+    /// Whether [`Simd::dot`] is one instruction.
+    const HAS_DOT: bool;
     /// Whether [`Simd::dot`] reads its activations as unsigned.
     const UNSIGNED: bool;
     /// What [`Simd::flip`] adds to each activation.
@@ -176,6 +220,7 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R;
 
     fn splat(self, value: i32) -> Self::Vector;
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -219,6 +264,12 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     fn weights(self, bytes: Self::Vector) -> Self::Weights;
     /// Adds to each lane the products of its four [flipped](Simd::flip) activations and its four weights.
     fn dot(self, sums: Self::Vector, activations: Self::Vector, weights: Self::Weights) -> Self::Vector;
+
+    /// [`Simd::dot`] where only the first of each four weights is not zero.
+    #[inline(always)]
+    fn dot_first(self, sums: Self::Vector, activations: Self::Vector, weights: Self::Weights) -> Self::Vector {
+        self.dot(sums, activations, weights)
+    }
 
     /// [`Simd::load`] for less than a vector.
     #[cold]

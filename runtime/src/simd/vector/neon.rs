@@ -6,17 +6,24 @@ use std::arch::asm;
 use bytemuck::{cast, pod_read_unaligned};
 
 use super::{Quad, SATURATING, Simd};
-use crate::options::{Isa, IsaKind};
+use crate::isa::{Isa, IsaKind};
 
 #[derive(Clone, Copy)]
 pub(in crate::simd) struct Neon<const DOT: bool>(());
 
-impl<const DOT: bool> Neon<DOT> {
-    pub fn new(isa: Isa) -> Self {
-        assert_eq!(isa.kind(), if DOT { IsaKind::Neon } else { IsaKind::NeonNoDot });
+impl Neon<false> {
+    /// Every aarch64 CPU has it.
+    pub const BASE: Self = Self(());
+}
+
+impl Neon<true> {
+    pub fn with_dot(isa: Isa) -> Self {
+        assert!(matches!(isa.kind(), IsaKind::Neon | IsaKind::NeonI8mm));
         Self(())
     }
+}
 
+impl<const DOT: bool> Neon<DOT> {
     intrinsics! {
         fn entries(table: &[uint8x16x4_t; 4], index: uint8x16_t) -> uint8x16_t {
             // Each look-up reads 64 entries, and leaves the bytes whose index lies beyond them.
@@ -47,6 +54,7 @@ fn signed_dot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
 impl<const DOT: bool> Simd for Neon<DOT> {
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
+    const HAS_DOT: bool = DOT;
     const UNSIGNED: bool = false;
 
     type Vector = int32x4_t;
@@ -96,6 +104,7 @@ impl<const DOT: bool> Simd for Neon<DOT> {
 
     intrinsics! {
         fn splat(value: i32) -> int32x4_t { vdupq_n_s32(value) }
+        fn and(a: int32x4_t, b: int32x4_t) -> int32x4_t { vandq_s32(a, b) }
         fn xor(a: int32x4_t, b: int32x4_t) -> int32x4_t { veorq_s32(a, b) }
         fn add(a: int32x4_t, b: int32x4_t) -> int32x4_t { vaddq_s32(a, b) }
         fn sub(a: int32x4_t, b: int32x4_t) -> int32x4_t { vsubq_s32(a, b) }

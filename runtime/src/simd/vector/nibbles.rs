@@ -2,13 +2,16 @@
 
 use super::floats::FloatSimd;
 use super::portable::Portable;
-use super::quad;
 
 const LOW_NIBBLES: i32 = 0x0f0f_0f0f;
 
 pub(in crate::simd) trait NibbleSimd: FloatSimd {
     /// The low and the high nibble of each byte, from 0 to 15.
-    fn nibbles(self, bytes: Self::Vector) -> [Self::Vector; 2];
+    #[inline(always)]
+    fn nibbles(self, bytes: Self::Vector) -> [Self::Vector; 2] {
+        let mask = self.splat(LOW_NIBBLES);
+        [self.and(bytes, mask), self.and(self.shift_right(bytes, self.splat(4)), mask)]
+    }
 
     /// Adds the products of `nibbles` and signed `bytes` to sums that start as zeros, and hold up to eight calls.
     #[inline(always)]
@@ -23,37 +26,32 @@ pub(in crate::simd) trait NibbleSimd: FloatSimd {
     }
 }
 
-impl NibbleSimd for Portable {
-    #[inline(always)]
-    fn nibbles(self, bytes: [i32; 4]) -> [[i32; 4]; 2] {
-        [quad!(|lane| bytes[lane] & LOW_NIBBLES), quad!(|lane| bytes[lane] >> 4 & LOW_NIBBLES)]
-    }
-}
+impl NibbleSimd for Portable {}
 
+/// Without a dot product, the partial sums have 16 bits: 8 calls of 2 products of 15 and 128 fit.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{LOW_NIBBLES, NibbleSimd};
-    use crate::simd::vector::avx2::Avx2;
-    use crate::simd::vector::avx512::Avx512;
+    use super::NibbleSimd;
+    use crate::simd::vector::avx2::{Avx2, AvxVnni};
+    use crate::simd::vector::avx512::{Avx512, Vnni};
+
+    impl NibbleSimd for Avx512<Vnni> {}
+
+    impl NibbleSimd for Avx2<AvxVnni> {}
 
     impl NibbleSimd for Avx512 {
         intrinsics! {
-            fn nibbles(bytes: __m512i) -> [__m512i; 2] {
-                let mask = _mm512_set1_epi32(LOW_NIBBLES);
-                [_mm512_and_si512(bytes, mask), _mm512_and_si512(_mm512_srli_epi32::<4>(bytes), mask)]
+            fn nibble_dot(partial: __m512i, nibbles: __m512i, bytes: __m512i) -> __m512i {
+                _mm512_add_epi16(partial, _mm512_maddubs_epi16(nibbles, bytes))
             }
+            fn nibble_sums(partial: __m512i) -> __m512i { _mm512_madd_epi16(partial, _mm512_set1_epi16(1)) }
         }
     }
 
-    /// The partial sums have 16 bits: 8 calls of 2 products of 15 and 128 fit.
     impl NibbleSimd for Avx2 {
         intrinsics! {
-            fn nibbles(bytes: __m256i) -> [__m256i; 2] {
-                let mask = _mm256_set1_epi32(LOW_NIBBLES);
-                [_mm256_and_si256(bytes, mask), _mm256_and_si256(_mm256_srli_epi32::<4>(bytes), mask)]
-            }
             fn nibble_dot(partial: __m256i, nibbles: __m256i, bytes: __m256i) -> __m256i {
                 _mm256_add_epi16(partial, _mm256_maddubs_epi16(nibbles, bytes))
             }

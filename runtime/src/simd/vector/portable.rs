@@ -36,6 +36,7 @@ macro_rules! methods {
 impl Simd for Portable {
     const LANES: usize = 4;
     const REGISTERS: usize = 16;
+    const HAS_DOT: bool = false;
     const UNSIGNED: bool = false;
 
     type Vector = Vector;
@@ -56,6 +57,7 @@ impl Simd for Portable {
     methods! {
         fn half() -> Self { Self }
         fn splat(value: i32) -> Vector { [value; 4] }
+        fn and(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] & b[lane]) }
         fn xor(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] ^ b[lane]) }
         fn add(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane].wrapping_add(b[lane])) }
         fn sub(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane].wrapping_sub(b[lane])) }

@@ -43,8 +43,9 @@ impl Kernel for Convolution {
         let images = cast_slice::<u8, f32>(inputs[0]).chunks(image_len);
         let stored = &mut scratch[..image_len];
         for (index, (image, output)) in zip(images, cast_slice_mut(outputs[0]).chunks_mut(output_len)).enumerate() {
-            let grid = self.quantizer.grid(image);
-            threads.bands(stored, 1, image_len / 2, &|range, band, _| self.quantizer.store(grid, &image[range], band));
+            let fit = self.quantizer.fit(image);
+            let grid = fit.grid;
+            threads.bands(stored, 1, image_len / 2, &|range, band, _| self.quantizer.store(fit, &image[range], band));
             product.share(threads, output, &|mut tile, scratch| {
                 let band = Band::new(stored, grid.zero_point as i8, &[], &tile);
                 product.compute(&band, scratch, &mut |block| {

@@ -10,12 +10,24 @@ use super::{DynamicParameters, Quantizer};
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::float::UNBOUNDED;
-use crate::simd::float::depthwise::Taps;
+use crate::simd::float::depthwise::{self, Taps};
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::floats::within;
 use crate::simd::vector::vectorized;
 
 const MAX_TAPS: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 128);
+
+/// The layer on real weights. Rounding its input would take as long as its sums do, and only lose accuracy.
+pub(super) fn unrounded(
+    layer: &DynamicParameters<'_>,
+    geometry: Geometry,
+    epilogue: Epilogue<f32>,
+) -> Option<depthwise::Depthwise> {
+    let real = |(&byte, scale): (&u8, &f32)| f32::from(byte as i8) * scale;
+    let weights: Vec<f32> = zip(layer.filter.bytes.iter(), layer.scales.iter().cycle()).map(real).collect();
+    let taps = Taps::new(layer.target.isa, geometry, &weights, &layer.biases, layer.bounds)?;
+    Some(depthwise::Depthwise { taps, epilogue })
+}
 
 pub(super) struct Depthwise {
     quantizer: Quantizer,
@@ -78,7 +90,7 @@ impl Kernel for Depthwise {
         let output_len = height.output * line_len;
         let images = cast_slice::<u8, f32>(inputs[0]).chunks(steps.len());
         for (index, (image, output)) in zip(images, cast_slice_mut(outputs[0]).chunks_mut(output_len)).enumerate() {
-            let grid = self.quantizer.grid(image);
+            let grid = self.quantizer.fit(image).grid;
             threads.bands(steps, 1, image.len() / 2, &|range, band, _| {
                 self.quantizer.steps(grid, &image[range], band);
             });

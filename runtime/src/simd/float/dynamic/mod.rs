@@ -1,11 +1,13 @@
 //! Dynamic-range layers: f32 in and out, int8 weights, and an input that is quantized as it comes.
 //!
 //! The sums are exact and the rest is done in the reference kernel's order, so the results are the same numbers.
+//! Only a depthwise layer with the fast rounding differs: it does not round its input at all.
 
 mod convolution;
 mod dense;
 mod depthwise;
 mod int4;
+mod quantizer;
 
 use std::iter::zip;
 
@@ -16,16 +18,17 @@ use self::convolution::Convolution;
 use self::dense::Dense;
 use self::depthwise::Depthwise;
 pub(super) use self::int4::Int4;
-use crate::Isa;
+use self::quantizer::Quantizer;
 use crate::kernel::Call;
 use crate::reference::quantized::hybrid::{self, Grid};
 use crate::simd::batch::Batch;
 use crate::simd::epilogue::Epilogue;
 use crate::simd::product::{Block, Filter, PerColumn, Product};
-use crate::simd::vector::floats::{FloatSimd, low_bits};
-use crate::simd::vector::{compiled, unroll, vectorized, with_simd};
+use crate::simd::vector::floats::FloatSimd;
+use crate::simd::vector::{compiled, quad, unroll, with_simd};
 use crate::simd::{Border, Choice, Shapes, Target, boxed};
 use crate::threads::Tile;
+use crate::{Isa, Rounding};
 
 struct DynamicParameters<'a> {
     target: Target<'a>,
@@ -63,6 +66,9 @@ pub(super) fn prepare(
             let batch = Batch::single(geometry.height.input, geometry.channels, layer.filter.columns);
             Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed)
         }
+        Op::DepthwiseConv2D(_) if target.rounding == Rounding::Fast && layer.filter.columns == geometry.channels => {
+            depthwise::unrounded(&layer, geometry, epilogue).map(boxed)
+        }
         Op::DepthwiseConv2D(_) if Depthwise::suits(&layer, &geometry) => {
             Depthwise::new(layer, geometry, epilogue).map(boxed)
         }
@@ -75,54 +81,6 @@ fn biases(call: Call<'_>, columns: usize) -> Option<Vec<f32>> {
         // Adding -0 changes no number.
         [] => Some(vec![-0.0; columns]),
         biases => (biases.len() == columns).then(|| biases.to_vec()),
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Quantizer {
-    isa: Isa,
-    asymmetric: bool,
-}
-
-impl Quantizer {
-    /// The grid that spans `values` and zero. It passes over NaN.
-    fn grid(self, values: &[f32]) -> Grid {
-        // As signed integers the greatest number has the greatest bits, and as unsigned ones the least number has.
-        // The compiler vectorizes a search among integers, but not among floats.
-        let (least, most) = vectorized!(self.isa, {
-            let mut least = (-0.0f32).to_bits();
-            let mut most = 0;
-            for value in values {
-                let bits = if value.is_nan() { 0 } else { value.to_bits() };
-                least = least.max(bits);
-                most = most.max(bits.cast_signed());
-            }
-            (least, most)
-        });
-        Grid::new(f32::from_bits(least), f32::from_bits(most.cast_unsigned()), self.asymmetric)
-    }
-
-    fn store(self, grid: Grid, values: &[f32], stored: &mut [u8]) {
-        vectorized!(self.isa, map(values, stored, move |value| low_bits(grid.steps(value) + grid.zero_point) as u8));
-    }
-
-    /// Gives each row of `length` values a grid of its own.
-    fn rows(self, values: &[f32], length: usize, grids: &mut [Grid], stored: &mut [u8]) {
-        for (row, (grid, stored)) in zip(values.chunks(length), zip(grids, stored.chunks_mut(length))) {
-            *grid = self.grid(row);
-            self.store(*grid, row, stored);
-        }
-    }
-
-    fn steps(self, grid: Grid, values: &[f32], steps: &mut [f32]) {
-        vectorized!(self.isa, map(values, steps, move |value| grid.steps(value)));
-    }
-}
-
-#[inline(always)]
-fn map<T>(values: &[f32], results: &mut [T], function: impl Fn(f32) -> T) {
-    for (result, &value) in zip(results, values) {
-        *result = function(value);
     }
 }
 
@@ -170,19 +128,25 @@ impl Scaled {
         let high = s.broadcast(self.bounds.1);
         let shift = self.product.sizes().shift;
         let mut grids = grids.iter();
-        let mut zero = S::Vector::zeroed();
-        let mut step = S::Floats::zeroed();
+        let mut offsets = [S::Vector::zeroed(); 4];
+        let mut factors = [S::Floats::zeroed(); 4];
         for (line, sums) in zip(lines, cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
             if let Some(grid) = grids.next() {
-                zero = s.splat(grid.zero_point as i32 + shift);
-                step = s.broadcast(grid.scale);
+                offsets = quad!(|part| s.mul(s.splat(grid.zero_point as i32 + shift), totals[part]));
+                factors = quad!(|part| s.mul_floats(scales[part], s.broadcast(grid.scale)));
             }
+            let reals = quad!(|part| {
+                let sum = s.to_floats(s.sub(sums[part], offsets[part]));
+                s.within(s.add_floats(s.mul_floats(sum, factors[part]), biases[part]), low, high)
+            });
             let results: &mut [u8] = cast_slice_mut(line);
+            if results.len() == 4 * S::BYTES {
+                results.copy_from_slice(cast_slice(&reals));
+                continue;
+            }
             unroll!(for part in 0..4 {
                 if part * S::BYTES < results.len() {
-                    let sum = s.to_floats(s.sub(sums[part], s.mul(zero, totals[part])));
-                    let real = s.add_floats(s.mul_floats(sum, s.mul_floats(scales[part], step)), biases[part]);
-                    s.store(&mut results[part * S::BYTES..], cast(s.within(real, low, high)));
+                    s.store(&mut results[part * S::BYTES..], cast(reals[part]));
                 }
             });
         }
