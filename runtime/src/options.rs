@@ -46,7 +46,8 @@ pub enum Rounding {
     /// In fixed point, equal to LiteRT's reference kernels bit for bit.
     #[default]
     Reference,
-    /// In f32, as XNNPACK does. A dynamic-range depthwise convolution does not round its input at all.
+    /// In f32, as XNNPACK does. Dynamic-range convolutions round their inputs more finely, if they are pointwise, or
+    /// not at all, if they are depthwise.
     Fast,
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// `least` and `most` lie on either side of zero.
+    #[inline(always)]
     pub fn new(least: f32, most: f32, asymmetric: bool) -> Self {
         if least == most {
             Self { scale: 1.0, inverse: 1.0, zero_point: 0.0, low: 0.0 }

@@ -104,6 +104,14 @@ pub(super) fn dense(case: &mut Case) -> ValueId {
     case.layer(Op::FullyConnected { activation, keep_dims: false, asymmetric_inputs }, x, &[outputs, depth], 0)
 }
 
+pub(super) fn pointwise(case: &mut Case) -> ValueId {
+    let [images, height, width, depth, outputs] = [2, 12, 12, 300, 70].map(|most| case.size(most));
+    let x = case.input(&[images, height, width, depth]);
+    let layer =
+        Convolution { padding: Padding::Same, strides: [1, 1], dilations: [1, 1], activation: Activation::None };
+    case.layer(Op::Conv2D(layer), x, &[outputs, 1, 1, depth], 0)
+}
+
 /// A layer whose weights are float16, and at times too many to be widened once.
 pub(super) fn half_weights(case: &mut Case) -> ValueId {
     let is_large = case.random.u8(..16) == 0;

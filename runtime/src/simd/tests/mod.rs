@@ -221,6 +221,23 @@ fn a_fast_dynamic_depthwise_layer_is_the_float_one() {
 }
 
 #[test]
+fn a_fast_dynamic_pointwise_layer_is_a_dense_one() {
+    for seed in 0..seeds().div_ceil(4) {
+        let mut case = Case::new(seed, Mode::Dynamic);
+        case.graph.outputs = vec![cases::pointwise(&mut case)];
+        let (got, _) = case.run(Options::default().with_rounding(Rounding::Fast));
+        let [x, filter, bias] = case.graph.nodes[0].inputs[..] else { panic!("the layer has a bias") };
+        let shape = case.shape(filter);
+        let weights = case.values[filter.0].reshaped(&[shape[0], shape[3]]).unwrap();
+        let weights = case.constant(weights, case.graph[filter].ty.quantization.clone());
+        let dense =
+            Op::FullyConnected { activation: xconv_ir::op::Activation::None, keep_dims: true, asymmetric_inputs: true };
+        let expected = case.node(dense, &[x, weights, bias], None);
+        assert_eq!(got.to_f64s(), case.values[expected.0].to_f64s(), "seed {seed}");
+    }
+}
+
+#[test]
 fn plans_share_packed_weights() {
     for mode in [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] {
         let mut case = Case::new(1, mode);

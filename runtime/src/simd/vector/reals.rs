@@ -130,6 +130,11 @@ impl<S: FloatSimd> Reals<S> {
     }
 
     #[inline(always)]
+    pub fn zero_if_nan(self) -> Self {
+        each_part!(self.simd, if_less(-1.0, self.abs(), self, 0.0))
+    }
+
+    #[inline(always)]
     pub fn abs(self) -> Self {
         let s = self.simd;
         Self::from_bits(s, quad!(|part| s.and(self.bits()[part], s.splat(i32::MAX))))

@@ -1,7 +1,8 @@
 //! Dynamic-range layers: f32 in and out, int8 weights, and an input that is quantized as it comes.
 //!
 //! The sums are exact and the rest is done in the reference kernel's order, so the results are the same numbers.
-//! Only a depthwise layer with the fast rounding differs: it does not round its input at all.
+//! The fast rounding differs, and is nearer to float: a pointwise convolution has a grid for each pixel, as in XNNPACK,
+//! and a depthwise one does not round its input at all.
 
 mod convolution;
 mod dense;
@@ -57,6 +58,8 @@ pub(super) fn prepare(
         return Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed);
     }
     let geometry = shapes.geometry(call.op, border)?;
+    let is_fast = target.rounding == Rounding::Fast;
+    let is_pointwise = geometry.height.is_pointwise() && geometry.width.is_pointwise();
     let is_int4 = call.inputs[1].constant?.is_int4();
     match call.op {
         Op::FullyConnected { .. } if is_int4 && Int4::is_exact(geometry.channels) => {
@@ -66,7 +69,12 @@ pub(super) fn prepare(
             let batch = Batch::single(geometry.height.input, geometry.channels, layer.filter.columns);
             Dense::new(&layer, batch, shapes.x(), epilogue).map(boxed)
         }
-        Op::DepthwiseConv2D(_) if target.rounding == Rounding::Fast && layer.filter.columns == geometry.channels => {
+        Op::Conv2D(_) if is_fast && is_pointwise && layer.filter.depth() == geometry.channels => {
+            let batch = Batch::single(geometry.tall().height.input, geometry.channels, layer.filter.columns);
+            let quantizer = Quantizer { asymmetric: true, ..quantizer };
+            Dense::new(&DynamicParameters { quantizer, ..layer }, batch, shapes.x(), epilogue).map(boxed)
+        }
+        Op::DepthwiseConv2D(_) if is_fast && layer.filter.columns == geometry.channels => {
             depthwise::unrounded(&layer, geometry, epilogue).map(boxed)
         }
         Op::DepthwiseConv2D(_) if Depthwise::suits(&layer, &geometry) => {

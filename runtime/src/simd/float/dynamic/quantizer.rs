@@ -1,12 +1,18 @@
 //! Rounds the input of a dynamic-range layer to int8, as the reference kernel does.
 
 use std::iter::zip;
+use std::ops::Range;
+
+use bytemuck::{cast, cast_slice};
 
 use crate::Isa;
 use crate::reference::quantized::hybrid::Grid;
 use crate::simd::vector::floats::{FloatSimd, low_bits};
 use crate::simd::vector::reals::Reals;
-use crate::simd::vector::{compiled, vectorized, with_simd};
+use crate::simd::vector::{compiled, unroll, vectorized, with_simd};
+
+/// Such rows fill the widest vector, and are too short to repay a call each.
+const SHORT_ROWS: Range<usize> = 16..256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Quantizer {
@@ -48,6 +54,65 @@ fn store_finite<S: FloatSimd>(s: S, grid: Grid, values: &[f32], stored: &mut [u8
     values.len() / S::BYTES * S::BYTES
 }
 
+/// The least and the greatest of zero and a row that fills a vector. It passes over NaN.
+#[inline(always)]
+fn row_extremes<S: FloatSimd>(s: S, row: &[f32]) -> [f32; 2] {
+    let zero = s.broadcast(0.0);
+    // The last vector may overlap the others.
+    let last = cast(s.load(cast_slice(&row[row.len() - S::LANES..])));
+    let mut peaks = [s.greater(s.sub_floats(zero, last), zero), s.greater(last, zero)];
+    for values in row.chunks_exact(S::LANES) {
+        let values = cast(s.load(cast_slice(values)));
+        peaks = [s.greater(s.sub_floats(zero, values), peaks[0]), s.greater(values, peaks[1])];
+    }
+    unroll!(for round in 0..4 {
+        if 1 << round < S::LANES {
+            for peak in &mut peaks {
+                *peak = s.greater(*peak, s.exchange(*peak, 1 << round));
+            }
+        }
+    });
+    let lanes: &[f32] = cast_slice(&peaks);
+    [-lanes[0], lanes[S::LANES]]
+}
+
+/// [`Quantizer::rows`] for the pixels of an image. Each pass takes all the rows, so that their work overlaps.
+#[inline(always)]
+fn short_rows<S: FloatSimd>(
+    s: S,
+    asymmetric: bool,
+    values: &[f32],
+    length: usize,
+    grids: &mut [Grid],
+    stored: &mut [u8],
+) {
+    let grids = &mut grids[..values.len() / length];
+    // The extremes wait in the grid's own place.
+    for (grid, row) in zip(&mut *grids, values.chunks_exact(length)) {
+        [grid.low, grid.scale] = row_extremes(s, row);
+    }
+    for grid in &mut *grids {
+        *grid = Grid::new(grid.low, grid.scale, asymmetric);
+    }
+    for (start, &grid) in zip((0..).step_by(length), &*grids) {
+        // A chunk may reach into the next rows, which are stored again in their turn.
+        for at in (start..start + length).step_by(S::BYTES) {
+            let Some(chunk) = values.get(at..at + S::BYTES) else {
+                map(&values[at..start + length], &mut stored[at..], move |value| stored_value(grid, value));
+                break;
+            };
+            let real = (Reals::load(s, chunk) * grid.inverse).zero_if_nan() + grid.zero_point;
+            let bytes = s.saturate(real.within(grid.low, i8::MAX.into()).round(), s.splat(0));
+            s.store(&mut stored[at..at + S::BYTES], s.unspread(bytes));
+        }
+    }
+}
+
+#[inline(always)]
+fn stored_value(grid: Grid, value: f32) -> u8 {
+    low_bits(grid.steps(value) + grid.zero_point) as u8
+}
+
 impl Quantizer {
     /// It passes over NaN.
     pub fn fit(self, values: &[f32]) -> Fit {
@@ -63,12 +128,15 @@ impl Quantizer {
     pub fn store(self, Fit { grid, is_finite }: Fit, values: &[f32], stored: &mut [u8]) {
         with_simd!(self.isa, s => compiled!(s, {
             let done = if is_finite { store_finite(s, grid, values, stored) } else { 0 };
-            map(&values[done..], &mut stored[done..], move |value| low_bits(grid.steps(value) + grid.zero_point) as u8);
+            map(&values[done..], &mut stored[done..], move |value| stored_value(grid, value));
         }));
     }
 
     /// Gives each row of `length` values a grid of its own.
     pub fn rows(self, values: &[f32], length: usize, grids: &mut [Grid], stored: &mut [u8]) {
+        if SHORT_ROWS.contains(&length) {
+            return with_simd!(self.isa, s => compiled!(s, short_rows(s, self.asymmetric, values, length, grids, stored)));
+        }
         for (row, (grid, stored)) in zip(values.chunks(length), zip(grids, stored.chunks_mut(length))) {
             let fit = self.fit(row);
             self.store(fit, row, stored);
