@@ -40,7 +40,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// What the latest LiteRT's builtin kernels, XNNPACK and the GPU all agree on.
+    /// What the latest LiteRT's builtin kernels and XNNPACK agree on.
     pub const LITERT: Self = Self { device: &litert::LiteRt, release: None };
     pub const GPU: Self = Self { device: &gpu::Gpu, release: None };
     pub const MICRO: Self = Self { device: &micro::Micro, release: None };

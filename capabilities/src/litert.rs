@@ -1,4 +1,5 @@
-//! LiteRT on a phone or a computer. The app chooses the delegate, so a form counts only if all of them agree on it.
+//! LiteRT on a phone or a computer. A form counts only if its own kernels and XNNPACK agree on it. The GPU's
+//! faults are avoided too, where that costs a CPU next to nothing.
 
 use crate::Feature;
 use crate::device::Device;

@@ -16,7 +16,7 @@ use crate::read::{Attachments, Loaded, load};
 use crate::rewrite::{put_channels_last, rewrite};
 use crate::sources::Sources;
 use crate::target::legalize::legalize;
-use crate::target::{composites, finish};
+use crate::target::{composites, finish, gpu_note};
 use crate::write::c::CArray;
 use crate::write::{Program, saved_model, tflite};
 use crate::{Error, Format, Opset, Options, Report, Result, Sample, Target, files, metadata, pixels, recurrent};
@@ -125,7 +125,7 @@ fn compute_weights(graph: &Graph) {
 /// # Ok::<(), xconv::Error>(())
 /// ```
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted> {
-    convert_in_place(path, options).map(Converted::detached)
+    convert_in_place(path, options).map(Converted::detached).map_err(Target::library_error)
 }
 
 /// [`convert`] for a result that is used at once. Its weights stay in the source's files, which saves copying them.
@@ -151,7 +151,9 @@ pub fn convert_with_samples(
     options: &Options,
     samples: impl IntoIterator<Item = impl Into<Sample>>,
 ) -> Result<Converted> {
-    run(path.as_ref(), options, Some(&mut samples.into_iter().map(Into::into))).map(Converted::detached)
+    run(path.as_ref(), options, Some(&mut samples.into_iter().map(Into::into)))
+        .map(Converted::detached)
+        .map_err(Target::library_error)
 }
 
 fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = Sample>>) -> Result<Converted> {
@@ -216,7 +218,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
         return Err(Error::Warnings(warnings));
     }
     let operators = model.signatures.iter().map(|signature| signature.graph.node_count()).sum();
-    let report = Report { operators, bytes, quantization, warnings };
+    let is_for_any_delegate = options.format == Format::Tflite && options.target.is_none();
+    let notes = Vec::from_iter(is_for_any_delegate.then(|| gpu_note(&model)).flatten());
+    let report = Report { operators, bytes, quantization, warnings, notes };
     let files = weight_files.iter().map(PathBuf::as_path).chain([path]);
     Ok(Converted { model, output, report, sources: Sources::new(files, options.quantize.calibration.as_ref()) })
 }

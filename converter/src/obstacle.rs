@@ -41,6 +41,10 @@ pub struct Obstacles {
 }
 
 impl Obstacles {
+    pub(crate) fn advises(&self, advice: &str) -> bool {
+        self.advice == advice
+    }
+
     pub(crate) fn new(list: Vec<Obstacle>, advice: &str) -> Self {
         Self { list, advice: advice.to_owned() }
     }

@@ -14,4 +14,6 @@ pub struct Report {
     pub quantization: Option<crate::QuantizationReport>,
     /// What the user should know about the result, one sentence each.
     pub warnings: Vec<String>,
+    /// What matters only on some devices, one sentence each.
+    pub notes: Vec<String>,
 }

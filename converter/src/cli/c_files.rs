@@ -39,7 +39,13 @@ pub(super) fn finished_file(model: &Path, options: &Options, to: To) -> Result<O
 
 pub(super) fn report_on(file: &Bytes) -> Result<Report> {
     let operators = tflite::operators(file)?.iter().map(|operator| operator.count).sum();
-    Ok(Report { operators, bytes: Some(file.len() as u64), quantization: None, warnings: Vec::new() })
+    Ok(Report {
+        operators,
+        bytes: Some(file.len() as u64),
+        quantization: None,
+        warnings: Vec::new(),
+        notes: Vec::new(),
+    })
 }
 
 /// Returns a warning if a header of the user's own is in the way. An output that is a header itself gets no other.

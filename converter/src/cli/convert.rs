@@ -88,6 +88,7 @@ fn write_recipe(path: Option<&Path>, arguments: &[OsString], sources: &Sources, 
 
 fn tell(report: &Report, output: &Path, is_json: bool, console: &mut Console<'_>) -> anyhow::Result<()> {
     report.quantization.iter().filter(|_| !is_json).for_each(|quantization| console.note(quantization));
+    report.notes.iter().filter(|_| !is_json).for_each(|note| console.note(format_args!("note: {note}")));
     report.warnings.iter().for_each(|warning| console.warn(warning));
     if is_json {
         return print_json(console, report);

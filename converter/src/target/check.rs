@@ -30,6 +30,14 @@ impl Target {
         if obstacles.is_empty() { Ok(()) } else { Err(Error::Obstacles(Obstacles::new(obstacles, ADVICE))) }
     }
 
+    /// The library reports a refusal of the last check as [`Error::Options`], and programs match on that.
+    pub(crate) fn library_error(error: Error) -> Error {
+        match error {
+            Error::Obstacles(obstacles) if obstacles.advises(ADVICE) => Error::Options(format!("{obstacles:#}")),
+            other => other,
+        }
+    }
+
     /// Legalizing stops a conversion before the last check. Its list gains what that check would have found.
     pub(crate) fn with_other_obstacles(target: Option<Self>, error: Error, model: &Model) -> Error {
         match (target, error) {

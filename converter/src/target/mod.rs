@@ -10,8 +10,8 @@ mod order;
 use std::fmt;
 use std::str::FromStr;
 
-use xconv_capabilities::{Capabilities, Feature};
-use xconv_ir::Model;
+use xconv_capabilities::{Capabilities, Fault, Feature};
+use xconv_ir::{Graph, Model};
 
 use crate::{Error, Result};
 
@@ -43,6 +43,23 @@ pub(crate) fn finish(model: &mut Model, capabilities: Capabilities) {
     if capabilities.has(Feature::FixedArena) {
         order::lower_peak(model);
     }
+}
+
+/// For a file without a target, whether a GPU may accept a part of it and then give wrong numbers. The forms that avoid
+/// that would slow every CPU down.
+pub(crate) fn gpu_note(model: &Model) -> Option<String> {
+    let is_doubtful = |graph: &Graph| {
+        let may_be_wrong = |fault| matches!(fault, Fault::Form(_) | Fault::FewAxes | Fault::Twins | Fault::OpenSize);
+        graph.nodes.iter().any(|node| Capabilities::GPU.fault(graph, node).is_some_and(may_be_wrong))
+    };
+    let needs_barriers = || {
+        let mut shielded = model.clone();
+        legalize::insert_barriers(&mut shielded);
+        let counts = |model: &Model| model.signatures.iter().map(|own| own.graph.nodes.len()).sum::<usize>();
+        counts(&shielded) > counts(model)
+    };
+    (model.signatures.iter().any(|signature| is_doubtful(&signature.graph)) || needs_barriers())
+        .then(|| "LiteRT's GPU accelerator may get parts of this file wrong; for a GPU, give --target gpu".into())
 }
 
 impl FromStr for Target {

@@ -82,3 +82,29 @@ fn a_binary_file_named_like_c_source_draws_a_warning() {
     let report = folder.json("convert @digits/saved_model -o model.cc --json");
     assert!(report["warnings"][0].as_str().unwrap().contains("--to c"));
 }
+
+#[test]
+fn a_form_that_the_gpu_gets_wrong_is_noted_without_its_target() {
+    let folder = Folder::new();
+    let ty = "tensor<1x2x2x4xf32>";
+    for (name, outputs, types) in
+        [("plain.mlir", "%1", ty.to_owned()), ("shared.mlir", "%0, %1", format!("{ty}, {ty}"))]
+    {
+        let lines = format!("%0 = stablehlo.tanh %x : {ty}\n%1 = stablehlo.sine %0 : {ty}\nreturn {outputs} : {types}");
+        folder.write(name, module(&format!("%x: {ty}"), &lines));
+    }
+    let is_noted =
+        |arguments: &str| folder.succeeds(&format!("convert {arguments} -o a.tflite")).messages.contains("GPU");
+    assert!(is_noted("shared.mlir") && !is_noted("shared.mlir --target gpu") && !is_noted("plain.mlir"));
+}
+
+#[test]
+fn the_library_reports_a_targets_refusal_as_one_of_the_options() {
+    let folder = Folder::new();
+    let lines = "%0 = stablehlo.atan2 %x, %y : tensor<4xf32>\nreturn %0 : tensor<4xf32>";
+    folder.write("model.mlir", module("%x: tensor<4xf32>, %y: tensor<4xf32>", lines));
+    let mut options = xconv::Options::default();
+    options.target = Some(xconv::Target::MICRO);
+    let refusal = xconv::convert(folder.path("model.mlir"), &options).unwrap_err();
+    assert!(matches!(&refusal, xconv::Error::Options(message) if message.contains("ATAN2")), "{refusal}");
+}
