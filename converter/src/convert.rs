@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use xconv_capabilities::Feature;
+use xconv_ir::tflite::without_state_variables;
 use xconv_ir::{Bytes, DType, Graph, Model, Op, Tensor, Value};
 use xconv_quant::{Expectation, expectations, has_trained_ranges};
 use xconv_templates::Library;
@@ -201,7 +202,9 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
             let (encoded, stale_facts) = tflite::encode(&model, attachments)?;
             warnings.extend(stale_facts);
             options.target.map(|target| target.check(&model, encoded.operators())).transpose()?;
-            warnings.extend(options.target.and_then(|target| target.fallback_warning(&model)));
+            let is_integer = options.quantize.is_integer();
+            let fallbacks = |target: Target| target.fallback_warning(&without_state_variables(&model), is_integer);
+            warnings.extend(options.target.and_then(fallbacks));
             let bytes = encoded.size();
             (Output::Tflite(encoded), Some(bytes))
         }

@@ -72,7 +72,7 @@ fn take_port(names: &mut Vec<String>, ids: &mut Vec<ValueId>, name: &str) -> Opt
 }
 
 /// A signature's graph as its first call runs it, with constants for its state. Every value and node keeps its place.
-/// `None` if a region uses a variable.
+/// `None` if a region uses a variable, or if random numbers make one first call differ from the next.
 pub(crate) fn first_call(signature: &Signature, variables: &[Variable], carried: &[String]) -> Option<Graph> {
     let Signature { mut input_names, mut graph, .. } = signature.clone();
     for name in carried {
@@ -90,7 +90,8 @@ pub(crate) fn first_call(signature: &Signature, variables: &[Variable], carried:
                 held[place(name)?] = node.inputs[0];
                 (node.inputs[0], graph.add_value(graph[node.inputs[0]].ty.clone()))
             }
-            _ if node.regions.iter().any(uses_variables) => return None,
+            Op::Random(_) => return None,
+            _ if node.regions.iter().any(has_state) => return None,
             _ => continue,
         };
         let op = Op::Cast { to: graph[source].ty.dtype };
@@ -99,7 +100,8 @@ pub(crate) fn first_call(signature: &Signature, variables: &[Variable], carried:
     Some(graph)
 }
 
-fn uses_variables(graph: &Graph) -> bool {
-    let is_access = |node: &Node| matches!(node.op, Op::ReadVariable { .. } | Op::AssignVariable { .. });
-    graph.nodes.iter().any(|node| is_access(node) || node.regions.iter().any(uses_variables))
+fn has_state(graph: &Graph) -> bool {
+    let is_access =
+        |node: &Node| matches!(node.op, Op::ReadVariable { .. } | Op::AssignVariable { .. } | Op::Random(_));
+    graph.nodes.iter().any(|node| is_access(node) || node.regions.iter().any(has_state))
 }

@@ -103,12 +103,11 @@ impl Data {
     /// Refuses a key for an input that none of the signatures has.
     pub(crate) fn check_keys(&self, signatures: &[Signature]) -> Result<()> {
         let inputs: Vec<String> = signatures.iter().flat_map(|signature| signature.input_names.clone()).collect();
-        // A command that takes one signature leaves the keys of the others alone.
-        let is_known = |name: &&String| {
-            inputs
-                .iter()
-                .any(|input| name.strip_suffix(input).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+        let is_of = |signature: &Signature, name: &str| {
+            let input = name.strip_prefix(&signature.key).and_then(|rest| rest.strip_prefix('/'));
+            input.is_some_and(|input| signature.input_names.iter().any(|own| own == input))
         };
+        let is_known = |name: &&String| inputs.contains(name) || signatures.iter().any(|own| is_of(own, name));
         match self.keys.keys().find(|name| !is_known(name)) {
             Some(name) => {
                 Err(Error::Options(format!("--data-key names `{name}`, but the inputs are {}", listed(&inputs))))

@@ -11,7 +11,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use xconv_capabilities::{Capabilities, Fault, Feature};
-use xconv_ir::{Graph, Model};
+use xconv_ir::op::Blockwise;
+use xconv_ir::{Graph, Model, Op};
 
 use crate::{Error, Result};
 
@@ -50,7 +51,10 @@ pub(crate) fn finish(model: &mut Model, capabilities: Capabilities) {
 pub(crate) fn gpu_note(model: &Model) -> Option<String> {
     let is_doubtful = |graph: &Graph| {
         let may_be_wrong = |fault| matches!(fault, Fault::Form(_) | Fault::FewAxes | Fault::Twins | Fault::OpenSize);
-        graph.nodes.iter().any(|node| Capabilities::GPU.fault(graph, node).is_some_and(may_be_wrong))
+        // These count as lacking because it takes them and fails.
+        let is_broken = |op: &Op| matches!(op, Op::TopK | Op::OneHot { .. } | Op::Blockwise(Blockwise::Lookup));
+        let has_fault = |node| Capabilities::GPU.fault(graph, node).is_some_and(may_be_wrong);
+        graph.nodes.iter().any(|node| is_broken(&node.op) || has_fault(node))
     };
     let needs_barriers = || {
         let mut shielded = model.clone();

@@ -14,12 +14,12 @@ const SHOWN_NODES: usize = 3;
 
 impl Target {
     /// One warning for them all. The conversions of float inputs and outputs are the user's own choice.
-    pub(crate) fn fallback_warning(self, model: &Model) -> Option<String> {
+    pub(crate) fn fallback_warning(self, model: &Model, is_integer_mode: bool) -> Option<String> {
         if !self.0.has(Feature::Npu) {
             return None;
         }
         let mut groups: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
-        let mut has_integers = false;
+        let mut has_integers = is_integer_mode;
         for signature in &model.signatures {
             visit(&signature.graph, &mut |graph, node| {
                 has_integers |= node.outputs.iter().any(|&id| graph[id].ty.quantization.is_some());

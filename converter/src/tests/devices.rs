@@ -288,7 +288,7 @@ fn an_npu_gets_what_has_a_spelling_and_a_warning_for_the_rest() {
         let case = cases.iter().find(|case| case.name == format!("{name} float32 3 Fixed")).unwrap();
         let model = case.quantized((Mode::Int8, IoType::Float32), Some(Target::ETHOS_U));
         assert!(agree(&run(&model, &case.inputs).unwrap(), &run(&case.model, &case.inputs).unwrap(), 0.1), "{name}");
-        Target::ETHOS_U.fallback_warning(&model)
+        Target::ETHOS_U.fallback_warning(&model, true)
     };
     for name in ["Gelu", "Neg", "tiled", "picked", "masked", "strided", "depth_to_space", "Nearest_to_9"] {
         assert_eq!(warning(name), None, "{name}");

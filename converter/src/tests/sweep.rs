@@ -192,7 +192,7 @@ fn sweep_line(case: &Case, mode: Option<Mode>, model: Model, target: Option<Targ
     let falls_back = Target::capabilities(target).has(Feature::Npu) && {
         let mut finished = model.clone();
         finish(&mut finished, Capabilities::ETHOS_U);
-        Target::ETHOS_U.fallback_warning(&finished).is_some()
+        Target::ETHOS_U.fallback_warning(&finished, true).is_some()
     };
     let file = encode(model, target)?;
     let arena = Target::capabilities(target)

@@ -108,3 +108,19 @@ fn the_library_reports_a_targets_refusal_as_one_of_the_options() {
     let refusal = xconv::convert(folder.path("model.mlir"), &options).unwrap_err();
     assert!(matches!(&refusal, xconv::Error::Options(message) if message.contains("ATAN2")), "{refusal}");
 }
+
+#[test]
+fn a_mask_that_may_hide_an_infinity_is_no_product_on_an_npu() {
+    let folder = Folder::new();
+    let ty = "tensor<1x4xf32>";
+    for (function, stays_a_selection) in [("log %x", true), ("add %x, %x", false)] {
+        let lines = format!(
+            "%mask = stablehlo.constant dense<[[false, true, true, true]]> : tensor<1x4xi1>\n\
+             %other = stablehlo.constant dense<0.5> : {ty}\n%0 = stablehlo.{function} : {ty}\n\
+             %1 = stablehlo.select %mask, %0, %other : tensor<1x4xi1>, {ty}\nreturn %1 : {ty}"
+        );
+        folder.write("model.mlir", module(&format!("%x: {ty}"), &lines));
+        let outcome = folder.succeeds("check model.mlir --target ethos-u --quantize int8 --default-range 0,4");
+        assert_eq!(outcome.messages.contains("SELECT"), stays_a_selection, "{}", outcome.messages);
+    }
+}

@@ -37,6 +37,7 @@ fn an_lstm_becomes_the_fused_operator_and_asks_for_a_reset() {
         assert!(sqnr > least, "{target}: {sqnr}");
         let notes = &converted.report().quantization.as_ref().unwrap().notes;
         assert!(notes.iter().any(|note| note.kind == NoteKind::State && note.message.contains("Reset")));
+        assert!(converted.report().warnings.iter().any(|warning| warning.contains("reset")));
     }
 }
 

@@ -17,7 +17,7 @@ pub use read::{is_tflite, metadata, operators, outline, read};
 pub use releases::{OperatorUse, Release, first_release, oldest_release};
 pub use schema::BuiltinOperator as Builtin;
 pub use versions::least_version;
-pub use write::{Encoded, encode, encode_with, name_stem};
+pub use write::{Encoded, encode, encode_with, name_stem, without_state_variables};
 
 /// A named buffer that travels with a model, and that no operator reads.
 #[derive(Debug, Clone)]

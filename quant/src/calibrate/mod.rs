@@ -14,7 +14,7 @@ use self::examples::{Examples, Keeper, is_held_out};
 use self::statistics::Summary;
 pub(crate) use self::statistics::{Statistics, channel_count};
 use crate::check::Example;
-use crate::scope::Scopes;
+use crate::scope::{Scopes, nodes};
 use crate::{Error, Recipe, Result, has_trained_ranges};
 
 /// Where no activation gets a range, all of the first samples are run, and then only some of each doubling of their number.
@@ -64,6 +64,7 @@ pub(crate) struct Calibrator {
     workers: Vec<Worker>,
     waiting: Vec<Waiting>,
     runs_every_sample: bool,
+    samples_at_once: usize,
     keeper: Keeper,
     result: Calibrated,
 }
@@ -88,7 +89,11 @@ impl Calibrator {
         let graphs = || scopes.list.iter().map(|scope| scope.graph(model));
         let statistics: Vec<_> = graphs().map(|graph| vec![Statistics::default(); graph.values.len()]).collect();
         let first_readers = graphs().map(first_readers).collect();
+        // Each sample must see the variables that the one before it left, and draw other random numbers than it did.
+        let draws = nodes(model).any(|(_, node)| matches!(node.op, Op::Random(_)));
+        let is_sequential = draws || !model.variables.is_empty();
         Ok(Self {
+            samples_at_once: if is_sequential { 1 } else { rayon::current_num_threads() },
             subject: Subject {
                 program: Program::observable(model.clone(), Options::default())?,
                 scopes,
@@ -117,10 +122,8 @@ impl Calibrator {
         let distance = |number: usize| (1 << number.ilog2()) / RUN_IN_EACH_DOUBLING;
         let is_run = self.runs_every_sample || number < FIRST_RUN || number.is_multiple_of(distance(number));
         self.waiting.push(Waiting { signature, number, inputs, is_run });
-        // With variables, each sample must see the state that the one before it left.
-        let width = if self.subject.program.model().variables.is_empty() { rayon::current_num_threads() } else { 1 };
         let runs = self.waiting.iter().filter(|sample| sample.is_run).count();
-        if runs >= width || self.waiting.len() >= MOST_WAITING { self.flush() } else { Ok(()) }
+        if runs >= self.samples_at_once || self.waiting.len() >= MOST_WAITING { self.flush() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Calibrated> {

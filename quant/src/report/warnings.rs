@@ -1,6 +1,6 @@
 //! What in a quantizing run calls for the user's attention.
 
-use super::{CheckedOn, Report};
+use super::{CheckedOn, NoteKind, Report};
 use crate::format::Range;
 use crate::job::Job;
 
@@ -15,6 +15,9 @@ pub(super) fn warnings(job: &Job<'_>, report: &Report) -> Vec<String> {
             .push("--default-range is a guess, so the results may be far off; --calibration measures ranges".into());
     }
     warnings.extend(of_quality(report));
+    // An app that does not know of the state gets wrong answers from its second call on.
+    let has_state = report.notes.iter().any(|note| note.kind == NoteKind::State);
+    warnings.extend(has_state.then(|| "reset the model before each sequence: its fused LSTM keeps its state".into()));
     warnings.extend(of_random_outputs(job).filter(|_| report.checked_on.is_some()));
     warnings.extend(of_sample_count(job, report));
     warnings

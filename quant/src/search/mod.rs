@@ -29,6 +29,9 @@ struct Attempt {
 
 /// `plain` is the result with nothing widened.
 pub(crate) fn reach(job: &Job<'_>, plain: Outcome, asked: f64) -> Result<Outcome> {
+    if plain.outputs.is_empty() {
+        return Err(Error::Settings("--min-sqnr needs an output that can be measured, and that is not random".into()));
+    }
     let search = Search { job, asked };
     if search.is_reached(&plain) {
         return Ok(plain);

@@ -8,7 +8,7 @@ use crate::{DType, Graph, Model, Node, Op, Quantization, Result, Type, Value, Va
 
 /// The model without the variables that only carry an LSTM's state from run to run, since the operator does that
 /// itself. Their first values take their place.
-pub(super) fn without_state_variables(model: &Model) -> Model {
+pub fn without_state_variables(model: &Model) -> Model {
     let mut model = model.clone();
     let names: Vec<String> = model.signatures.iter().flat_map(|signature| state_names(&signature.graph)).collect();
     let (states, others): (Vec<_>, Vec<_>) = model.variables.into_iter().partition(|own| names.contains(&own.name));

@@ -6,6 +6,7 @@ mod operator;
 mod options;
 mod subgraph;
 
+pub use lstm::without_state_variables;
 pub use subgraph::name_stem;
 
 use std::io::{self, Write};
@@ -68,7 +69,7 @@ pub fn encode(model: &Model) -> Result<Encoded> {
 /// [`encode`], with metadata.
 pub fn encode_with(model: &Model, metadata: &[Metadata]) -> Result<Encoded> {
     verify_model(model)?;
-    let model = &lstm::without_state_variables(model);
+    let model = &without_state_variables(model);
     require!(!model.signatures.is_empty(), "the model has no signature");
     let mut writer = Writer::default();
     // Signatures take the first subgraphs, since a runtime that ignores them runs subgraph 0.

@@ -8,6 +8,7 @@ use super::super::{Site, one};
 use crate::lower::builder::Builder;
 
 const IMAGE_AXES: usize = 4;
+const MOST_STEPS_BACK: usize = 8;
 
 pub(super) fn respell(site: &Site<'_>, fault: Fault) -> Result<Option<Vec<ValueId>>> {
     let b = site.builder;
@@ -102,11 +103,28 @@ fn integer_choice(b: &Builder, condition: ValueId, x: ValueId, y: ValueId) -> Re
     b.add(b.mul(chosen, x)?, b.mul(b.sub(1.0, chosen)?, y)?)
 }
 
-/// Whether a selection by a constant, such as a causal mask, is bound for an NPU. No infinity gets there, so a product
-/// with zero is zero.
+/// Whether a selection by a constant, such as a causal mask, is bound for an NPU, and may become a product with zero.
 fn has_fixed_mask(site: &Site<'_>) -> bool {
     let is_bound_for_npu = site.capabilities.has(Feature::Npu) && !site.stays_float();
-    is_bound_for_npu && site.tensor(site.inputs[0]).is_some() && site.dtype(site.inputs[1]) == DType::F32
+    let is_fixed = site.tensor(site.inputs[0]).is_some() && site.dtype(site.inputs[1]) == DType::F32;
+    let may_be_zeroed = |&x: &ValueId| site.is_input_free(x) || is_finite(site, x, MOST_STEPS_BACK);
+    is_bound_for_npu && is_fixed && site.inputs[1..].iter().all(may_be_zeroed)
+}
+
+/// Whether a value is an input or a matrix product, at most scaled and moved. A mask may be there to hide the infinities
+/// of any other, and those times zero are NaN.
+fn is_finite(b: &Builder, x: ValueId, steps: usize) -> bool {
+    if let Some(tensor) = b.tensor(x) {
+        return tensor.to_f64s().iter().all(|number| number.is_finite());
+    }
+    let Some(producer) = b.producer(x) else { return true };
+    let hands_on = match producer.op {
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, _) => true,
+        Op::Binary(Binary::Div, _) => b.splat(producer.inputs[1]).is_some_and(|divisor| divisor != 0.0),
+        ref op => op.traits().moves_data(),
+    };
+    let has_finite_operands = || steps > 0 && producer.inputs.iter().all(|&operand| is_finite(b, operand, steps - 1));
+    producer.op.traits().is_product() || hands_on && has_finite_operands()
 }
 
 /// `x` where the constant `mask` holds, and zero elsewhere.
