@@ -77,6 +77,7 @@ impl<'a> Rows<'a> {
         self.steps
     }
 
+    #[cfg(any(target_arch = "x86_64", test))]
     #[inline(always)]
     pub fn row(&self, row: usize) -> &'a [u8] {
         &self.bytes[self.starts[row] as usize..]
