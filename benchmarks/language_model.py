@@ -28,7 +28,7 @@ def bfloat16_weights(repository: str) -> Weights:
 
 
 def passages(repository: str, count: int) -> list[Sample]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
     encoded = [tokenizer.encode(text).ids for text in paragraphs()]
     chosen = draw([ids for ids in encoded if len(ids) >= TOKENS], count, "passages")
     return [{"ids": np.array([ids[:TOKENS]], "int32")} for ids in chosen]
