@@ -1,39 +1,94 @@
-//! Byte buffers that start on a cache line.
+//! Byte buffers that start on a cache line, and the huge pages that large ones lie on.
+
+#![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
 
+use bytes::{Buf, BytesMut};
 use xconv_ir::{Result, unsupported};
 
 /// The size of a cache line, and of the widest vector.
 pub(crate) const ALIGNMENT: usize = 64;
 
+const HUGE_PAGE: usize = 2 << 20;
+
 /// Zeroed bytes, aligned to [`ALIGNMENT`].
-pub(crate) struct Aligned {
-    // Over-allocated rather than made of aligned blocks, so that untouched pages stay unmapped.
-    storage: Vec<u8>,
-    start: usize,
-    len: usize,
-}
+#[derive(Default)]
+pub(crate) struct Aligned(BytesMut);
 
 impl Aligned {
     pub fn zeroed(len: usize) -> Self {
-        let storage = vec![0; len + ALIGNMENT];
-        Self { start: storage.as_ptr().addr().wrapping_neg() % ALIGNMENT, storage, len }
+        Self::at_multiple(len, ALIGNMENT)
+    }
+
+    /// Over-allocated rather than made of aligned blocks, so that untouched pages stay unmapped.
+    fn at_multiple(len: usize, alignment: usize) -> Self {
+        let mut bytes = BytesMut::zeroed(len + alignment);
+        bytes.advance(bytes.as_ptr().addr().wrapping_neg() % alignment);
+        bytes.truncate(len);
+        Self(bytes)
     }
 
     /// [`Self::zeroed`], unless the system would refuse so much memory.
     pub fn try_zeroed(len: usize) -> Result<Self> {
-        let refusal = |_| unsupported!("there is not enough memory for {} MiB of tensors", len >> 20);
-        Vec::<u8>::new().try_reserve_exact(len.saturating_add(ALIGNMENT)).map_err(refusal)?;
+        check_room(len)?;
         Ok(Self::zeroed(len))
+    }
+
+    /// [`Self::try_zeroed`] for whole huge pages. They spare the walks of page tables, and fill the caches evenly.
+    fn on_huge_pages(len: usize) -> Result<Self> {
+        check_room(len)?;
+        let mut buffer = Self::at_multiple(len.next_multiple_of(HUGE_PAGE), HUGE_PAGE);
+        ask_for_huge_pages(&mut buffer);
+        Ok(buffer)
     }
 
     /// Grows to at least `len` bytes. The contents are lost if it does.
     pub fn reserve(&mut self, len: usize) -> Result<()> {
-        if len > self.len {
-            *self = Self::try_zeroed(len)?;
+        if len > self.len() {
+            *self = if len >= HUGE_PAGE / 4 { Self::on_huge_pages(len)? } else { Self::try_zeroed(len)? };
         }
         Ok(())
+    }
+}
+
+fn check_room(len: usize) -> Result<()> {
+    let refusal = |_| unsupported!("there is not enough memory for {} MiB of tensors", len >> 20);
+    Vec::<u8>::new().try_reserve_exact(len.saturating_add(2 * HUGE_PAGE)).map_err(refusal)
+}
+
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(bytes: &mut [u8]) {
+    // SAFETY: the pages are those of `bytes`, and this advice changes no content. A system may ignore it.
+    unsafe { libc::madvise(bytes.as_mut_ptr().cast(), bytes.len(), libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: &mut [u8]) {}
+
+/// Cuts buffers from huge pages, one after another. A slab of pages is freed with the last of its buffers.
+#[derive(Default)]
+pub(crate) struct Slabs {
+    rest: Aligned,
+    /// The bytes of all its buffers so far.
+    given: usize,
+}
+
+impl Slabs {
+    const MAX_BYTES: usize = 16 * HUGE_PAGE;
+
+    pub fn take(&mut self, len: usize) -> Result<Aligned> {
+        self.given = self.given.saturating_add(len);
+        // A small model would leave most of a huge page empty.
+        if self.given < HUGE_PAGE / 4 {
+            return Aligned::try_zeroed(len);
+        }
+        if len > self.rest.len() {
+            self.rest = Aligned::on_huge_pages(self.given.min(Self::MAX_BYTES).max(len))?;
+        }
+        let mut bytes = self.rest.0.split_to(len.next_multiple_of(ALIGNMENT));
+        bytes.truncate(len);
+        Ok(Aligned(bytes))
     }
 }
 
@@ -42,14 +97,14 @@ impl Deref for Aligned {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.storage[self.start..][..self.len]
+        &self.0
     }
 }
 
 impl DerefMut for Aligned {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.storage[self.start..][..self.len]
+        &mut self.0
     }
 }
 

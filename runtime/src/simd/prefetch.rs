@@ -1,14 +1,11 @@
-//! Asks for weights ahead of their use.
-//!
-//! A loop that reads each byte once runs at the speed of memory, and one core draws about a third more from several
-//! distant streams than from one. So while it reads one window of memory in order, the next is fetched as if it were
-//! [`STREAMS`] streams.
+//! Asks for memory ahead of its use.
 
 use super::vector::floats::FloatSimd;
 
 pub(super) const CACHE_LINE: usize = 64;
 const WINDOW: usize = 32 << 10;
 const STREAMS: usize = 4;
+const DISTANCE: usize = 4 << 10;
 
 /// Where the line lies in its window that is asked for at the `offset` of a window.
 #[inline(always)]
@@ -17,16 +14,39 @@ fn in_streams(offset: usize) -> usize {
     line % STREAMS * (WINDOW / STREAMS) + line / STREAMS * CACHE_LINE
 }
 
-/// For a loop that is at `read`, and goes on to the end of `all`.
+/// For a loop that reads each byte once, and so runs at the speed of memory. It is at `read`, and goes on to the end of
+/// `all`.
+///
+/// A Zen 3 draws about a third more from several distant streams than from one. So while one window is read in order,
+/// the next is fetched as if it were [`STREAMS`] streams. A Zen 5, whose vectors are whole cache lines, loses a fifth
+/// by that. There the fetches keep a [`DISTANCE`] ahead, and run on into the weights of the next layer.
 #[inline(always)]
-pub(super) fn next_window<S: FloatSimd>(s: S, read: &[u8], all: &[u8]) {
+pub(super) fn stream<S: FloatSimd>(s: S, read: &[u8], all: &[u8]) {
     for line in 0..read.len().div_ceil(CACHE_LINE) {
         let place = read.as_ptr().wrapping_add(line * CACHE_LINE);
+        if S::BYTES == CACHE_LINE {
+            s.prefetch_near(place.wrapping_add(DISTANCE).cast());
+            continue;
+        }
         let offset = place.addr() % WINDOW;
         let wanted = place.wrapping_sub(offset).wrapping_add(WINDOW + in_streams(offset));
         if wanted < all.as_ptr_range().end {
             s.prefetch(wanted.cast());
         }
+    }
+}
+
+/// For a loop that takes one vector from each pixel, and then comes back for the next. A CPU does not foresee that.
+#[inline(always)]
+pub(super) fn next_line<S: FloatSimd, T>(s: S, place: *const T) {
+    s.prefetch_near(place.wrapping_byte_add(CACHE_LINE).cast());
+}
+
+/// Asks for all of a small `value`.
+#[inline(always)]
+pub(super) fn whole<S: FloatSimd, T: ?Sized>(s: S, value: &T) {
+    for offset in (0..size_of_val(value)).step_by(CACHE_LINE) {
+        s.prefetch_near(std::ptr::from_ref(value).cast::<u8>().wrapping_add(offset).cast());
     }
 }
 
@@ -39,12 +59,12 @@ pub(super) struct Ahead {
 }
 
 impl Ahead {
-    /// `next` starts with the panel, unless it is empty.
+    /// The panel is at `next`, if there is any. After a layer's last, that is most often the next layer's first.
     #[inline(always)]
-    pub fn new(next: &[u8], line_bytes: usize, tiles: usize) -> Self {
+    pub fn new(next: Option<*const u8>, line_bytes: usize, tiles: usize) -> Self {
         // A power of two spares a division. A prefetch of an address that is not mapped can be slow.
-        let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, CACHE_LINE);
-        if next.is_empty() { Self { place: &raw const IDLE, pace: 0 } } else { Self { place: next.as_ptr(), pace } }
+        let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, 2 * CACHE_LINE);
+        next.map_or(Self { place: &raw const IDLE, pace: 0 }, |place| Self { place, pace })
     }
 
     #[inline(always)]
@@ -55,6 +75,9 @@ impl Ahead {
     #[inline(always)]
     pub fn fetch<S: FloatSimd>(&mut self, s: S) {
         s.prefetch(self.place.cast());
+        if self.pace > CACHE_LINE {
+            s.prefetch(self.place.wrapping_add(CACHE_LINE).cast());
+        }
         self.skip(1);
     }
 }

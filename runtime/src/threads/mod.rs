@@ -46,6 +46,12 @@ impl<T> Tile<'_, T> {
         self.stride
     }
 
+    /// All of it, for a while.
+    #[inline]
+    pub fn reborrow(&mut self) -> Tile<'_, T> {
+        Tile { rows: self.rows(), columns: self.columns(), ..*self }
+    }
+
     /// Some of its rows.
     pub fn part(&mut self, rows: Range<usize>) -> Tile<'_, T> {
         assert!(self.rows.start <= rows.start && rows.start <= rows.end && rows.end <= self.rows.end);
@@ -70,6 +76,17 @@ impl<T> Tile<'_, T> {
         let stride = self.stride;
         // SAFETY: each line lies in the tile, which overlaps no other tile, and is lent once.
         (0..rows.len()).map(move |row| unsafe { slice::from_raw_parts_mut(first.add(row * stride), columns.len()) })
+    }
+
+    /// [`Self::lines`] for a constant number of rows, which start `first` below its top.
+    #[inline(always)]
+    pub fn block<const ROWS: usize>(&mut self, first: usize, left: usize, width: usize) -> [&mut [T]; ROWS] {
+        let within = |start: usize, len: usize, all: &Range<usize>| start.saturating_add(len) <= all.end - all.start;
+        assert!(within(first, ROWS, &self.rows) && within(left, width, &self.columns));
+        // SAFETY: each line lies in the tile, which overlaps no other tile, and is lent once.
+        std::array::from_fn(|row| unsafe {
+            slice::from_raw_parts_mut(self.corner.add((first + row) * self.stride + left), width)
+        })
     }
 
     /// All its elements, if the tile is as wide as the matrix.

@@ -24,7 +24,7 @@ impl Convolution {
     pub fn new(layer: FloatParameters<'_>, is_depthwise: bool) -> Option<Self> {
         let depth = layer.weights.len() / layer.outputs;
         let FloatParameters { target, geometry, weights, bias, outputs, bounds, epilogue } = layer;
-        let Geometry { height, width, channels, .. } = geometry;
+        let Geometry { images, height, width, channels } = geometry;
         let group_channels = depth / geometry.taps();
         let groups = channels / group_channels;
 
@@ -40,17 +40,12 @@ impl Convolution {
         let adjoining = groups == 1 && width.dilation == 1;
         let tap = |y: usize, x: usize| y * height.dilation * line + x * width.dilation * channels;
         let across = if adjoining { 1 } else { width.taps };
+        let line_start = |y: usize| (y / height.output * lines + y % height.output * height.stride) * line;
+        let windows = |start: usize| (0..width.output).map(move |x| start + x * width.stride * channels);
         let layout = RowLayout {
-            lines: height.output,
-            columns: width.output,
-            steps: [lines * line, height.stride * line, width.stride * channels],
+            row_offsets: (0..images * height.output).map(line_start).flat_map(windows).collect(),
             segments: (0..height.taps * across).map(|index| tap(index / across, index % across)).collect(),
             group_step: group_channels,
-        };
-        let layout = if height.is_pointwise() && width.is_pointwise() {
-            RowLayout::matrix(channels, group_channels)
-        } else {
-            layout
         };
         let panels = Panels::new(target.isa, groups, depth, outputs / groups);
         let (method, column_step, step) =

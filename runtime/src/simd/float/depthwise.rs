@@ -1,10 +1,10 @@
-//! Depthwise convolution, on a run of pixels at a time so that neighbours share their loads.
+//! Depthwise convolution. The common windows load each input column once, and add it to every window that it lies in.
 
 #![allow(unsafe_code)]
 
 use std::iter::zip;
 
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use super::FloatParameters;
@@ -12,22 +12,24 @@ use crate::Isa;
 use crate::aligned::Aligned;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
-use crate::simd::geometry::Geometry;
+use crate::simd::geometry::{Axis, Geometry};
+use crate::simd::prefetch;
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::{Simd, compiled, unroll, with_simd};
 
-/// The pixels of a run. The first divides the widths of the usual image networks, and the second takes what is left.
-const RUN: usize = 7;
-const SHORT_RUN: usize = 4;
+/// The lines of the result that are computed together, since their windows overlap.
+pub(super) const LINES: usize = 2;
 
-/// The most lines of a window that slides, and the most columns under a run of such windows.
-const MAX_LINES: usize = 5;
-const MAX_COLUMNS: usize = 2 * (RUN - 1) + 5;
+/// The most input lines under those.
+const MAX_SOURCES: usize = 7;
 
-/// Unrolls over the pixels of a run.
-macro_rules! each_pixel {
-    ($pixel:ident in $count:tt => $body:block) => {
-        unroll!(@each $pixel, $count, $body, 0 1 2 3 4 5 6)
+/// The pixels whose taps are gathered together.
+const RUN: usize = 6;
+
+/// Unrolls over at most [`MAX_SOURCES`].
+macro_rules! each_source {
+    ($source:ident in $count:tt => $body:block) => {
+        unroll!(@each $source, $count, $body, 0 1 2 3 4 5 6)
     };
 }
 
@@ -42,8 +44,8 @@ pub(super) struct Taps {
     geometry: Geometry,
     /// For each vector of channels, its biases and then each of its taps.
     packed: Aligned,
-    /// A pixel of zeros.
-    padding: Vec<f32>,
+    /// An input line of zeros.
+    padding: Aligned,
     bounds: (f32, f32),
 }
 
@@ -79,150 +81,166 @@ impl Taps {
                 slots[(vector * rows + row) * lanes..][..count].copy_from_slice(values);
             }
         }
-        Some(Self { isa, geometry, packed, padding: vec![0.0; channels], bounds })
+        let padding = Aligned::try_zeroed(geometry.line_bytes() * size_of::<f32>()).ok()?;
+        Some(Self { isa, geometry, packed, padding, bounds })
     }
 
-    /// Fills line `y` of the result.
-    pub fn line(&self, image: &[f32], y: usize, line: &mut [f32]) {
+    /// Fills one line of the result or [`LINES`] of them, from the line `top` on.
+    pub fn lines(&self, image: &[f32], top: usize, results: &mut [f32]) {
+        with_simd!(self.isa, s => self.fill(s, image, top, results));
+    }
+
+    fn fill<S: FloatSimd>(&self, s: S, image: &[f32], top: usize, results: &mut [f32]) {
         let Geometry { height, width, channels, .. } = self.geometry;
-        assert!(image.len() == height.input * width.input * channels && line.len() == width.output * channels);
-        with_simd!(self.isa, s => Line { simd: s, taps: self, image, y }.fill(line));
-    }
-}
-
-/// The work on a line of the result. Only [`Taps::line`] makes one, after checking the sizes of the image and the line.
-struct Line<'a, S> {
-    simd: S,
-    taps: &'a Taps,
-    image: &'a [f32],
-    y: usize,
-}
-
-impl<S: FloatSimd> Line<'_, S> {
-    fn fill(&self, line: &mut [f32]) {
-        let Geometry { height, width, channels, .. } = self.taps.geometry;
-        let slides = height.taps <= MAX_LINES && width.dilation == 1 && channels >= S::LANES;
-        match (slides, width.taps, width.stride) {
-            (true, 3, 1) => compiled!(self.simd, self.slide::<3, 1>(line)),
-            (true, 3, 2) => compiled!(self.simd, self.slide::<3, 2>(line)),
-            (true, 5, 1) => compiled!(self.simd, self.slide::<5, 1>(line)),
-            (true, 5, 2) => compiled!(self.simd, self.slide::<5, 2>(line)),
-            _ => compiled!(self.simd, self.gather(line)),
-        }
-    }
-
-    /// The channels of a pixel in an input line, or zeros if the `column` is padding. One on the left has wrapped.
-    #[inline(always)]
-    fn pixel(&self, row: usize, column: usize) -> *const f32 {
-        let Geometry { width, channels, .. } = self.taps.geometry;
-        let inside = self.image.as_ptr().wrapping_add((row * width.input).wrapping_add(column).wrapping_mul(channels));
-        if column < width.input { inside } else { self.taps.padding.as_ptr() }
-    }
-
-    /// For the common windows, whose `TAPS` and `STRIDE` are those along the line. The channels fill a vector.
-    #[inline(always)]
-    fn slide<const TAPS: usize, const STRIDE: usize>(&self, line: &mut [f32]) {
-        let Geometry { height, width, channels, .. } = self.taps.geometry;
-        let mut pixels = [[std::ptr::null(); MAX_COLUMNS]; MAX_LINES];
-        // The lines of the window that are no padding adjoin.
-        let first_tap = (0..height.taps).take_while(|&tap| height.source(self.y, tap).is_none()).count();
-        for (run, results) in line.chunks_mut(RUN * channels).enumerate() {
-            let first = (run * RUN * STRIDE).wrapping_sub(width.before);
-            let mut lines = 0;
-            for tap in first_tap..height.taps {
-                let Some(row) = height.source(self.y, tap) else { break };
-                for (column, pixel) in pixels[lines][..(RUN - 1) * STRIDE + TAPS].iter_mut().enumerate() {
-                    *pixel = self.pixel(row, first.wrapping_add(column));
+        let line_len = width.output * channels;
+        let shape = |axis: Axis| (axis.dilation == 1).then_some((axis.taps, axis.stride));
+        match (shape(height), shape(width)) {
+            (Some((3, 1)), Some((3, 1))) => self.square::<S, 3, 1>(s, image, top, results),
+            (Some((3, 2)), Some((3, 2))) => self.square::<S, 3, 2>(s, image, top, results),
+            (Some((5, 1)), Some((5, 1))) => self.square::<S, 5, 1>(s, image, top, results),
+            (Some((5, 2)), Some((5, 2))) => self.square::<S, 5, 2>(s, image, top, results),
+            _ => {
+                for (y, line) in zip(top.., results.chunks_exact_mut(line_len)) {
+                    compiled!(s, self.gather(s, image, y, line));
                 }
-                lines += 1;
-            }
-            if results.len() > SHORT_RUN * channels {
-                self.run::<RUN, TAPS, STRIDE>(&pixels[..lines], first_tap, results);
-            } else {
-                self.run::<SHORT_RUN, TAPS, STRIDE>(&pixels[..lines], first_tap, results);
             }
         }
     }
 
-    /// Fills `results`, of at most `PIXELS`. `pixels` are those under them, from the window's line `first_tap` on.
-    #[inline(always)]
-    fn run<const PIXELS: usize, const TAPS: usize, const STRIDE: usize>(
+    fn square<S: FloatSimd, const SIZE: usize, const STRIDE: usize>(
         &self,
-        pixels: &[[*const f32; MAX_COLUMNS]],
-        first_tap: usize,
+        s: S,
+        image: &[f32],
+        top: usize,
         results: &mut [f32],
     ) {
-        let s = self.simd;
-        let Taps { geometry, ref packed, bounds, .. } = *self.taps;
-        let channels = geometry.channels;
-        for (vector, weights) in cast_slice::<u8, S::Floats>(packed).chunks_exact(geometry.taps() + 1).enumerate() {
-            let channel = first_channel(vector, S::LANES, channels);
-            let mut sums = [weights[0]; PIXELS];
-            for (pixels, weights) in zip(pixels, &weights[1..].as_chunks::<TAPS>().0[first_tap..]) {
-                // Each pixel is loaded once, for all the windows that it lies in.
-                let mut window = [S::Floats::zeroed(); TAPS];
-                each_pixel!(x in PIXELS => {
-                    unroll!(for tap in 0..TAPS {
-                        window[tap] = if x > 0 && tap + STRIDE < TAPS {
-                            window[tap + STRIDE]
-                        } else {
-                            // SAFETY: a pixel has a whole vector of channels from `channel` on.
-                            unsafe { s.read(pixels[x * STRIDE + tap].add(channel), S::LANES) }
-                        };
-                        sums[x] = s.fma(window[tap], weights[tap], sums[x]);
-                    });
-                });
-            }
-            self.store(sums, bounds, [channel, S::LANES], results);
+        let Geometry { height, width, channels, .. } = self.geometry;
+        let sources = std::array::from_fn(|line| self.source(image, height.unpadded(top * STRIDE + line)));
+        if results.len() == width.output * channels {
+            compiled!(s, self.slide::<S, SIZE, STRIDE, 1>(s, sources, results));
+        } else {
+            compiled!(s, self.slide::<S, SIZE, STRIDE, LINES>(s, sources, results));
         }
     }
 
-    /// For any window: each pixel is loaded for each of its taps.
+    /// The start of a whole input line, which is zeros if there is no `row`.
     #[inline(always)]
-    fn gather(&self, line: &mut [f32]) {
-        let s = self.simd;
-        let Taps { geometry, ref packed, bounds, .. } = *self.taps;
-        let Geometry { height, width, channels, .. } = geometry;
+    fn source(&self, image: &[f32], row: Option<usize>) -> *const f32 {
+        let len = self.geometry.line_bytes();
+        row.map_or(self.padding.as_ptr().cast(), |row| image[row * len..][..len].as_ptr())
+    }
+
+    /// Moves `N` windows, one above another, along the lines of [`Self::source`].
+    #[inline(always)]
+    fn slide<S: FloatSimd, const SIZE: usize, const STRIDE: usize, const N: usize>(
+        &self,
+        s: S,
+        sources: [*const f32; MAX_SOURCES],
+        results: &mut [f32],
+    ) {
+        let Geometry { width, channels, .. } = self.geometry;
+        let line_len = width.output * channels;
+        assert!(results.len() == N * line_len);
+        // How many windows of a line one input column can lie in.
+        let open = const { SIZE.div_ceil(STRIDE) };
         let count = S::LANES.min(channels);
+        let low = s.broadcast(self.bounds.0);
+        let high = s.broadcast(self.bounds.1);
+        for (vector, packed) in cast_slice::<u8, S::Floats>(&self.packed).chunks_exact(SIZE * SIZE + 1).enumerate() {
+            let channel = first_channel(vector, S::LANES, channels);
+            // Local copies, which no store to the output can be suspected of changing.
+            let bias = packed[0];
+            let weights: [[S::Floats; SIZE]; SIZE] = *packed[1..].as_chunks().0.first_chunk().expect("it is square");
+            // For each age of a window, its sum in each line.
+            let mut sums = [[bias; N]; SIZE];
+            for step in 0..width.output + open - 1 {
+                for age in (1..open).rev() {
+                    sums[age] = sums[age - 1];
+                }
+                sums[0] = [bias; N];
+                unroll!(for phase in 0..STRIDE {
+                    let column = (step * STRIDE + phase).wrapping_sub(width.before);
+                    if column < width.input {
+                        each_source!(source in ((N - 1) * STRIDE + SIZE) => {
+                            let place = sources[source].wrapping_add(column * channels + channel);
+                            // The windows above have been to the first lines.
+                            if source >= SIZE - STRIDE {
+                                prefetch::next_line(s, place);
+                            }
+                            // SAFETY: the column lies in the line, and has `count` channels from `channel` on.
+                            let pixel = unsafe { s.read(place, count) };
+                            add::<S, SIZE, STRIDE, N>(s, &mut sums, pixel, [source, phase], &weights);
+                        });
+                    }
+                });
+                if let Some(x) = step.checked_sub(open - 1) {
+                    unroll!(for line in 0..N {
+                        let place = results.as_mut_ptr().wrapping_add(line * line_len + x * channels + channel);
+                        prefetch::next_line(s, place);
+                        // SAFETY: `results` has `N` lines, whose pixels have `count` channels from `channel` on.
+                        unsafe { s.write(place, count, s.within(sums[open - 1][line], low, high)) };
+                    });
+                }
+            }
+        }
+    }
+
+    /// Fills line `y` for any window: each pixel is loaded for each of its taps.
+    #[inline(always)]
+    fn gather<S: FloatSimd>(&self, s: S, image: &[f32], y: usize, line: &mut [f32]) {
+        let Geometry { height, width, channels, .. } = self.geometry;
+        let count = S::LANES.min(channels);
+        let low = s.broadcast(self.bounds.0);
+        let high = s.broadcast(self.bounds.1);
+        let padding = self.source(image, None);
+        let filters = cast_slice::<u8, S::Floats>(&self.packed).chunks_exact(self.geometry.taps() + 1);
         for (run, results) in line.chunks_mut(RUN * channels).enumerate() {
             let first = (run * RUN * width.stride).wrapping_sub(width.before);
-            for (vector, weights) in cast_slice::<u8, S::Floats>(packed).chunks_exact(geometry.taps() + 1).enumerate() {
+            for (vector, weights) in filters.clone().enumerate() {
                 let channel = first_channel(vector, S::LANES, channels);
                 let mut sums = [weights[0]; RUN];
                 for (tap_y, weights) in weights[1..].chunks(width.taps).enumerate() {
-                    let Some(row) = height.source(self.y, tap_y) else { continue };
+                    let Some(row) = height.source(y, tap_y) else { continue };
+                    let source = self.source(image, Some(row));
                     for (tap, &weight) in weights.iter().enumerate() {
-                        each_pixel!(x in RUN => {
-                            let pixel = self.pixel(row, first.wrapping_add(x * width.stride + tap * width.dilation));
-                            // SAFETY: a pixel has `count` channels from `channel` on.
+                        unroll!(for x in 0..RUN {
+                            let column = first.wrapping_add(x * width.stride + tap * width.dilation);
+                            let inside = source.wrapping_add(column.wrapping_mul(channels));
+                            let pixel = if column < width.input { inside } else { padding };
+                            // SAFETY: the pixel lies in a line, and has `count` channels from `channel` on.
                             sums[x] = s.fma(unsafe { s.read(pixel.add(channel), count) }, weight, sums[x]);
                         });
                     }
                 }
-                self.store(sums, bounds, [channel, count], results);
+                unroll!(for x in 0..RUN {
+                    if let Some(pixel) = results.get_mut(x * channels + channel..x * channels + channel + count) {
+                        // SAFETY: the slice has `count` floats.
+                        unsafe { s.write(pixel.as_mut_ptr(), count, s.within(sums[x], low, high)) };
+                    }
+                });
             }
         }
     }
+}
 
-    /// Writes `count` channels from `channel` on, in each of the pixels that `results` has.
-    #[inline(always)]
-    fn store<const PIXELS: usize>(
-        &self,
-        sums: [S::Floats; PIXELS],
-        (low, high): (f32, f32),
-        [channel, count]: [usize; 2],
-        results: &mut [f32],
-    ) {
-        let s = self.simd;
-        let channels = self.taps.geometry.channels;
-        each_pixel!(x in PIXELS => {
-            if x * channels < results.len() {
-                let result = s.within(sums[x], s.broadcast(low), s.broadcast(high));
-                // SAFETY: `results` holds whole pixels, each of which has `count` channels from `channel` on.
-                unsafe { s.write(results.as_mut_ptr().add(x * channels + channel), count, result) };
-            }
-        });
-    }
+/// Adds a pixel of the line `source` to the open windows that it lies in. It is in the column `phase` of the newest.
+#[inline(always)]
+fn add<S: FloatSimd, const SIZE: usize, const STRIDE: usize, const N: usize>(
+    s: S,
+    sums: &mut [[S::Floats; N]; SIZE],
+    pixel: S::Floats,
+    [source, phase]: [usize; 2],
+    weights: &[[S::Floats; SIZE]; SIZE],
+) {
+    unroll!(for line in 0..N {
+        if let Some(weights) = weights.get(source.wrapping_sub(line * STRIDE)) {
+            unroll!(for age in 0..SIZE {
+                if let Some(&weight) = weights.get(age * STRIDE + phase) {
+                    sums[age][line] = s.fma(pixel, weight, sums[age][line]);
+                }
+            });
+        }
+    });
 }
 
 impl Kernel for Depthwise {
@@ -236,18 +254,19 @@ impl Kernel for Depthwise {
         let output: &mut [f32] = cast_slice_mut(outputs[0]);
         let image_len = input.len() / images;
         let line_len = width.output * channels;
-        threads.bands(
-            output,
-            line_len,
-            output.len().saturating_mul(self.taps.geometry.taps()) / 8,
-            &|rows, band, _| {
-                for (row, line) in rows.zip(band.chunks_exact_mut(line_len)) {
-                    let image = &input[row / height.output * image_len..][..image_len];
-                    self.taps.line(image, row % height.output, line);
-                    self.epilogue.finish(line, row * line_len, inputs);
-                }
-            },
-        );
+        let cycles = output.len().saturating_mul(self.taps.geometry.taps()) / 8;
+        threads.bands(output, line_len, cycles, &|rows, band, _| {
+            let mut row = rows.start;
+            while row < rows.end {
+                let image = &input[row / height.output * image_len..][..image_len];
+                let top = row % height.output;
+                let count = LINES.min(rows.end - row).min(height.output - top);
+                let lines = &mut band[(row - rows.start) * line_len..][..count * line_len];
+                self.taps.lines(image, top, lines);
+                self.epilogue.finish(lines, row * line_len, inputs);
+                row += count;
+            }
+        });
         Ok(())
     }
 }

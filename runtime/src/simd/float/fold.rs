@@ -6,7 +6,7 @@ use std::iter::zip;
 use bytemuck::{cast, cast_slice};
 
 use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::unroll;
+use crate::simd::vector::{quad, unroll};
 
 pub(super) const PARTIALS: usize = 16;
 
@@ -62,16 +62,22 @@ pub(super) fn peak<S: FloatSimd>(s: S, row: &[f32]) -> f32 {
     rest.iter().fold(peak, |peak, &next| if next > peak { next } else { peak })
 }
 
-/// For rows of one length.
+/// The dot products of `x` and four rows of its length. One alone would wait for its own sums.
 #[inline(always)]
-pub(super) fn dot<S: FloatSimd>(s: S, x: &[f32], y: &[f32]) -> f32 {
-    let (x_blocks, x_rest) = x.as_chunks();
-    let (y_blocks, y_rest) = y.as_chunks();
-    let mut partials = [s.broadcast(0.0); 4];
-    for (x, y) in zip(x_blocks, y_blocks) {
-        for (vector, partial) in partials[..PARTIALS / S::LANES].iter_mut().enumerate() {
-            *partial = s.fma(load(s, x, vector), load(s, y, vector), *partial);
-        }
+pub(super) fn dots<S: FloatSimd>(s: S, x: &[f32], rows: [&[f32]; 4]) -> [f32; 4] {
+    let (blocks, rest) = x.as_chunks();
+    let others = quad!(|row| &rows[row].as_chunks().0[..blocks.len()]);
+    let mut partials = [[s.broadcast(0.0); 4]; 4];
+    for (index, block) in blocks.iter().enumerate() {
+        unroll!(for row in 0..4 {
+            for (vector, partial) in partials[row][..PARTIALS / S::LANES].iter_mut().enumerate() {
+                *partial = s.fma(load(s, block, vector), load(s, &others[row][index], vector), *partial);
+            }
+        });
     }
-    zip(x_rest, y_rest).fold(in_halves::<S, true>(s, partials), |sum, (x, y)| sum + x * y)
+    let mut sums = quad!(|row| in_halves::<S, true>(s, partials[row]));
+    for (index, value) in zip(x.len() - rest.len().., rest) {
+        sums = quad!(|row| sums[row] + value * rows[row][index]);
+    }
+    sums
 }

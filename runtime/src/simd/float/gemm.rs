@@ -25,36 +25,17 @@ const FIRST_LEVEL_FLOATS: usize = 4 << 10;
 /// The results of a tile stay in the second-level cache too.
 const TILE_FLOATS: usize = 24 << 10;
 
-/// Where the rows of the left side lie: one for each pixel of `[images, lines, columns]`.
+/// Where the rows of the left side lie. [`Rows`] explains the fields.
 pub(super) struct RowLayout {
-    pub lines: usize,
-    pub columns: usize,
-    /// From an image, a line and a column to the next.
-    pub steps: [usize; 3],
+    pub row_offsets: Vec<usize>,
     pub segments: Vec<usize>,
     pub group_step: usize,
 }
 
 impl RowLayout {
-    /// Plain rows that are `step` apart.
-    pub fn matrix(step: usize, group_step: usize) -> Self {
-        Self { lines: 1, columns: usize::MAX, steps: [0, 0, step], segments: vec![0], group_step }
-    }
-
-    fn locate(&self, first: usize, row_offsets: &mut [usize]) {
-        let mut line = first / self.columns;
-        let mut column = first % self.columns;
-        let line_start = |line: usize| line / self.lines * self.steps[0] + line % self.lines * self.steps[1];
-        let mut base = line_start(line);
-        for start in row_offsets {
-            if column == self.columns {
-                line += 1;
-                column = 0;
-                base = line_start(line);
-            }
-            *start = base + column * self.steps[2];
-            column += 1;
-        }
+    /// At most so many plain `rows`, which are `step` apart.
+    pub fn matrix(rows: usize, step: usize, group_step: usize) -> Self {
+        Self { row_offsets: (0..rows).map(|row| row * step).collect(), segments: vec![0], group_step }
     }
 }
 
@@ -94,12 +75,12 @@ impl Weights {
         let is_half = source.dtype() == DType::F16 && bytes > CACHED_BYTES && matches!(method, Method::Convolution);
         let layout = (name, [panels.groups, panels.depth, panels.columns, taps]);
         let cached = target.cache.get(source.bytes(), layout, &|| {
-            let mut packed = Aligned::try_zeroed(bytes).ok()?;
+            let mut packed = if is_half { Aligned::try_zeroed(bytes).ok()? } else { target.cache.room(bytes)? };
             pack(&super::widened(source), cast_slice_mut(&mut packed));
             if !is_half {
                 return Some(packed);
             }
-            let mut halves = Aligned::try_zeroed(bytes / 2).ok()?;
+            let mut halves = target.cache.room(bytes / 2)?;
             cast_slice_mut::<u8, f16>(&mut halves).convert_from_f32_slice(cast_slice(&packed));
             Some(halves)
         })?;
@@ -159,10 +140,9 @@ impl Gemm {
             let panels = (TILE_FLOATS / height).min(columns.div_ceil(tasks)).next_multiple_of(width);
             [height, if groups > 1 { columns } else { panels }]
         };
-        let RowLayout { segments, group_step, .. } = &self.layout;
+        let RowLayout { row_offsets, segments, group_step } = &self.layout;
         threads.tiles(output, row_len, shape, cycles, &|mut tile, scratch| {
-            let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
-            self.layout.locate(tile.rows().start, row_offsets);
+            let row_offsets = &row_offsets[tile.rows()];
             let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: *group_step };
             let packed = match self.is_half {
                 true => {

@@ -7,14 +7,14 @@ use std::iter::zip;
 use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
-use super::fold::{PARTIALS, dot};
+use super::fold::{PARTIALS, dots};
 use super::gemm::MAX_ROWS;
 use super::panels::{HEIGHT, Packed, Panels, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
 use crate::simd::prefetch;
-use crate::simd::vector::{compiled, with_simd};
+use crate::simd::vector::{compiled, quad, with_simd};
 use crate::threads::Tile;
 
 pub(super) struct MatMul {
@@ -72,12 +72,19 @@ impl MatMul {
     /// The right side is transposed, so each result is the dot product of two rows.
     fn compute_dots(&self, [x, y]: [&[f32]; 2], all: &[f32], tile: &mut Tile<'_, f32>) {
         let depth = self.batch.depth;
-        let columns = y[tile.columns().start * depth..tile.columns().end * depth].chunks_exact(depth);
+        let columns = y[tile.columns().start * depth..tile.columns().end * depth].chunks(4 * depth);
         with_simd!(self.isa, s => compiled!(s, {
-            for (index, column) in columns.enumerate() {
-                prefetch::next_window(s, cast_slice(column), cast_slice(all));
-                for (row, result) in zip(x.chunks_exact(depth), tile.lines(tile.rows(), index..index + 1)) {
-                    result[0] = dot(s, row, column);
+            for (left, stored) in zip((0..).step_by(4), columns) {
+                prefetch::stream(s, cast_slice(stored), cast_slice(all));
+                // The last column stands in for those that are lacking.
+                let four = quad!(|column| &stored[(column * depth).min(stored.len() - depth)..][..depth]);
+                let right = tile.columns().len().min(left + 4);
+                for (row, results) in zip(x.chunks_exact(depth), tile.lines(tile.rows(), left..right)) {
+                    let sums = dots(s, row, four);
+                    match results.first_chunk_mut() {
+                        Some(whole) => *whole = sums,
+                        None => results.copy_from_slice(&sums[..results.len()]),
+                    }
                 }
             }
         }));

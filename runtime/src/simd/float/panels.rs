@@ -145,30 +145,30 @@ impl Panels {
         tile: &mut Tile<'_, f32>,
     ) {
         assert!(rows.row_offsets.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
-        let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
-        let reach = furthest(rows.row_offsets) + furthest(rows.segments) + rows.length;
+        let row_span = rows.segments.iter().copied().max().unwrap_or(0) + rows.length;
         let is_streamed = matches!(packed, Packed::Floats(_));
         let end = first_column + tile.columns().len();
         for panel in self.each(first_column..end) {
             let values = &rows.values[panel.group * rows.group_step..];
-            assert!(reach <= values.len() && panel.column + panel.count <= end);
+            assert!(row_span <= values.len() && panel.column + panel.count <= end);
             let place = panel.start..panel.start + panel.stride * self.depth;
             let mut step = panel.stride;
             let (weights, next): (&[f32], _) = match &mut packed {
-                Packed::Floats(floats) => (&floats[place.clone()], bytemuck::cast_slice(&floats[place.end..])),
+                Packed::Floats(floats) => (&floats[place.clone()], Some(bytemuck::cast_slice(&floats[place.end..]))),
                 Packed::Unpacked(floats, row_step) => {
                     step = *row_step;
                     let floats = &floats[panel.column..][..(self.depth - 1) * step + panel.stride];
-                    (floats, &[][..])
+                    (floats, None)
                 }
                 Packed::Halves(halves, room) => {
                     let room = &mut room[..place.len()];
                     with_simd!(self.isa, s => compiled!(s, widen(s, &halves[2 * place.start..], room)));
-                    (room, &halves[2 * place.end..])
+                    (room, Some(&halves[2 * place.end..]))
                 }
             };
             let job = Job {
                 rows: Rows { values, ..*rows },
+                last_start: values.len() - row_span,
                 panel: weights,
                 step,
                 next,
@@ -184,15 +184,17 @@ impl Panels {
     }
 }
 
-/// The product with one panel. Only [`Panels::multiply`] makes one, after checking that every row lies in its values,
-/// that the panel has as many rows as they are long, and that `count` floats can be written for each.
+/// The product with one panel. Only [`Panels::multiply`] makes one, after checking that the panel has as many
+/// rows as those of the left side are long, and that `count` floats can be written for each of those.
 struct Job<'a> {
     rows: Rows<'a>,
+    /// A row that starts no later lies in its values.
+    last_start: usize,
     panel: &'a [f32],
     /// From one of the panel's rows to the next.
     step: usize,
     /// The later panels as they are stored. They are only prefetched.
-    next: &'a [u8],
+    next: Option<&'a [u8]>,
     /// Whether they follow `panel` in memory.
     is_streamed: bool,
     /// Empty, or one for each column.
@@ -224,7 +226,7 @@ impl Job<'_> {
                     *vector = unsafe { s.read(values.as_ptr(), values.len()) };
                 }
                 let total = self.rows.row_offsets.len();
-                let mut ahead = Ahead::new(self.next, V * S::BYTES, total / HEIGHT);
+                let mut ahead = Ahead::new(self.next.map(<[u8]>::as_ptr), V * S::BYTES, total / HEIGHT);
                 let mut first = 0;
                 while first < total {
                     // One or two rows have too few sums to keep the pipelines full, so 7 and 8 are cut in halves.
@@ -249,19 +251,25 @@ impl Job<'_> {
     ) -> usize {
         let Self { rows: Rows { values, row_offsets, segments, length, .. }, step, count, output, stride, .. } = *self;
         let last = row_offsets.len() - 1;
-        // SAFETY: all reads and writes are those that the type's comment lists. The panel is `V` vectors wide, and
+        // SAFETY: all reads and writes are those that the type's comments list. The panel is `V` vectors wide, and
         // `count` reaches into the last of them.
         unsafe {
             let mut weights = self.panel.as_ptr();
             let mut sums = [*bias; R];
             let mut rows = [values.as_ptr(); R];
             unroll!(for r in 0..R {
-                rows[r] = rows[r].add(*row_offsets.get_unchecked(last.min(first + r)));
+                let start = *row_offsets.get_unchecked(last.min(first + r));
+                assert!(start <= self.last_start);
+                rows[r] = rows[r].add(start);
             });
             for &segment in segments {
                 for k in segment..segment + length {
                     if R == 1 && self.is_streamed {
-                        prefetch::next_window(s, slice::from_raw_parts(weights.cast(), V * S::BYTES), self.next);
+                        prefetch::stream(
+                            s,
+                            slice::from_raw_parts(weights.cast(), V * S::BYTES),
+                            self.next.unwrap_or_default(),
+                        );
                     } else {
                         ahead.fetch(s);
                     }

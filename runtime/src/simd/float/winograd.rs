@@ -133,13 +133,13 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
         let isa = target.isa;
         let channels = geometry.channels;
         let panels = Panels::new(isa, P * P, channels, outputs);
-        let layout = RowLayout::matrix(Self::patch_len(channels), channels);
-        let pack = |weights: &[f32], packed: &mut [f32]| Self::pack(isa, panels, weights, packed);
-        let weights = Weights::new(target, weights, panels, Method::Winograd, &pack)?;
-        let gemm = Gemm::new(weights, layout, &[], super::UNBOUNDED);
         let lines = geometry.height.output.div_ceil(R);
         let across = geometry.width.output.div_ceil(R);
         let down = lines.div_ceil((lines * across / PATCHES_AT_ONCE).clamp(1, lines));
+        let layout = RowLayout::matrix(down * across, Self::patch_len(channels), channels);
+        let pack = |weights: &[f32], packed: &mut [f32]| Self::pack(isa, panels, weights, packed);
+        let weights = Weights::new(target, weights, panels, Method::Winograd, &pack)?;
+        let gemm = Gemm::new(weights, layout, &[], super::UNBOUNDED);
         (bias.len() == outputs).then(|| Self {
             isa,
             geometry,

@@ -88,7 +88,7 @@ impl<S: Simd, F: Formula<S>> Combine<u8> for Pairwise<S, F> {
 }
 
 fn pairwise<S: Simd>(simd: S, [x, y, out]: [Affine; 3], formula: impl Formula<S>) -> Box<dyn Combine<u8>> {
-    Box::new(Pairwise { simd, formula, zero_points: [x.zero_point, y.zero_point], clamp: super::clamp(out) })
+    Box::new(Pairwise { simd, formula, zero_points: [x.zero_point, y.zero_point], clamp: Clamp::new(out) })
 }
 
 /// `scales` are those of the operands and the result.

@@ -15,7 +15,7 @@ struct Quantize<S: Simd> {
 }
 
 pub(super) fn quantize<S: Simd>(simd: S, out: Affine) -> Box<dyn Kernel> {
-    boxed(Quantize { simd, scale: build(&|_| out.scale), clamp: super::clamp(out) })
+    boxed(Quantize { simd, scale: build(&|_| out.scale), clamp: Clamp::new(out) })
 }
 
 impl<S: Simd> Quantize<S> {

@@ -6,9 +6,11 @@ use super::parameters::Int8Parameters;
 use super::requantize::{Requantizer, requantizer};
 use super::rescale::Method;
 use crate::kernel::{Buffers, Kernel};
+use crate::reference::quantized::Affine;
 use crate::simd::epilogue::Epilogue;
-use crate::simd::product::{Band, PerColumn, Product};
+use crate::simd::product::{Band, Block, Fused, PerColumn, Product, Sink, ToBytes};
 use crate::simd::vector::Simd;
+use crate::threads::Tile;
 
 pub(super) struct Convolution {
     product: Product,
@@ -16,6 +18,9 @@ pub(super) struct Convolution {
     /// For each strip, with the input's zero point folded in.
     biases: Vec<PerColumn<i32>>,
     requantizer: Box<dyn Requantizer>,
+    /// For each strip, if the rounding is the fast one.
+    fast_factors: Vec<PerColumn<f32>>,
+    out: Affine,
     epilogue: Epilogue<u8>,
 }
 
@@ -33,9 +38,30 @@ impl Convolution {
             input_zero_point: layer.input_zero_point,
             biases: product.per_column(&|column, total| layer.folded_bias(column, total, shift)),
             requantizer: requantizer(s, method, &factors, layer.output),
+            fast_factors: match method {
+                Method::Float => product.per_column(&|column, _| layer.factors[column] as f32),
+                _ => Vec::new(),
+            },
+            out: layer.output,
             product,
             epilogue,
         }
+    }
+}
+
+struct Results<'a> {
+    layer: &'a Convolution,
+    output: Tile<'a, u8>,
+}
+
+impl Sink for Results<'_> {
+    fn take(&mut self, block: Block<'_>) {
+        self.layer.requantizer.write(&block, &[], &mut self.output);
+    }
+
+    fn fused(&mut self, strip: usize) -> Option<Fused<'_>> {
+        let factors = self.layer.fast_factors.get(strip)?;
+        Some(Fused::Bytes(ToBytes { factors, out: self.layer.out, output: self.output.reborrow() }))
     }
 }
 
@@ -53,7 +79,7 @@ impl Kernel for Convolution {
         for (index, (image, output)) in inputs[0].chunks(image_len).zip(outputs[0].chunks_mut(output_len)).enumerate() {
             self.product.share(threads, output, &|mut tile, scratch| {
                 let band = Band::new(image, self.input_zero_point, &self.biases, &tile);
-                self.product.compute(&band, scratch, &mut |block| self.requantizer.write(&block, &[], &mut tile));
+                self.product.compute(&band, scratch, &mut Results { layer: self, output: tile.reborrow() });
                 self.epilogue.finish_tile(&mut tile, index * output_len, inputs);
             });
         }

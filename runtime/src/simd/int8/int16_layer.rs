@@ -116,13 +116,13 @@ impl Convolution {
         let kept: &mut [i32] = cast_slice_mut(kept);
         let strip = self.product.sizes().strip;
         let mut at = 0;
-        self.product.compute(&Band::new(low, i8::MIN, &self.starts, tile), scratch, &mut |block| {
+        self.product.compute(&Band::new(low, i8::MIN, &self.starts, tile), scratch, &mut |block: Block<'_>| {
             let count = block.rows.len() * strip;
             kept[at..][..count].copy_from_slice(&block.sums[..count]);
             at += count;
         });
         let mut at = 0;
-        self.product.compute(&Band::new(high, 0, &self.starts, tile), scratch, &mut |block| {
+        self.product.compute(&Band::new(high, 0, &self.starts, tile), scratch, &mut |block: Block<'_>| {
             self.join(&block, &kept[at..], tile);
             at += block.rows.len() * strip;
         });

@@ -1,7 +1,7 @@
 //! Batched products of two activations, whose right side is packed during the run, one strip at a time.
 //!
 //! With `x'` staged, `Σ (x - zx)(y - zy)` is `Σ x' y`, less `(zx + shift) Σ y` for each column and `zy Σ (x - zx)` for
-//! each row.
+//! each row. The first of those is the product with one more row, of zero points.
 
 use std::iter::zip;
 
@@ -37,7 +37,7 @@ impl<S: Simd> MatMul<S> {
         let Batch { rows, depth, .. } = batch;
         let kernel = micro_kernel(isa);
         let Sizes { step, activation_bytes: size, .. } = kernel.sizes();
-        u32::try_from((rows * depth + step) * size).ok().filter(|_| fits(depth, 0, factor))?;
+        u32::try_from(((rows + 1) * depth + step) * size).ok().filter(|_| fits(depth, 0, factor))?;
         let offsets = |count: usize, step: usize| (0..count).map(|index| index * step * size).collect();
         Some(Self {
             simd,
@@ -45,7 +45,7 @@ impl<S: Simd> MatMul<S> {
             batch,
             zero_points: [x.zero_point, y.zero_point],
             requantizer: requantizer(simd, method, &[PerColumn([factor; MAX_BYTES])], out),
-            row_offsets: offsets(rows, depth),
+            row_offsets: offsets(rows + 1, depth),
             offsets: offsets(depth.div_ceil(step), step),
         })
     }
@@ -56,7 +56,7 @@ impl<S: Simd> MatMul<S> {
         let sizes = self.kernel.sizes();
         [
             if transposed[0] { rows * depth } else { 0 },
-            (rows * depth + sizes.step) * sizes.activation_bytes,
+            ((rows + 1) * depth + sizes.step) * sizes.activation_bytes,
             self.kernel.gathered_bytes(rows, self.offsets.len()),
             rows * size_of::<i32>(),
             sizes.packed_bytes(self.offsets.len(), sizes.strip),
@@ -70,14 +70,16 @@ impl<S: Simd> MatMul<S> {
         let Batch { depth, columns, transposed, .. } = self.batch;
         let [upright, staged, room, corrections, packed, sums] = split_scratch(scratch, self.scratch_parts());
         let corrections: &mut [i32] = cast_slice_mut(corrections);
-        let sums = cast_slice_mut(sums);
+        let sums: &mut [i32] = cast_slice_mut(sums);
         let x = if transposed[0] {
             transpose(x, depth, upright);
             &*upright
         } else {
             x
         };
-        self.kernel.stage(x, &mut staged[..x.len() * sizes.activation_bytes]);
+        let (own, last) = staged.split_at_mut(x.len() * sizes.activation_bytes);
+        self.kernel.stage(x, own);
+        self.kernel.pad(self.zero_points[0] as i8, last);
         compiled!(s, {
             for (row, correction) in zip(x.chunks(depth), &mut *corrections) {
                 *correction = row_sum(s, row, self.zero_points[0]).wrapping_mul(-self.zero_points[1]);
@@ -85,6 +87,7 @@ impl<S: Simd> MatMul<S> {
         });
 
         let rows = self.kernel.gather(Rows::new(staged, &self.row_offsets, 0..self.batch.rows, &self.offsets), room);
+        let zero_points = Rows::new(staged, &self.row_offsets, self.batch.rows..self.batch.rows + 1, &self.offsets);
         let order = if transposed[1] { Order::Columns } else { Order::Rows(columns) };
         let y = Matrix { bytes: y, order, depth, columns, run: depth };
         let all = tile.columns();
@@ -92,10 +95,8 @@ impl<S: Simd> MatMul<S> {
             let strip = y.part(first..all.end.min(first + sizes.strip));
             let mut starts = ZEROS;
             self.kernel.pack(&strip, packed);
-            compiled!(s, {
-                strip.totals(&mut starts.0);
-                starts.0.iter_mut().for_each(|start| *start = start.wrapping_mul(-self.zero_points[0] - sizes.shift));
-            });
+            self.kernel.multiply(&zero_points, packed, strip.columns, &ZEROS.0, sums);
+            zip(&mut starts.0, &sums[..sizes.strip]).for_each(|(start, sum)| *start = sum.wrapping_neg());
             let left = first - all.start;
             for block in rows.blocks(sizes.strip) {
                 self.kernel.multiply(&block, packed, strip.columns, &starts.0, sums);

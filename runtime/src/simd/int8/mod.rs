@@ -30,7 +30,7 @@ use super::broadcast::Broadcast;
 use super::epilogue::{Epilogue, Step};
 use super::geometry::Geometry;
 use super::product::{Filter, Product};
-use super::vector::{Clamp, Simd, with_simd};
+use super::vector::{Simd, with_simd};
 use super::{Choice, Fusion, Map, Residual, Shapes, Target, boxed};
 use crate::Rounding;
 use crate::kernel::Call;
@@ -45,11 +45,6 @@ fn affine(ty: &Type) -> Option<Affine> {
             && affine.scale.is_normal()
             && affine.scale > 0.0
     })
-}
-
-/// Narrows to the stored values of `out`, counted from its zero point.
-fn clamp<S: Simd>(out: Affine) -> Clamp<S> {
-    Clamp::new(out.zero_point as i8, [out.low as i8, out.high as i8])
 }
 
 pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: Target<'_>) -> Choice {

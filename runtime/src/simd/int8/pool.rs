@@ -38,7 +38,7 @@ impl<S: Simd> Pool<S> {
             PoolKind::Average if geometry.taps() <= MAX_AVERAGED => Kind::Average,
             PoolKind::Average => return None,
         };
-        Some(Self { simd, geometry, kind, border, clamp: super::clamp(Affine { zero_point: 0, ..out }) })
+        Some(Self { simd, geometry, kind, border, clamp: Clamp::new(Affine { zero_point: 0, ..out }) })
     }
 
     pub fn sum(simd: S, geometry: Geometry, [x, out]: [Affine; 2], divisor: usize) -> Self {
@@ -48,7 +48,7 @@ impl<S: Simd> Pool<S> {
             geometry,
             kind: Kind::Sum { zero_point: x.zero_point, rescale },
             border: None,
-            clamp: super::clamp(out),
+            clamp: Clamp::new(out),
         }
     }
 

@@ -32,7 +32,7 @@ pub(super) fn requantizer<S: Simd>(
     fn with<S: Simd, R: Rescale<S>>(simd: S, factors: &[PerColumn<f64>], out: Affine) -> Box<dyn Requantizer> {
         let strip =
             |factors: &PerColumn<f64>| std::array::from_fn(|part| R::new(&|lane| factors.0[part * S::LANES + lane]));
-        Box::new(Rescaled::<S, R> { simd, scales: factors.iter().map(strip).collect(), clamp: super::clamp(out) })
+        Box::new(Rescaled::<S, R> { simd, scales: factors.iter().map(strip).collect(), clamp: Clamp::new(out) })
     }
     match method {
         Method::Fixed => with::<S, Fixed<S>>(s, factors, out),

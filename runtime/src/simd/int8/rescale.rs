@@ -100,7 +100,7 @@ impl<S: Simd> Rescale<S> for Rectified<S> {
     }
 }
 
-/// The fast rounding: one product in f32, with halves to even.
+/// [The fast rounding](Simd::scaled).
 #[derive(Clone, Copy)]
 pub(super) struct Float<S: Simd>(S::Floats);
 
@@ -111,7 +111,7 @@ impl<S: Simd> Rescale<S> for Float<S> {
 
     #[inline(always)]
     fn apply(&self, s: S, sums: S::Vector) -> S::Vector {
-        s.round_even(s.mul_floats(s.to_floats(sums), self.0))
+        s.scaled(sums, self.0)
     }
 }
 

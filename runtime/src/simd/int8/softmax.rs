@@ -6,6 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use xconv_ir::Result;
 
 use crate::kernel::{Buffers, Kernel};
+use crate::reference::quantized::Affine;
 use crate::reference::quantized::softmax::{Normalizer, exponentials};
 use crate::simd::vector::{Clamp, Simd, compiled, quad};
 
@@ -24,7 +25,8 @@ impl<S: Simd> Softmax<S> {
     pub fn new(simd: S, beta: f32, scale: f32, length: usize) -> Self {
         let below = exponentials(beta, scale);
         let exponentials = std::array::from_fn(|index| 255usize.checked_sub(index).map_or(0, |steps| below[steps]));
-        Self { simd, length, exponentials, clamp: Clamp::new(i8::MIN, [i8::MIN, i8::MAX]) }
+        let shares = Affine { scale: 1.0 / 256.0, zero_point: -128, low: -128, high: 127 };
+        Self { simd, length, exponentials, clamp: Clamp::new(shares) }
     }
 
     /// The exponentials of a row, in whole vectors.

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::finish::Fused;
 use super::matrix::Matrix;
 use super::micro::{MicroKernel, STEP, Sizes};
 use super::rows::Rows;
@@ -124,6 +125,17 @@ impl<S: Simd, U: TileUnit> MicroKernel for Amx<S, U> {
             rows.gathered = room;
         }
         rows
+    }
+
+    fn multiply_fused(
+        &self,
+        rows: &Rows<'_>,
+        packed: &[u8],
+        columns: Range<usize>,
+        starts: &[i32],
+        fused: Fused<'_>,
+    ) -> usize {
+        if rows.gathered.is_empty() { self.vectors.multiply_fused(rows, packed, columns, starts, fused) } else { 0 }
     }
 
     fn multiply(&self, rows: &Rows<'_>, packed: &[u8], columns: usize, starts: &[i32], sums: &mut [i32]) {

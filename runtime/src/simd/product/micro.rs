@@ -5,8 +5,11 @@
 
 #![allow(unsafe_code)]
 
-use bytemuck::{Zeroable, cast_slice_mut};
+use std::ops::Range;
 
+use bytemuck::Zeroable;
+
+use super::finish::{Finish, Fused, Place};
 use super::matrix::Matrix;
 use super::rows::Rows;
 use crate::simd::prefetch::{self, Ahead};
@@ -71,6 +74,19 @@ pub(in crate::simd) trait MicroKernel: Send + Sync {
     /// the `columns` that are `packed`. `starts` is a whole strip too. Both are aligned to 64. The sums of a gathered
     /// block must have room for [`BLOCK_ROWS`](super::BLOCK_ROWS).
     fn multiply(&self, rows: &Rows<'_>, packed: &[u8], columns: usize, starts: &[i32], sums: &mut [i32]);
+
+    /// [`Self::multiply`] for the first rows of a band, whose sums it finishes by itself. It returns how many those
+    /// are, which may be none. `columns` are counted from the left of the task's tile.
+    fn multiply_fused(
+        &self,
+        _rows: &Rows<'_>,
+        _packed: &[u8],
+        _columns: Range<usize>,
+        _starts: &[i32],
+        _fused: Fused<'_>,
+    ) -> usize {
+        0
+    }
 }
 
 /// An instruction that adds to each lane the products of four bytes of activations and their weights.
@@ -113,6 +129,32 @@ impl<D: Dot> Tiled<D> {
     const PANEL: usize = D::Simd::REGISTERS / 8 * Self::LANES;
     /// The bytes of weights that a lane takes in one instruction.
     const GROUP: usize = 4 / D::ACTIVATION_BYTES * D::WEIGHT_BYTES;
+
+    /// One for each panel of a strip.
+    #[inline(always)]
+    fn jobs<'a>(
+        &'a self,
+        rows: &'a Rows<'a>,
+        packed: &'a [u8],
+        columns: Range<usize>,
+        starts: &'a [i32],
+    ) -> impl Iterator<Item = Job<'a, D>> {
+        let bytes = |columns| self.sizes().packed_bytes(rows.steps().len(), columns);
+        let Range { start: left, end } = columns;
+        (0..columns.len()).step_by(Self::PANEL).map(move |first| Job {
+            dot: self.0,
+            rows,
+            panel: &packed[bytes(first)..],
+            next: packed.as_ptr().wrapping_add(bytes(end - left) + bytes(first)),
+            starts: bytemuck::cast_slice(&starts[first..]),
+            place: Place {
+                row: 0,
+                vector: first / Self::LANES,
+                left: left + first,
+                columns: Self::PANEL.min(end - left - first),
+            },
+        })
+    }
 }
 
 impl<D: Dot> MicroKernel for Tiled<D> {
@@ -152,25 +194,34 @@ impl<D: Dot> MicroKernel for Tiled<D> {
     }
 
     fn multiply(&self, rows: &Rows<'_>, packed: &[u8], columns: usize, starts: &[i32], sums: &mut [i32]) {
-        let bytes = |columns| self.sizes().packed_bytes(rows.steps().len(), columns);
-        for first in (0..columns).step_by(Self::PANEL) {
-            let mut job = Job {
-                dot: self.0,
-                rows,
-                panel: &packed[bytes(first)..],
-                next: packed.get(bytes(columns) + bytes(first)..).unwrap_or_default(),
-                starts: bytemuck::cast_slice(&starts[first..]),
-                sums: cast_slice_mut(&mut sums[first..]),
-                done: 0,
-            };
-            match Self::PANEL.min(columns - first).div_ceil(Self::LANES) {
-                1 => job.sweep::<1>(),
-                2 => job.sweep::<2>(),
-                3 if const { D::Simd::REGISTERS >= 32 } => job.sweep::<3>(),
-                4 if const { D::Simd::REGISTERS >= 32 } => job.sweep::<4>(),
-                vectors => unreachable!("no panel has {vectors} vectors"),
+        for mut job in self.jobs(rows, packed, 0..columns, starts) {
+            if const { D::ROWS == ROW_STEP } {
+                job.sweep::<ROW_STEP, _>(sums);
+            }
+            job.sweep::<3, _>(sums);
+            job.sweep::<1, _>(sums);
+        }
+    }
+
+    fn multiply_fused(
+        &self,
+        rows: &Rows<'_>,
+        packed: &[u8],
+        columns: Range<usize>,
+        starts: &[i32],
+        mut fused: Fused<'_>,
+    ) -> usize {
+        // Without a dot product, finishing is too small a part of the work to repay the code.
+        if const { !D::Simd::HAS_DOT } {
+            return 0;
+        }
+        for mut job in self.jobs(rows, packed, columns, starts) {
+            match &mut fused {
+                Fused::Bytes(finish) => job.sweep::<ROW_STEP, _>(finish),
+                Fused::Reals(finish) => job.sweep::<ROW_STEP, _>(finish),
             }
         }
+        rows.len() / ROW_STEP * ROW_STEP
     }
 }
 
@@ -180,54 +231,47 @@ struct Job<'a, D: Dot> {
     rows: &'a Rows<'a>,
     /// The later panels follow it.
     panel: &'a [u8],
-    /// The panel in its place in the next strip, if there is one.
-    next: &'a [u8],
+    /// The panel in its place in the next strip.
+    next: *const u8,
     starts: &'a [Vector<D>],
-    /// Its rows are four vectors apart.
-    sums: &'a mut [Vector<D>],
-    /// The rows that have their sums.
-    done: usize,
+    /// Of the first tile that is still to do.
+    place: Place,
 }
 
 impl<D: Dot> Job<'_, D> {
-    fn sweep<const VECTORS: usize>(&mut self) {
-        if const { D::ROWS == ROW_STEP } {
-            self.tiles::<ROW_STEP, VECTORS>();
-        }
-        self.tiles::<3, VECTORS>();
-        self.tiles::<1, VECTORS>();
-    }
-
     /// Computes as many more whole tiles as fit.
-    fn tiles<const ROWS: usize, const VECTORS: usize>(&mut self) {
-        let Self { dot, rows, panel, next, starts, done, .. } = *self;
-        let count = (rows.len() - done) / ROWS;
+    #[inline(always)]
+    fn sweep<const ROWS: usize, F: Finish + ?Sized>(&mut self, finish: &mut F) {
+        let count = (self.rows.len() - self.place.row) / ROWS;
         if count == 0 {
             return;
         }
-        self.done += count * ROWS;
-        let sums = &mut self.sums[4 * done..];
-        dot.simd().vectorize(
-            #[inline(always)]
-            move || {
-                let rows = *rows;
-                let starts = starts.first_chunk().expect("there is a start for each column");
-                let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
-                let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };
-                let mut ahead = Ahead::new(next, line_bytes, rows.band / ROWS);
-                ahead.skip((rows.first + done) / ROWS * rows.steps().len());
-                for tile in 0..count {
-                    let results =
-                        accumulate::<D, ROWS, VECTORS>(dot, &rows, done + tile * ROWS, weights, &mut ahead, starts);
-                    let sums = &mut sums[4 * tile * ROWS..][..4 * (ROWS - 1) + VECTORS];
-                    unroll!(for row in 0..ROWS {
-                        unroll!(for vector in 0..VECTORS {
-                            sums[4 * row + vector] = results[row][vector];
-                        });
-                    });
-                }
-            },
-        );
+        match self.place.columns.div_ceil(D::Simd::LANES) {
+            1 => self.tiles::<ROWS, 1, F>(count, finish),
+            2 => self.tiles::<ROWS, 2, F>(count, finish),
+            3 if const { D::Simd::REGISTERS >= 32 } => self.tiles::<ROWS, 3, F>(count, finish),
+            4 if const { D::Simd::REGISTERS >= 32 } => self.tiles::<ROWS, 4, F>(count, finish),
+            vectors => unreachable!("no panel has {vectors} vectors"),
+        }
+        self.place.row += count * ROWS;
+    }
+
+    #[inline(always)]
+    fn tiles<const ROWS: usize, const VECTORS: usize, F: Finish + ?Sized>(&self, count: usize, finish: &mut F) {
+        compiled!(self.dot.simd(), {
+            let Self { dot, rows: &rows, panel, next, starts, mut place } = *self;
+            finish.prefetch(dot.simd());
+            let starts = starts.first_chunk().expect("there is a start for each column");
+            let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
+            let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };
+            let mut ahead = Ahead::new(Some(next), line_bytes, rows.band / ROWS);
+            ahead.skip((rows.first + place.row) / ROWS * rows.steps().len());
+            for _ in 0..count {
+                let sums = accumulate::<D, ROWS, VECTORS>(dot, &rows, place.row, weights, &mut ahead, starts);
+                finish.tile(dot.simd(), place, sums);
+                place.row += ROWS;
+            }
+        });
     }
 }
 
@@ -249,16 +293,13 @@ fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
 ) -> [[Vector<D>; VECTORS]; ROWS] {
     let s = dot.simd();
     let vector_bytes = Tiled::<D>::GROUP * D::Simd::LANES;
-    let mut activations = [std::ptr::null(); ROWS];
-    unroll!(for row in 0..ROWS {
-        activations[row] = rows.pointer(first + row, STEP * D::ACTIVATION_BYTES);
-    });
+    let activations = rows.pointers::<ROWS>(first, STEP * D::ACTIVATION_BYTES);
     let mut sums = [*starts; ROWS];
     for (&step, packed) in rows.steps().iter().zip(panel.chunks_exact(D::ACTIVATION_BYTES * VECTORS * vector_bytes)) {
         if const { ROWS > 1 } {
             ahead.fetch(s);
         } else if rows.band < 3 {
-            prefetch::next_window(s, packed, all);
+            prefetch::stream(s, packed, all);
         }
         unroll!(for part in 0..(D::ACTIVATION_BYTES) {
             let mut weights = [D::Weights::zeroed(); VECTORS];
@@ -266,7 +307,7 @@ fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
                 weights[vector] = dot.weights(&packed[(part * VECTORS + vector) * vector_bytes..][..vector_bytes]);
             });
             unroll!(for row in 0..ROWS {
-                // SAFETY: `Rows::pointer` vouches for all the parts of each step.
+                // SAFETY: `Rows::pointers` vouches for all the parts of each step.
                 let four =
                     s.splat(unsafe { activations[row].add(step as usize + 4 * part).cast::<i32>().read_unaligned() });
                 let sums = &mut sums[row];

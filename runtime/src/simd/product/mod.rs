@@ -3,7 +3,7 @@
 //! It has three parts, none of which knows the others' business:
 //! - A [`MicroKernel`] multiplies. It decides how activations are staged and weights are packed.
 //! - A [`Product`] cuts a layer into bands of the image and strips of columns, and hands out each [`Block`] of sums.
-//! - The layer turns those sums into its own type, and then runs its [`Epilogue`](super::epilogue::Epilogue).
+//! - The layer, as a [`Sink`], turns those sums into its own type, and then runs its [`Epilogue`](super::epilogue::Epilogue).
 //!
 //! A task first stages the input lines under its band: padded, and in its own cache. Each line of a window is then a
 //! run of activations, read a step at a time. The weights are zero where a run is overshot, so a first layer with three
@@ -12,6 +12,7 @@
 #[cfg(any(target_arch = "x86_64", test))]
 mod amx;
 mod check;
+mod finish;
 mod instructions;
 mod matrix;
 mod micro;
@@ -31,6 +32,7 @@ use std::ops::Range;
 use bytemuck::cast_slice_mut;
 
 pub(crate) use self::check::multiplies_rightly;
+pub(super) use self::finish::{Fused, Sink, ToBytes, ToReals};
 pub(super) use self::instructions::micro_kernel;
 pub(super) use self::matrix::{Matrix, Order};
 pub(super) use self::micro::{MicroKernel, Sizes};
@@ -98,9 +100,13 @@ impl<'a> Band<'a> {
         (index(self.columns.start)..index(self.columns.end)).map(move |index| (index, &all[index]))
     }
 
+    /// The columns of a strip, counted from its own left.
+    fn within(&self, strip: &Strip) -> Range<usize> {
+        strip.columns.start - self.columns.start..strip.columns.end - self.columns.start
+    }
+
     fn block<'s>(&self, rows: Range<usize>, (index, strip): (usize, &Strip), sums: &'s [i32]) -> Block<'s> {
-        let left = self.columns.start;
-        Block { rows, strip: index, columns: strip.columns.start - left..strip.columns.end - left, sums }
+        Block { rows, strip: index, columns: self.within(strip), sums }
     }
 }
 
@@ -261,8 +267,8 @@ impl Product {
         threads.tiles(output, self.columns, [lines.min(self.lines) * width.output, columns], cycles, task);
     }
 
-    /// Gives `finish` the sums of staged activations and weights for a tile of [`Self::share`], always in one order.
-    pub fn compute(&self, band: &Band<'_>, scratch: &mut [u8], finish: &mut dyn FnMut(Block<'_>)) {
+    /// Gives `sink` the sums of staged activations and weights for a tile of [`Self::share`], always in one order.
+    pub fn compute(&self, band: &Band<'_>, scratch: &mut [u8], sink: &mut dyn Sink) {
         let width = self.geometry.width.output;
         let lines = band.pixels.start / width..band.pixels.end / width;
         let (staged, scratch) = scratch[..self.scratch_bytes()].split_at_mut(self.staged_bytes());
@@ -277,9 +283,11 @@ impl Product {
                     let rows = self.kernel.gather(Rows::new(group, row_offsets, 0..band.pixels.len(), offsets), room);
                     while let Some((index, strip)) = strips.next_if(|(_, strip)| strip.channel == channel) {
                         let packed = &self.weights.packed.bytes[strip.start..];
-                        for block in rows.blocks(self.sizes.strip) {
-                            self.kernel.multiply(&block, packed, strip.columns.len(), band.starts(index), sums);
-                            finish(band.block(block.range(band.pixels.start), (index, strip), sums));
+                        let starts = band.starts(index);
+                        let fuse = |fused| self.kernel.multiply_fused(&rows, packed, band.within(strip), starts, fused);
+                        for block in rows.after(sink.fused(index).map_or(0, fuse)).blocks(self.sizes.strip) {
+                            self.kernel.multiply(&block, packed, strip.columns.len(), starts, sums);
+                            sink.take(band.block(block.range(band.pixels.start), (index, strip), sums));
                         }
                     }
                 }
@@ -287,7 +295,7 @@ impl Product {
             Algorithm::Winograd(winograd) => {
                 let whole_patches = lines.len().next_multiple_of(winograd::RESULTS);
                 self.stage(band, lines.start..lines.start + whole_patches, staged);
-                winograd.compute(band, &self.weights.packed, staged, scratch, finish);
+                winograd.compute(band, &self.weights.packed, staged, scratch, sink);
             }
         }
     }

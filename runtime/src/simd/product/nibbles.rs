@@ -12,10 +12,10 @@ use xconv_ir::op::Blockwise;
 
 use crate::Isa;
 use crate::aligned::Aligned;
-use crate::simd::prefetch;
 use crate::simd::vector::floats::FloatSimd;
 use crate::simd::vector::nibbles::NibbleSimd;
 use crate::simd::vector::{Simd, compiled, unroll, vectorized, with_dot, with_simd};
+use crate::simd::{Target, prefetch};
 use crate::threads::Tile;
 
 /// The levels of a column that are summed in integers. A block is a multiple of it.
@@ -55,13 +55,13 @@ fn lanes<S: Simd>(_: S) -> usize {
 
 impl Nibbles {
     /// `levels` has two in each byte and `scales` one for each block, column after column.
-    pub fn new(isa: Isa, levels: &[u8], scales: &[f16], columns: usize) -> Option<Self> {
+    pub fn new(Target { isa, cache, .. }: Target<'_>, levels: &[u8], scales: &[f16], columns: usize) -> Option<Self> {
         let depth = 2 * levels.len() / columns;
         let blocks = scales.len() / columns;
         let block = depth / blocks;
         let width = VECTORS * with_simd!(isa, s => lanes(s));
         let block_bytes = width * (size_of::<f16>() + block / 2);
-        let mut bytes = Aligned::try_zeroed(columns.div_ceil(width) * blocks * block_bytes).ok()?;
+        let mut bytes = cache.room(columns.div_ceil(width) * blocks * block_bytes)?;
         let mut totals = vec![0.0; columns];
         for (column, (levels, scales)) in zip(levels.chunks(depth / 2), scales.chunks(blocks)).enumerate() {
             let lane = column % width;
@@ -139,13 +139,13 @@ impl Nibbles {
             if chunk == block_end {
                 block_end += self.block / CHUNK;
                 let head = take(&mut rest, head_bytes);
-                prefetch::next_window(s, head, &self.bytes);
+                prefetch::stream(s, head, &self.bytes);
                 unroll!(for vector in 0..VECTORS {
                     scales[vector] = s.halves(&head[vector * S::BYTES / 2..][..S::BYTES / 2]);
                 });
             }
             let packed = take(&mut rest, chunk_bytes);
-            prefetch::next_window(s, packed, &self.bytes);
+            prefetch::stream(s, packed, &self.bytes);
             let mut partial = [[S::Vector::zeroed(); VECTORS]; R];
             for (word, line) in packed.chunks_exact(VECTORS * S::BYTES).enumerate() {
                 let levels = [s.nibbles(s.load(line)), s.nibbles(s.load(&line[S::BYTES..]))];

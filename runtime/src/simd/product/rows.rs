@@ -59,7 +59,16 @@ impl<'a> Rows<'a> {
             ([], _) => BLOCK_ROWS / 2,
             _ => 32,
         };
-        self.starts.chunks(size).enumerate().map(move |(index, starts)| Self { starts, first: index * size, ..self })
+        self.starts.chunks(size).enumerate().map(move |(index, starts)| Self {
+            starts,
+            first: self.first + index * size,
+            ..self
+        })
+    }
+
+    /// What is left of a band without its first `count` rows.
+    pub fn after(self, count: usize) -> Self {
+        Self { starts: &self.starts[count..], first: self.first + count, ..self }
     }
 
     #[inline(always)]
@@ -83,10 +92,11 @@ impl<'a> Rows<'a> {
         &self.bytes[self.starts[row] as usize..]
     }
 
-    /// Where a row starts. At each of [`Self::steps`] from there, `step_bytes` can be read.
+    /// Where the rows of a tile start. At each of [`Self::steps`] from there, `step_bytes` can be read.
     #[inline(always)]
-    pub fn pointer(&self, row: usize, step_bytes: usize) -> *const u8 {
+    pub fn pointers<const ROWS: usize>(&self, first: usize, step_bytes: usize) -> [*const u8; ROWS] {
         assert!(step_bytes <= self.readable);
-        self.bytes.as_ptr().wrapping_add(self.starts[row] as usize)
+        let starts: &[u32; ROWS] = self.starts[first..].first_chunk().expect("a tile lies among the rows");
+        starts.map(|start| self.bytes.as_ptr().wrapping_add(start as usize))
     }
 }

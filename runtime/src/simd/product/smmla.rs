@@ -99,7 +99,7 @@ fn tile<const PAIRS: usize, const VECTORS: usize>(
     let mut pointers = [[std::ptr::null(); 2]; PAIRS];
     unroll!(for pair in 0..PAIRS {
         pairs[pair] = [top + 2 * pair, (top + 2 * pair + 1).min(rows.len() - 1)];
-        pointers[pair] = [rows.pointer(pairs[pair][0], STEP), rows.pointer(pairs[pair][1], STEP)];
+        pointers[pair] = pairs[pair].map(|row| rows.pointers::<1>(row, STEP)[0]);
     });
     // For each vector of columns, the sums of its first two and of its last two.
     let mut squares = [[[int32x4_t::zeroed(); 2]; VECTORS]; PAIRS];
@@ -107,7 +107,7 @@ fn tile<const PAIRS: usize, const VECTORS: usize>(
         let mut activations = [int8x16_t::zeroed(); PAIRS];
         unroll!(for pair in 0..PAIRS {
             let [upper, lower] = pointers[pair];
-            // SAFETY: `Rows::pointer` vouches for eight bytes at each step.
+            // SAFETY: `Rows::pointers` vouches for eight bytes at each step.
             activations[pair] = unsafe {
                 vcombine_s8(vld1_s8(upper.add(step as usize).cast()), vld1_s8(lower.add(step as usize).cast()))
             };

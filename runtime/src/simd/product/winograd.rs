@@ -12,7 +12,7 @@ use super::matrix::{Matrix, Order};
 use super::micro::{MicroKernel, STEP, Sizes};
 use super::rows::{Offsets, Rows};
 use super::weights::{Filter, Packed, Strips};
-use super::{Band, Block, MAX_STAGED_BYTES, ZEROS};
+use super::{Band, MAX_STAGED_BYTES, Sink, ZEROS};
 use crate::Isa;
 use crate::aligned::ALIGNMENT;
 use crate::simd::Target;
@@ -187,14 +187,7 @@ impl Winograd {
         self.scratch_parts().iter().sum()
     }
 
-    pub fn compute(
-        &self,
-        band: &Band<'_>,
-        weights: &Strips,
-        staged: &[u8],
-        scratch: &mut [u8],
-        finish: &mut dyn FnMut(Block<'_>),
-    ) {
+    pub fn compute(&self, band: &Band<'_>, weights: &Strips, staged: &[u8], scratch: &mut [u8], sink: &mut dyn Sink) {
         let [inputs_bytes, products_bytes, _] = self.scratch_parts();
         let (inputs, rest) = scratch.split_at_mut(inputs_bytes);
         let (products, sums) = cast_slice_mut(rest).split_at_mut(products_bytes / size_of::<i32>());
@@ -212,7 +205,7 @@ impl Winograd {
                 }
                 vectorized!(self.isa, self.transform_products(products, block, band.starts(index), sums));
             }
-            finish(band.block(band.pixels.clone(), (index, strip), sums));
+            sink.take(band.block(band.pixels.clone(), (index, strip), sums));
         }
     }
 

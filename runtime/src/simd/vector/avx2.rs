@@ -27,15 +27,10 @@ pub(in crate::simd) unsafe trait Extension: Copy + Send + Sync + 'static {
     fn dot_first(self, sums: __m256i, activations: __m256i, weights: Self::Weights) -> __m256i {
         self.dot(sums, activations, weights)
     }
-
-    #[inline(always)]
-    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
-        super::copy_short(bytemuck::bytes_of(&vector), bytes);
-    }
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::simd) struct Avx2<E = Plain>(pub(super) E);
+pub(in crate::simd) struct Avx2<E = Plain>(E);
 
 /// AVX2 and nothing later.
 #[derive(Clone, Copy)]
@@ -48,10 +43,6 @@ pub(in crate::simd) struct AvxVnni(());
 impl Avx2 {
     pub fn new(isa: Isa) -> Self {
         assert_ne!(isa.kind(), IsaKind::Portable);
-        Self(Plain(()))
-    }
-
-    pub(super) fn within_avx512(_: super::avx512::Plain) -> Self {
         Self(Plain(()))
     }
 }
@@ -155,12 +146,6 @@ impl<E: Extension> Simd for Avx2<E> {
     type Floats = __m256;
     type Doubles = [__m256d; 2];
     type Weights = E::Weights;
-    type Half = Self;
-
-    #[inline(always)]
-    fn half(self) -> Self {
-        self
-    }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
@@ -180,11 +165,6 @@ impl<E: Extension> Simd for Avx2<E> {
     #[inline(always)]
     fn dot_first(self, sums: __m256i, activations: __m256i, weights: E::Weights) -> __m256i {
         self.0.dot_first(sums, activations, weights)
-    }
-
-    #[inline(always)]
-    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
-        self.0.store_short(bytes, vector);
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::avx2::{self, Avx2, ODD_LANES};
+use super::avx2::ODD_LANES;
 use super::{Quad, SATURATING, Simd, UNDER_HALF, compiled, quad, row_differences};
 use crate::isa::{Isa, IsaKind};
 
@@ -16,9 +16,7 @@ pub(in crate::simd) unsafe trait Extension: Copy + Send + Sync + 'static {
     const HAS_DOT: bool;
 
     type Weights: Pod + Send + Sync;
-    type Half: Simd;
 
-    fn half(self) -> Self::Half;
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R;
     fn weights(self, bytes: __m512i) -> Self::Weights;
     fn dot(self, sums: __m512i, activations: __m512i, weights: Self::Weights) -> __m512i;
@@ -36,7 +34,7 @@ pub(in crate::simd) struct Avx512<E = Plain>(E);
 #[derive(Clone, Copy)]
 pub(in crate::simd) struct Plain(());
 
-/// It also gives AVX2's vectors the dot product and the 32 registers.
+/// With `vpdpbusd`.
 #[derive(Clone, Copy)]
 pub(in crate::simd) struct Vnni(());
 
@@ -105,12 +103,6 @@ unsafe impl Extension for Plain {
 
     /// The even and the odd bytes, as AVX2 has them.
     type Weights = [__m512i; 2];
-    type Half = Avx2;
-
-    #[inline(always)]
-    fn half(self) -> Avx2 {
-        Avx2::within_avx512(self)
-    }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
@@ -142,12 +134,6 @@ unsafe impl Extension for Vnni {
     const HAS_DOT: bool = true;
 
     type Weights = __m512i;
-    type Half = Avx2<Self>;
-
-    #[inline(always)]
-    fn half(self) -> Avx2<Self> {
-        Avx2(self)
-    }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
@@ -171,35 +157,6 @@ unsafe impl Extension for Vnni {
     }
 }
 
-// SAFETY: the `Isa` of a value includes AVX2, FMA and F16C.
-unsafe impl avx2::Extension for Vnni {
-    const HAS_DOT: bool = true;
-
-    type Weights = __m256i;
-
-    #[inline(always)]
-    fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
-        Extension::vectorize(self, code)
-    }
-
-    #[inline(always)]
-    fn store_short(self, bytes: &mut [u8], vector: __m256i) {
-        // SAFETY: `self` proves AVX-512 BW and VL, and the mask keeps the access within the slice.
-        unsafe { _mm256_mask_storeu_epi8(bytes.as_mut_ptr().cast(), first_bytes(bytes.len()) as __mmask32, vector) }
-    }
-
-    #[inline(always)]
-    fn weights(self, bytes: __m256i) -> __m256i {
-        bytes
-    }
-
-    intrinsics! {
-        fn dot(sums: __m256i, activations: __m256i, weights: __m256i) -> __m256i {
-            _mm256_dpbusd_epi32(sums, activations, weights)
-        }
-    }
-}
-
 impl<E: Extension> Simd for Avx512<E> {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
@@ -210,12 +167,6 @@ impl<E: Extension> Simd for Avx512<E> {
     type Floats = __m512;
     type Doubles = [__m512d; 2];
     type Weights = E::Weights;
-    type Half = E::Half;
-
-    #[inline(always)]
-    fn half(self) -> E::Half {
-        self.0.half()
-    }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {

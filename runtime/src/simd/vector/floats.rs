@@ -65,9 +65,15 @@ pub(in crate::simd) trait FloatSimd: Simd {
         }
     }
 
-    /// Asks for a cache line. The address need not be valid.
+    /// Asks for a cache line, into the second level. The address need not be valid.
     #[inline(always)]
     fn prefetch(self, _line: *const f32) {}
+
+    /// The same, into the first level.
+    #[inline(always)]
+    fn prefetch_near(self, line: *const f32) {
+        self.prefetch(line);
+    }
 }
 
 /// A part of a vector of four lanes; wider ones have masks. A call to `memcpy` would spill the registers.
@@ -165,6 +171,7 @@ mod x86 {
             }
             fn greater(a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
             fn within(x: __m512, low: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, _mm512_max_ps(low, x)) }
+            fn prefetch_near(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
             fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
         }
 

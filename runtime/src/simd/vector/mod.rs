@@ -5,7 +5,11 @@
 
 #![allow(unsafe_code)]
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut, pod_read_unaligned};
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice_mut, pod_read_unaligned};
+
+use crate::reference::quantized::Affine;
 
 /// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -175,17 +179,33 @@ pub(super) fn build<V: Pod, T: Pod>(element: &dyn Fn(usize) -> T) -> V {
     vector[0]
 }
 
+#[inline(always)]
+fn filled<V: Pod, T: Pod>(element: T) -> V {
+    let mut vector = [V::zeroed()];
+    cast_slice_mut(&mut vector).fill(element);
+    vector[0]
+}
+
 /// How results become int8: a zero point to add, in each 16-bit lane, and bounds, in each byte.
 #[derive(Clone, Copy)]
 pub(super) struct Clamp<S: Simd> {
     zero_point: S::Vector,
     lowest: S::Vector,
     highest: S::Vector,
+    /// Whether the bounds are those of int8, as they are after most activations.
+    is_whole: bool,
 }
 
 impl<S: Simd> Clamp<S> {
-    pub fn new(zero_point: i8, [lowest, highest]: [i8; 2]) -> Self {
-        Self { zero_point: build(&|_| i16::from(zero_point)), lowest: build(&|_| lowest), highest: build(&|_| highest) }
+    /// Narrows to the stored values of `out`, counted from its zero point.
+    #[inline(always)]
+    pub fn new(out: Affine) -> Self {
+        Self {
+            zero_point: filled(out.zero_point as i16),
+            lowest: filled(out.low as i8),
+            highest: filled(out.high as i8),
+            is_whole: (out.low, out.high) == (-128, 127),
+        }
     }
 }
 
@@ -211,10 +231,6 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     type Doubles: Pod + Send + Sync;
     /// Four signed bytes for each lane, in the form that [`Simd::dot`] reads fastest.
     type Weights: Pod + Send + Sync;
-    /// The same instructions on narrower vectors, or `Self` if there are none.
-    type Half: Simd;
-
-    fn half(self) -> Self::Half;
 
     /// Runs `code`, an `#[inline(always)]` closure, in a function that is compiled for this instruction set.
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R;
@@ -276,14 +292,14 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     #[inline(never)]
     fn load_short(self, bytes: &[u8]) -> Self::Vector {
         let mut vector = Self::Vector::zeroed();
-        bytemuck::bytes_of_mut(&mut vector)[..bytes.len()].copy_from_slice(bytes);
+        bytes_of_mut(&mut vector)[..bytes.len()].copy_from_slice(bytes);
         vector
     }
 
     /// [`Simd::store`] for less than a vector.
     #[inline(always)]
     fn store_short(self, bytes: &mut [u8], vector: Self::Vector) {
-        copy_short(bytemuck::bytes_of(&vector), bytes);
+        copy_short(bytes_of(&vector), bytes);
     }
 
     /// The first bytes of a slice, then zeros if it is shorter than a vector.
@@ -299,9 +315,26 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn store(self, bytes: &mut [u8], vector: Self::Vector) {
         match bytes.get_mut(..Self::BYTES) {
-            Some(whole) => whole.copy_from_slice(bytemuck::bytes_of(&vector)),
+            Some(whole) => whole.copy_from_slice(bytes_of(&vector)),
             None => self.store_short(bytes, vector),
         }
+    }
+
+    /// Fills `bytes` from the start of a constant `part` of a vector, which is no shorter.
+    #[inline(always)]
+    fn store_part(self, bytes: &mut [u8], vector: Self::Vector, part: Range<usize>) {
+        if bytes.len() == part.len() {
+            return bytes.copy_from_slice(&bytes_of(&vector)[part]);
+        }
+        let mut front = vector;
+        bytes_of_mut(&mut front)[..part.len()].copy_from_slice(&bytes_of(&vector)[part]);
+        self.store_short(bytes, front);
+    }
+
+    /// The fast rounding: one product in f32, with halves to even.
+    #[inline(always)]
+    fn scaled(self, sums: Self::Vector, factors: Self::Floats) -> Self::Vector {
+        self.round_even(self.mul_floats(self.to_floats(sums), factors))
     }
 
     /// Turns signed bytes into the activations that [`Simd::dot`] reads.
@@ -312,7 +345,7 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
 
     #[inline(always)]
     fn clamp(self, bytes: Self::Vector, clamp: &Clamp<Self>) -> Self::Vector {
-        self.min_bytes(self.max_bytes(bytes, clamp.lowest), clamp.highest)
+        if clamp.is_whole { bytes } else { self.min_bytes(self.max_bytes(bytes, clamp.lowest), clamp.highest) }
     }
 
     /// The int8 results of lanes in [`spread`] order.

@@ -61,12 +61,6 @@ impl<const DOT: bool> Simd for Neon<DOT> {
     type Floats = float32x4_t;
     type Doubles = [float64x2_t; 2];
     type Weights = int32x4_t;
-    type Half = Self;
-
-    #[inline(always)]
-    fn half(self) -> Self {
-        self
-    }
 
     #[inline(always)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {

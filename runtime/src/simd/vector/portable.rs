@@ -43,7 +43,6 @@ impl Simd for Portable {
     type Floats = Floats;
     type Doubles = [f64; 4];
     type Weights = Vector;
-    type Half = Self;
 
     #[inline(never)]
     fn vectorize<R>(self, code: impl FnOnce() -> R) -> R {
@@ -55,7 +54,6 @@ impl Simd for Portable {
     }
 
     methods! {
-        fn half() -> Self { Self }
         fn splat(value: i32) -> Vector { [value; 4] }
         fn and(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] & b[lane]) }
         fn xor(a: Vector, b: Vector) -> Vector { quad!(|lane| a[lane] ^ b[lane]) }

@@ -48,9 +48,7 @@ impl Kernel for Convolution {
             threads.bands(stored, 1, image_len / 2, &|range, band, _| self.quantizer.store(fit, &image[range], band));
             product.share(threads, output, &|mut tile, scratch| {
                 let band = Band::new(stored, grid.zero_point as i8, &[], &tile);
-                product.compute(&band, scratch, &mut |block| {
-                    self.scaled.write(&block, &[grid], block.rows.start, &mut tile);
-                });
+                self.scaled.compute(&band, &[grid], &mut tile, scratch);
                 self.epilogue.finish_tile(&mut tile, index * output_len, inputs);
             });
         }

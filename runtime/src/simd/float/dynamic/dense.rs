@@ -53,9 +53,7 @@ impl Dense {
         self.quantizer.rows(&x[rows.start * depth..rows.end * depth], depth, grids, stored);
         // The band's rows stand for the first of the matrix.
         let band = Band { pixels: 0..rows.len(), ..Band::new(stored, 0, &[], tile) };
-        weights.product.compute(&band, scratch, &mut |block| {
-            weights.write(&block, &grids[block.rows.clone()], rows.start + block.rows.start, tile);
-        });
+        weights.compute(&band, grids, tile, scratch);
     }
 }
 

@@ -10,7 +10,7 @@ use super::{DynamicParameters, Quantizer};
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::float::UNBOUNDED;
-use crate::simd::float::depthwise::{self, Taps};
+use crate::simd::float::depthwise::{self, LINES, Taps};
 use crate::simd::geometry::Geometry;
 use crate::simd::vector::floats::within;
 use crate::simd::vector::vectorized;
@@ -95,10 +95,10 @@ impl Kernel for Depthwise {
                 self.quantizer.steps(grid, &image[range], band);
             });
             threads.bands(output, line_len, output_len.saturating_mul(self.geometry.taps()) / 8, &|rows, band, _| {
-                for (y, line) in rows.zip(band.chunks_exact_mut(line_len)) {
-                    self.taps.line(steps, y, line);
-                    self.scale(line, grid.scale);
-                    self.epilogue.finish(line, index * output_len + y * line_len, inputs);
+                for (y, lines) in zip(rows.step_by(LINES), band.chunks_mut(LINES * line_len)) {
+                    self.taps.lines(steps, y, lines);
+                    self.scale(lines, grid.scale);
+                    self.epilogue.finish(lines, index * output_len + y * line_len, inputs);
                 }
             });
         }

@@ -50,7 +50,7 @@ impl Int4 {
         }
         let layout = ("int4 blocks", [columns, scales.len(), scales.bytes().as_ptr().addr(), 0]);
         let weights = target.cache.get(levels.bytes(), layout, &|| {
-            let packed = Nibbles::new(target.isa, levels.bytes(), cast_slice(scales.bytes()), columns)?;
+            let packed = Nibbles::new(target, levels.bytes(), cast_slice(scales.bytes()), columns)?;
             Some((packed, Some(scales.bytes().clone())))
         })?;
         Some(Self {
@@ -75,7 +75,7 @@ impl Int4 {
         let DynamicParameters { target, filter, quantizer, scales, biases, bounds } = layer;
         let weights = target.cache.get(&filter.bytes, ("int4", [filter.columns, 0, 0, 0]), &|| {
             let levels: Vec<u8> = cast_slice(&filter.bytes).iter().copied().map(Blockwise::pack).collect();
-            Some((Nibbles::new(target.isa, &levels, &vec![f16::ONE; filter.columns], filter.columns)?, None))
+            Some((Nibbles::new(target, &levels, &vec![f16::ONE; filter.columns], filter.columns)?, None))
         })?;
         Some(Self { quantizer, weights, rows, depth: filter.depth(), scales, biases, bounds, epilogue })
     }

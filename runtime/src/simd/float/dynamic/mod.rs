@@ -10,9 +10,6 @@ mod depthwise;
 mod int4;
 mod quantizer;
 
-use std::iter::zip;
-
-use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
 use xconv_ir::Op;
 
 use self::convolution::Convolution;
@@ -24,9 +21,8 @@ use crate::kernel::Call;
 use crate::reference::quantized::hybrid::{self, Grid};
 use crate::simd::batch::Batch;
 use crate::simd::epilogue::Epilogue;
-use crate::simd::product::{Block, Filter, PerColumn, Product};
-use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{compiled, quad, unroll, with_simd};
+use crate::simd::product::{Band, Block, Filter, Fused, PerColumn, Product, Sink, ToReals};
+use crate::simd::vector::{compiled, with_simd};
 use crate::simd::{Border, Choice, Shapes, Target, boxed};
 use crate::threads::Tile;
 use crate::{Isa, Rounding};
@@ -115,48 +111,44 @@ impl Scaled {
         }
     }
 
-    /// Writes a block at the row `top` of the output. `grids` has one for each of its rows, or one for all.
-    fn write(&self, block: &Block<'_>, grids: &[Grid], top: usize, output: &mut Tile<'_, f32>) {
-        let lines = output.lines(top..top + block.rows.len(), block.columns.clone());
-        with_simd!(self.isa, s => compiled!(s, self.rows(s, block, grids, lines)));
+    /// Fills `output`. `grids` has one for each of the band's rows, or one for all.
+    fn compute(&self, band: &Band<'_>, grids: &[Grid], output: &mut Tile<'_, f32>, scratch: &mut [u8]) {
+        let mut results = Results { layer: self, grids, top: band.pixels.start, output: output.reborrow() };
+        self.product.compute(band, scratch, &mut results);
+    }
+}
+
+struct Results<'a> {
+    layer: &'a Scaled,
+    grids: &'a [Grid],
+    /// The band's first row.
+    top: usize,
+    output: Tile<'a, f32>,
+}
+
+impl Results<'_> {
+    fn strip(&mut self, strip: usize) -> ToReals<'_> {
+        let Scaled { product, totals, scales, biases, bounds, .. } = self.layer;
+        ToReals {
+            totals: &totals[strip],
+            scales: &scales[strip],
+            biases: &biases[strip],
+            shift: product.sizes().shift,
+            bounds: *bounds,
+            grids: self.grids,
+            output: self.output.reborrow(),
+        }
+    }
+}
+
+impl Sink for Results<'_> {
+    fn take(&mut self, block: Block<'_>) {
+        let isa = self.layer.isa;
+        let top = block.rows.start - self.top;
+        with_simd!(isa, s => compiled!(s, self.strip(block.strip).block(s, top, &block)));
     }
 
-    #[inline(always)]
-    fn rows<'a, S: FloatSimd>(
-        &self,
-        s: S,
-        block: &Block<'_>,
-        grids: &[Grid],
-        lines: impl Iterator<Item = &'a mut [f32]>,
-    ) {
-        let totals = &cast_slice::<i32, S::Vector>(&self.totals[block.strip].0)[..4];
-        let scales = &cast_slice::<f32, S::Floats>(&self.scales[block.strip].0)[..4];
-        let biases = &cast_slice::<f32, S::Floats>(&self.biases[block.strip].0)[..4];
-        let low = s.broadcast(self.bounds.0);
-        let high = s.broadcast(self.bounds.1);
-        let shift = self.product.sizes().shift;
-        let mut grids = grids.iter();
-        let mut offsets = [S::Vector::zeroed(); 4];
-        let mut factors = [S::Floats::zeroed(); 4];
-        for (line, sums) in zip(lines, cast_slice::<i32, S::Vector>(block.sums).as_chunks::<4>().0) {
-            if let Some(grid) = grids.next() {
-                offsets = quad!(|part| s.mul(s.splat(grid.zero_point as i32 + shift), totals[part]));
-                factors = quad!(|part| s.mul_floats(scales[part], s.broadcast(grid.scale)));
-            }
-            let reals = quad!(|part| {
-                let sum = s.to_floats(s.sub(sums[part], offsets[part]));
-                s.within(s.add_floats(s.mul_floats(sum, factors[part]), biases[part]), low, high)
-            });
-            let results: &mut [u8] = cast_slice_mut(line);
-            if results.len() == 4 * S::BYTES {
-                results.copy_from_slice(cast_slice(&reals));
-                continue;
-            }
-            unroll!(for part in 0..4 {
-                if part * S::BYTES < results.len() {
-                    s.store(&mut results[part * S::BYTES..], cast(reals[part]));
-                }
-            });
-        }
+    fn fused(&mut self, strip: usize) -> Option<Fused<'_>> {
+        Some(Fused::Reals(self.strip(strip)))
     }
 }
