@@ -12,6 +12,7 @@ use super::{Inputs, Observation, View};
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, Storage, select};
 use crate::random::Streams;
+use crate::simd::prefetch;
 use crate::threads::Threads;
 use crate::{Program, reference};
 
@@ -48,6 +49,20 @@ impl Kernel for CopyKernel {
     }
 }
 
+/// The weights of a large model drive its plan out of the caches. Then finding a small step takes longer than running it.
+fn prefetch_step(plan: &Plan, index: usize) {
+    let Some(step) = plan.steps.get(index) else { return };
+    if let Some(next) = plan.steps.get(index + 1) {
+        prefetch::whole(next);
+    }
+    prefetch::whole(&step.inputs[..]);
+    prefetch::whole(&step.outputs[..]);
+    prefetch::whole(&plan.accesses[index][..]);
+    if let Action::Kernel(prepared) = &step.action {
+        prefetch::whole(&*prepared.kernel);
+    }
+}
+
 impl Executor {
     pub fn new(program: Program) -> Result<Self> {
         let threads = Threads::new(program.options().threads.get())?;
@@ -77,6 +92,7 @@ impl Executor {
         let mut index = 0;
         let mut iterations = 0;
         while let Some(step) = plan.steps.get(index) {
+            prefetch_step(plan, index + 1);
             self.memory.release(&plan.expired[index]);
             let start = matches!(watch, Watch::Times(_)).then(Instant::now);
             let jump = self.step(plan, index, inputs, &mut watch).map_err(|error| error.at(&step.location))?;

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use xconv_ir::op::{Convolution, Padding};
 use xconv_ir::{DType, Dim, Op, Result, Type};
@@ -16,12 +17,19 @@ use crate::kernel::{Buffers, Call, Kernel};
 
 /// A smaller image stays in the second-level cache anyway.
 const MIN_IMAGE_BYTES: usize = 400 << 10;
-/// The new lines of a band, in all the layers of a chain. The lines that are kept and the weights need room too.
-const BAND_BYTES: usize = 256 << 10;
 /// Every band reads all the weights.
 const MAX_WEIGHT_BYTES: usize = 64 << 10;
 /// A wider filter may run by Winograd's method, whose rounding depends on where its patches lie.
 const MAX_FILTER_CHANNELS: usize = 16;
+
+/// The size of a core's second-level cache, within what the bands were tuned for.
+static SECOND_LEVEL_BYTES: LazyLock<usize> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    let kibibytes = std::arch::x86_64::__cpuid(0x8000_0006).ecx as usize >> 16;
+    #[cfg(not(target_arch = "x86_64"))]
+    let kibibytes = 0usize;
+    kibibytes.clamp(512, 1024) << 10
+});
 
 /// A layer whose lines can be computed apart.
 pub(crate) struct Stage<'a> {
@@ -97,7 +105,8 @@ pub(crate) fn band_lines(stages: &[Stage<'_>]) -> usize {
         lines = lines.saturating_mul(stage.geometry.height.stride);
         bytes = bytes.saturating_add(lines.saturating_mul(stage.line_bytes[0]));
     }
-    BAND_BYTES / bytes.max(1)
+    // The new lines take half of the cache. The lines that are kept and the weights need room too.
+    *SECOND_LEVEL_BYTES / 2 / bytes.max(1)
 }
 
 /// One layer's part in one band. Its ranges count bytes.

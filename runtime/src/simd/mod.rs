@@ -8,7 +8,8 @@ mod epilogue;
 mod float;
 mod geometry;
 mod int8;
-mod prefetch;
+mod offsets;
+pub(crate) mod prefetch;
 mod product;
 #[cfg(test)]
 mod tests;

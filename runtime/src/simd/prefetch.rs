@@ -1,11 +1,35 @@
 //! Asks for memory ahead of its use.
 
-use super::vector::floats::FloatSimd;
+#![allow(unsafe_code)]
+
+use super::vector::Simd;
 
 pub(super) const CACHE_LINE: usize = 64;
 const WINDOW: usize = 32 << 10;
 const STREAMS: usize = 4;
 const DISTANCE: usize = 4 << 10;
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn hint<const LEVEL: i32>(line: *const u8) {
+    // SAFETY: every x86-64 has the instruction, and its address need not be valid.
+    unsafe { std::arch::x86_64::_mm_prefetch::<LEVEL>(line.cast()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn hint<const LEVEL: i32>(_: *const u8) {}
+
+/// Asks for a line, into the first-level cache.
+#[inline(always)]
+fn near(line: *const u8) {
+    hint::<3>(line);
+}
+
+/// Asks for a line, into the second-level cache.
+#[inline(always)]
+fn far(line: *const u8) {
+    hint::<2>(line);
+}
 
 /// Where the line lies in its window that is asked for at the `offset` of a window.
 #[inline(always)]
@@ -21,32 +45,32 @@ fn in_streams(offset: usize) -> usize {
 /// the next is fetched as if it were [`STREAMS`] streams. A Zen 5, whose vectors are whole cache lines, loses a fifth
 /// by that. There the fetches keep a [`DISTANCE`] ahead, and run on into the weights of the next layer.
 #[inline(always)]
-pub(super) fn stream<S: FloatSimd>(s: S, read: &[u8], all: &[u8]) {
+pub(super) fn stream<S: Simd>(_: S, read: &[u8], all: &[u8]) {
     for line in 0..read.len().div_ceil(CACHE_LINE) {
         let place = read.as_ptr().wrapping_add(line * CACHE_LINE);
         if S::BYTES == CACHE_LINE {
-            s.prefetch_near(place.wrapping_add(DISTANCE).cast());
+            near(place.wrapping_add(DISTANCE));
             continue;
         }
         let offset = place.addr() % WINDOW;
         let wanted = place.wrapping_sub(offset).wrapping_add(WINDOW + in_streams(offset));
         if wanted < all.as_ptr_range().end {
-            s.prefetch(wanted.cast());
+            far(wanted);
         }
     }
 }
 
 /// For a loop that takes one vector from each pixel, and then comes back for the next. A CPU does not foresee that.
 #[inline(always)]
-pub(super) fn next_line<S: FloatSimd, T>(s: S, place: *const T) {
-    s.prefetch_near(place.wrapping_byte_add(CACHE_LINE).cast());
+pub(super) fn next_line<T>(place: *const T) {
+    near(place.wrapping_byte_add(CACHE_LINE).cast());
 }
 
 /// Asks for all of a small `value`.
 #[inline(always)]
-pub(super) fn whole<S: FloatSimd, T: ?Sized>(s: S, value: &T) {
+pub(crate) fn whole<T: ?Sized>(value: &T) {
     for offset in (0..size_of_val(value)).step_by(CACHE_LINE) {
-        s.prefetch_near(std::ptr::from_ref(value).cast::<u8>().wrapping_add(offset).cast());
+        near(std::ptr::from_ref(value).cast::<u8>().wrapping_add(offset));
     }
 }
 
@@ -63,7 +87,7 @@ impl Ahead {
     #[inline(always)]
     pub fn new(next: Option<*const u8>, line_bytes: usize, tiles: usize) -> Self {
         // A power of two spares a division. A prefetch of an address that is not mapped can be slow.
-        let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, 2 * CACHE_LINE);
+        let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, CACHE_LINE);
         next.map_or(Self { place: &raw const IDLE, pace: 0 }, |place| Self { place, pace })
     }
 
@@ -73,11 +97,8 @@ impl Ahead {
     }
 
     #[inline(always)]
-    pub fn fetch<S: FloatSimd>(&mut self, s: S) {
-        s.prefetch(self.place.cast());
-        if self.pace > CACHE_LINE {
-            s.prefetch(self.place.wrapping_add(CACHE_LINE).cast());
-        }
+    pub fn fetch(&mut self) {
+        far(self.place);
         self.skip(1);
     }
 }

@@ -52,13 +52,6 @@ impl<T> Tile<'_, T> {
         Tile { rows: self.rows(), columns: self.columns(), ..*self }
     }
 
-    /// Some of its rows.
-    pub fn part(&mut self, rows: Range<usize>) -> Tile<'_, T> {
-        assert!(self.rows.start <= rows.start && rows.start <= rows.end && rows.end <= self.rows.end);
-        let corner = self.corner.wrapping_add((rows.start - self.rows.start) * self.stride);
-        Tile { rows, columns: self.columns(), corner, stride: self.stride, matrix: PhantomData }
-    }
-
     /// The tile's columns of one of its rows, which is counted from the top of the whole matrix.
     #[inline]
     pub fn row(&mut self, row: usize) -> &mut [T] {

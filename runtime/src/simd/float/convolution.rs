@@ -9,6 +9,7 @@ use super::panels::Panels;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::{Axis, Geometry};
+use crate::simd::offsets::Offsets;
 use crate::threads::Threads;
 
 pub(super) struct Convolution {
@@ -37,14 +38,12 @@ impl Convolution {
             return None;
         }
         let line = columns * channels;
-        let adjoining = groups == 1 && width.dilation == 1;
-        let tap = |y: usize, x: usize| y * height.dilation * line + x * width.dilation * channels;
-        let across = if adjoining { 1 } else { width.taps };
+        let tap = |tap: usize| tap / width.taps * height.dilation * line + tap % width.taps * width.dilation * channels;
         let line_start = |y: usize| (y / height.output * lines + y % height.output * height.stride) * line;
         let windows = |start: usize| (0..width.output).map(move |x| start + x * width.stride * channels);
         let layout = RowLayout {
-            row_offsets: (0..images * height.output).map(line_start).flat_map(windows).collect(),
-            segments: (0..height.taps * across).map(|index| tap(index / across, index % across)).collect(),
+            starts: Offsets::new((0..images * height.output).map(line_start).flat_map(windows))?,
+            steps: Offsets::new((0..geometry.taps()).map(tap).flat_map(|start| start..start + group_channels))?,
             group_step: group_channels,
         };
         let panels = Panels::new(target.isa, groups, depth, outputs / groups);

@@ -165,7 +165,7 @@ impl Taps {
                             let place = sources[source].wrapping_add(column * channels + channel);
                             // The windows above have been to the first lines.
                             if source >= SIZE - STRIDE {
-                                prefetch::next_line(s, place);
+                                prefetch::next_line(place);
                             }
                             // SAFETY: the column lies in the line, and has `count` channels from `channel` on.
                             let pixel = unsafe { s.read(place, count) };
@@ -176,7 +176,7 @@ impl Taps {
                 if let Some(x) = step.checked_sub(open - 1) {
                     unroll!(for line in 0..N {
                         let place = results.as_mut_ptr().wrapping_add(line * line_len + x * channels + channel);
-                        prefetch::next_line(s, place);
+                        prefetch::next_line(place);
                         // SAFETY: `results` has `N` lines, whose pixels have `count` channels from `channel` on.
                         unsafe { s.write(place, count, s.within(sums[open - 1][line], low, high)) };
                     });

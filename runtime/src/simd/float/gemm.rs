@@ -7,10 +7,12 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use xconv_ir::{DType, Tensor};
 
-use super::panels::{HEIGHT, Packed, Panels, Rows};
+use super::panels::{Packed, Panels};
+use super::tiles::{HEIGHT, Rows};
 use crate::aligned::Aligned;
 use crate::simd::Target;
 use crate::simd::cache::Cached;
+use crate::simd::offsets::Offsets;
 use crate::threads::{Threads, Tile};
 
 /// The most rows of a tile.
@@ -27,15 +29,15 @@ const TILE_FLOATS: usize = 24 << 10;
 
 /// Where the rows of the left side lie. [`Rows`] explains the fields.
 pub(super) struct RowLayout {
-    pub row_offsets: Vec<usize>,
-    pub segments: Vec<usize>,
+    pub starts: Offsets,
+    pub steps: Offsets,
     pub group_step: usize,
 }
 
 impl RowLayout {
-    /// At most so many plain `rows`, which are `step` apart.
-    pub fn matrix(rows: usize, step: usize, group_step: usize) -> Self {
-        Self { row_offsets: (0..rows).map(|row| row * step).collect(), segments: vec![0], group_step }
+    /// At most so many plain `rows`, which are `pitch` apart. Each group takes the next `depth` values of them.
+    pub fn matrix(rows: usize, pitch: usize, depth: usize) -> Option<Self> {
+        Some(Self { starts: Offsets::spaced(rows, pitch)?, steps: Offsets::spaced(depth, 1)?, group_step: depth })
     }
 }
 
@@ -140,10 +142,9 @@ impl Gemm {
             let panels = (TILE_FLOATS / height).min(columns.div_ceil(tasks)).next_multiple_of(width);
             [height, if groups > 1 { columns } else { panels }]
         };
-        let RowLayout { row_offsets, segments, group_step } = &self.layout;
+        let RowLayout { starts, steps, group_step } = &self.layout;
         threads.tiles(output, row_len, shape, cycles, &|mut tile, scratch| {
-            let row_offsets = &row_offsets[tile.rows()];
-            let rows = Rows { values, row_offsets, segments, length: depth / segments.len(), group_step: *group_step };
+            let rows = Rows { values, starts: &starts[tile.rows()], steps, group_step: *group_step };
             let packed = match self.is_half {
                 true => {
                     Packed::Halves(&self.weights.packed, cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]))

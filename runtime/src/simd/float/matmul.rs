@@ -9,10 +9,12 @@ use xconv_ir::Result;
 
 use super::fold::{PARTIALS, dots};
 use super::gemm::MAX_ROWS;
-use super::panels::{HEIGHT, Packed, Panels, Rows};
+use super::panels::{Packed, Panels};
+use super::tiles::{HEIGHT, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::batch::Batch;
+use crate::simd::offsets::Offsets;
 use crate::simd::prefetch;
 use crate::simd::vector::{compiled, quad, with_simd};
 use crate::threads::Tile;
@@ -22,8 +24,9 @@ pub(super) struct MatMul {
     /// Those of the right side.
     panels: Panels,
     batch: Batch,
-    /// Where a row's values lie from its start, if they do not adjoin.
-    segments: Vec<usize>,
+    /// Of the rows of the left side.
+    starts: Offsets,
+    steps: Offsets,
     /// Whether a transposed right side is multiplied as it is stored.
     is_dots: bool,
     /// Whether an upright one is.
@@ -31,42 +34,31 @@ pub(super) struct MatMul {
 }
 
 impl MatMul {
-    pub fn new(isa: Isa, batch: Batch) -> Self {
+    pub fn new(isa: Isa, batch: Batch) -> Option<Self> {
         let Batch { rows, depth, columns, transposed, .. } = batch;
-        let segments = (0..if transposed[0] { depth } else { 1 }).map(|k| k * rows).collect();
+        let [pitch, step] = if transposed[0] { [1, rows] } else { [depth, 1] };
+        let starts = Offsets::spaced(rows, pitch)?;
+        let steps = Offsets::spaced(depth, step)?;
         let is_dots = transposed == [false, true] && rows <= HEIGHT && depth >= PARTIALS;
         let panels = Panels::new(isa, 1, depth, columns);
         let is_unpacked = !transposed[1] && rows <= HEIGHT && columns.is_multiple_of(panels.lanes);
-        Self { isa, panels, batch, segments, is_dots, is_unpacked }
-    }
-
-    /// Fills `tile`, which has at most [`MAX_ROWS`], from the rows of `values` from `first` on.
-    fn multiply(&self, panels: Panels, packed: Packed<'_>, values: &[f32], first: usize, tile: &mut Tile<'_, f32>) {
-        let row_step = if self.batch.transposed[0] { 1 } else { panels.depth };
-        let row_offsets = &mut [0; MAX_ROWS][..tile.rows().len()];
-        row_offsets.iter_mut().zip(first..).for_each(|(start, row)| *start = row * row_step);
-        let segments = &self.segments;
-        let rows = Rows { values, row_offsets, segments, length: panels.depth / segments.len(), group_step: 0 };
-        panels.multiply(packed, &rows, 0, &[], super::UNBOUNDED, tile);
+        Some(Self { isa, panels, batch, starts, steps, is_dots, is_unpacked })
     }
 
     fn compute(&self, [x, y]: [&[f32]; 2], tile: &mut Tile<'_, f32>, packed: &mut [f32]) {
-        let Batch { rows, depth, columns, transposed, .. } = self.batch;
-        let top = tile.rows().start;
+        let Batch { depth, columns, transposed, .. } = self.batch;
+        let rows = Rows { values: x, starts: &self.starts, steps: &self.steps, group_step: 0 };
         let left = tile.columns().start;
         let panels = self.panels.narrowed(tile.columns().len());
         if self.is_unpacked {
             if left == 0 {
                 prefetch::load(cast_slice(y));
             }
-            return self.multiply(panels, Packed::Unpacked(&y[left..], columns), x, 0, tile);
+            return panels.multiply(Packed::Unpacked(&y[left..], columns), &rows, 0, &[], super::UNBOUNDED, tile);
         }
         let (column_step, step) = if transposed[1] { (depth, 1) } else { (1, columns) };
         panels.pack(packed, y, |column| (left + column) * column_step, step);
-        for first in (0..rows).step_by(MAX_ROWS) {
-            let mut part = tile.part(top + first..top + rows.min(first + MAX_ROWS));
-            self.multiply(panels, Packed::Floats(packed), x, first, &mut part);
-        }
+        panels.multiply(Packed::Floats(packed), &rows, 0, &[], super::UNBOUNDED, tile);
     }
 
     /// The right side is transposed, so each result is the dot product of two rows.

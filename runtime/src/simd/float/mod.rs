@@ -11,6 +11,7 @@ mod matmul;
 mod panels;
 mod reduce;
 pub(crate) mod rows;
+mod tiles;
 mod transposed;
 mod winograd;
 
@@ -73,7 +74,7 @@ pub(super) fn prepare(call: Call<'_>, shapes: &Shapes, fusion: &Fusion, target: 
             Transposed::new(FloatParameters::new(call, shapes, geometry, Epilogue::default(), target)?).map(boxed)
         }
         Op::BatchMatMul { transpose_x, transpose_y, .. } if call.inputs[1].ty.dtype == DType::F32 => {
-            Some(boxed(MatMul::new(isa, Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?)))
+            MatMul::new(isa, Batch::new(shapes.operands(), &shapes.out, [transpose_x, transpose_y])?).map(boxed)
         }
         Op::Binary(kind, activation) => {
             let operator = Box::new(Arithmetic::new(isa, kind, activation)?);

@@ -1,23 +1,19 @@
-//! The right side of a matrix product, packed in panels of a few vectors, and the loops that multiply by it.
+//! The right side of a matrix product, packed in panels of a few vectors.
 
-#![allow(unsafe_code)]
-
+use std::iter::zip;
 use std::ops::Range;
-use std::slice;
 
-use bytemuck::{Zeroable, cast_slice_mut};
+use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
 
+use super::tiles::{Job, Rows};
 use crate::Isa;
-use crate::simd::prefetch::{self, Ahead};
 use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{Simd, compiled, unroll, with_simd};
+use crate::simd::vector::{MAX_BYTES, Simd, compiled, unroll, with_simd};
 use crate::threads::Tile;
 
-/// The rows that are multiplied together. With four vectors, their sums fill 24 of 32 registers; with two, 12 of 16.
-pub(super) const HEIGHT: usize = 6;
-
-/// The floats in a cache line.
-const LINE: usize = 16;
+/// The most lanes of a vector, and the most columns of a panel.
+const MAX_LANES: usize = MAX_BYTES / size_of::<f32>();
+const MAX_WIDTH: usize = 4 * MAX_LANES;
 
 /// The layout of `groups` matrices of `[depth, columns]`. A panel is `depth` rows of weights, each padded
 /// to whole vectors.
@@ -44,17 +40,6 @@ pub(super) struct Panel {
     pub start: usize,
 }
 
-/// The left side of a product. Row `i` is the `length` values at `row_offsets[i] + segment`, for each segment in turn.
-pub(super) struct Rows<'a> {
-    pub values: &'a [f32],
-    pub row_offsets: &'a [usize],
-    /// Ascending.
-    pub segments: &'a [usize],
-    pub length: usize,
-    /// How much further on each group reads.
-    pub group_step: usize,
-}
-
 /// The weights in a layout of [`Panels`].
 pub(super) enum Packed<'a> {
     Floats(&'a [f32]),
@@ -69,6 +54,51 @@ pub(super) enum Packed<'a> {
 fn widen<S: FloatSimd>(s: S, halves: &[u8], floats: &mut [f32]) {
     for (vector, halves) in cast_slice_mut::<f32, S::Floats>(floats).iter_mut().zip(halves.chunks_exact(S::BYTES / 2)) {
         *vector = s.halves(halves);
+    }
+}
+
+/// Fills the rows of a `panel` from the columns at `starts`, a square at a time. Returns how many rows whole squares fill.
+fn transpose(isa: Isa, weights: &[f32], starts: &[usize], panel: &mut [f32]) -> usize {
+    with_simd!(isa, s => compiled!(s, transpose_squares(s, weights, starts, panel)))
+}
+
+#[inline(always)]
+fn transpose_squares<S: FloatSimd>(s: S, weights: &[f32], starts: &[usize], panel: &mut [f32]) -> usize {
+    let stride = starts.len().next_multiple_of(S::LANES);
+    let mut done = 0;
+    for rows in panel.chunks_exact_mut(S::LANES * stride) {
+        for (left, starts) in zip((0..).step_by(S::LANES), starts.chunks(S::LANES)) {
+            let mut square = [S::Floats::zeroed(); MAX_LANES];
+            for (vector, start) in zip(&mut square, starts) {
+                *vector = cast(s.load(cast_slice(&weights[start + done..][..S::LANES])));
+            }
+            unroll!(for round in 0..4 {
+                exchange_corners(s, &mut square, 1 << round);
+            });
+            for (row, &vector) in square[..S::LANES].iter().enumerate() {
+                s.store(cast_slice_mut(&mut rows[row * stride + left..][..S::LANES]), cast(vector));
+            }
+        }
+        done += S::LANES;
+    }
+    done
+}
+
+/// Exchanges the two corners off the diagonal in each block of a `square` that is twice `side` wide.
+#[inline(always)]
+fn exchange_corners<S: FloatSimd>(s: S, square: &mut [S::Floats; MAX_LANES], side: usize) {
+    if side >= S::LANES {
+        return;
+    }
+    let zero = s.broadcast(0.0);
+    let signs: [f32; MAX_LANES] = std::array::from_fn(|lane| if lane & side == 0 { -1.0 } else { 1.0 });
+    let signs = cast(s.load(cast_slice(&signs)));
+    for row in 0..S::LANES {
+        if row & side == 0 {
+            let [upper, lower] = [square[row], square[row + side]];
+            square[row] = s.if_less(signs, zero, upper, s.exchange(lower, side));
+            square[row + side] = s.if_less(signs, zero, s.exchange(upper, side), lower);
+        }
     }
 }
 
@@ -123,12 +153,11 @@ impl Panels {
                 }
                 continue;
             }
-            // A few rows at a time, so that a transposition uses each cache line whole on both sides.
-            for (block, rows) in rows.chunks_mut(LINE * stride).enumerate() {
-                for i in 0..count {
-                    let source = &weights[start(column + i) + block * LINE * step..];
-                    rows.chunks_exact_mut(stride).enumerate().for_each(|(k, row)| row[i] = source[k * step]);
-                }
+            let starts = &mut [0; MAX_WIDTH][..count];
+            starts.iter_mut().zip(column..).for_each(|(place, column)| *place = start(column));
+            let done = if step == 1 { transpose(self.isa, weights, starts, rows) } else { 0 };
+            for (k, row) in rows.chunks_exact_mut(stride).enumerate().skip(done) {
+                zip(row, &*starts).for_each(|(weight, start)| *weight = weights[start + k * step]);
             }
         }
     }
@@ -144,17 +173,14 @@ impl Panels {
         bounds: (f32, f32),
         tile: &mut Tile<'_, f32>,
     ) {
-        assert!(rows.row_offsets.len() == tile.rows().len() && rows.segments.len() * rows.length == self.depth);
-        let row_span = rows.segments.iter().copied().max().unwrap_or(0) + rows.length;
         let is_streamed = matches!(packed, Packed::Floats(_));
         let end = first_column + tile.columns().len();
         for panel in self.each(first_column..end) {
             let values = &rows.values[panel.group * rows.group_step..];
-            assert!(row_span <= values.len() && panel.column + panel.count <= end);
             let place = panel.start..panel.start + panel.stride * self.depth;
             let mut step = panel.stride;
             let (weights, next): (&[f32], _) = match &mut packed {
-                Packed::Floats(floats) => (&floats[place.clone()], Some(bytemuck::cast_slice(&floats[place.end..]))),
+                Packed::Floats(floats) => (&floats[place.clone()], Some(cast_slice(&floats[place.end..]))),
                 Packed::Unpacked(floats, row_step) => {
                     step = *row_step;
                     let floats = &floats[panel.column..][..(self.depth - 1) * step + panel.stride];
@@ -168,148 +194,16 @@ impl Panels {
             };
             let job = Job {
                 rows: Rows { values, ..*rows },
-                last_start: values.len() - row_span,
                 panel: weights,
                 step,
                 next,
                 is_streamed,
                 bias: bias.get(panel.column..panel.column + panel.count).unwrap_or_default(),
+                left: panel.column - first_column,
                 count: panel.count,
                 bounds,
-                output: tile.as_mut_ptr().wrapping_add(panel.column - first_column),
-                stride: tile.stride(),
             };
-            with_simd!(self.isa, s => job.run(s));
+            with_simd!(self.isa, s => job.run(s, tile));
         }
-    }
-}
-
-/// The product with one panel. Only [`Panels::multiply`] makes one, after checking that the panel has as many
-/// rows as those of the left side are long, and that `count` floats can be written for each of those.
-struct Job<'a> {
-    rows: Rows<'a>,
-    /// A row that starts no later lies in its values.
-    last_start: usize,
-    panel: &'a [f32],
-    /// From one of the panel's rows to the next.
-    step: usize,
-    /// The later panels as they are stored. They are only prefetched.
-    next: Option<&'a [u8]>,
-    /// Whether they follow `panel` in memory.
-    is_streamed: bool,
-    /// Empty, or one for each column.
-    bias: &'a [f32],
-    count: usize,
-    bounds: (f32, f32),
-    output: *mut f32,
-    stride: usize,
-}
-
-impl Job<'_> {
-    fn run<S: FloatSimd>(&self, s: S) {
-        match self.count.div_ceil(S::LANES) {
-            1 => self.sweep::<S, 1>(s),
-            2 => self.sweep::<S, 2>(s),
-            3 if const { S::REGISTERS >= 32 } => self.sweep::<S, 3>(s),
-            4 if const { S::REGISTERS >= 32 } => self.sweep::<S, 4>(s),
-            _ => unreachable!("a panel fits the registers"),
-        }
-    }
-
-    fn sweep<S: FloatSimd, const V: usize>(&self, s: S) {
-        s.vectorize(
-            #[inline(always)]
-            || {
-                let mut bias = [S::Floats::zeroed(); V];
-                for (vector, values) in bias.iter_mut().zip(self.bias.chunks(S::LANES)) {
-                    // SAFETY: a chunk has at most a vector of floats.
-                    *vector = unsafe { s.read(values.as_ptr(), values.len()) };
-                }
-                let total = self.rows.row_offsets.len();
-                let mut ahead = Ahead::new(self.next.map(<[u8]>::as_ptr), V * S::BYTES, total / HEIGHT);
-                let mut first = 0;
-                while first < total {
-                    // One or two rows have too few sums to keep the pipelines full, so 7 and 8 are cut in halves.
-                    first += match total - first {
-                        1 => self.tile::<S, 1, V>(s, first, &bias, &mut ahead),
-                        2..=4 | 7 | 8 => self.tile::<S, 4, V>(s, first, &bias, &mut ahead),
-                        _ => self.tile::<S, HEIGHT, V>(s, first, &bias, &mut ahead),
-                    };
-                }
-            },
-        );
-    }
-
-    /// Computes `R` rows from `first` on, and returns `R`. Those past the last repeat it.
-    #[inline(always)]
-    fn tile<S: FloatSimd, const R: usize, const V: usize>(
-        &self,
-        s: S,
-        first: usize,
-        bias: &[S::Floats; V],
-        ahead: &mut Ahead,
-    ) -> usize {
-        let Self { rows: Rows { values, row_offsets, segments, length, .. }, step, count, output, stride, .. } = *self;
-        let last = row_offsets.len() - 1;
-        // SAFETY: all reads and writes are those that the type's comments list. The panel is `V` vectors wide, and
-        // `count` reaches into the last of them.
-        unsafe {
-            let mut weights = self.panel.as_ptr();
-            let mut sums = [*bias; R];
-            let mut rows = [values.as_ptr(); R];
-            unroll!(for r in 0..R {
-                let start = *row_offsets.get_unchecked(last.min(first + r));
-                assert!(start <= self.last_start);
-                rows[r] = rows[r].add(start);
-            });
-            for &segment in segments {
-                for k in segment..segment + length {
-                    if R == 1 && self.is_streamed {
-                        prefetch::stream(
-                            s,
-                            slice::from_raw_parts(weights.cast(), V * S::BYTES),
-                            self.next.unwrap_or_default(),
-                        );
-                    } else {
-                        ahead.fetch(s);
-                    }
-                    let row = weights.cast::<[S::Floats; V]>().read_unaligned();
-                    weights = weights.wrapping_add(step);
-                    unroll!(for r in 0..R {
-                        let x = s.broadcast(*rows[r].add(k));
-                        unroll!(for v in 0..V {
-                            sums[r][v] = s.fma(x, row[v], sums[r][v]);
-                        });
-                    });
-                }
-            }
-            if self.bounds != super::UNBOUNDED {
-                let low = s.broadcast(self.bounds.0);
-                let high = s.broadcast(self.bounds.1);
-                unroll!(for r in 0..R {
-                    unroll!(for v in 0..V {
-                        sums[r][v] = s.within(sums[r][v], low, high);
-                    });
-                });
-            }
-            // Apart, so that whole vectors are stored without a test for each.
-            if count == V * S::LANES {
-                unroll!(for r in 0..R {
-                    output.add(last.min(first + r) * stride).cast::<[S::Floats; V]>().write_unaligned(sums[r]);
-                });
-            } else {
-                unroll!(for r in 0..R {
-                    let output = output.add(last.min(first + r) * stride);
-                    unroll!(for v in 0..V {
-                        s.write(
-                            output.add(v * S::LANES),
-                            if v + 1 < V { S::LANES } else { count - v * S::LANES },
-                            sums[r][v],
-                        );
-                    });
-                });
-            }
-        }
-        R
     }
 }

@@ -38,7 +38,8 @@ impl Transposed {
         let start = |column: usize| (column % outputs * taps + column / outputs) * depth;
         let pack = |weights: &[f32], packed: &mut [f32]| panels.pack(packed, weights, start, 1);
         let weights = Weights::new(target, weights, panels, Method::Transposed { taps }, &pack)?;
-        let gemm = Gemm::new(weights, RowLayout::matrix(height.output * width.output, depth, 0), &[], super::UNBOUNDED);
+        let gemm =
+            Gemm::new(weights, RowLayout::matrix(height.output * width.output, depth, depth)?, &[], super::UNBOUNDED);
         let bias = if bias.is_empty() { vec![0.0; outputs] } else { bias.to_vec() };
         Some(Self { isa, geometry, gemm, bias, bounds })
     }

@@ -24,8 +24,11 @@ const MIN_CHANNELS: usize = 32;
 /// The transformed weights are `P * P / 9` times the size, and each must be used this often to be worth its fetch.
 const MIN_PATCHES: [usize; 2] = [16, 36];
 
-/// The transforms of about this many patches are in memory at once.
-const PATCHES_AT_ONCE: usize = 64;
+/// The transforms of about this many patches are in memory at once. Few stay in the cache beside the weights of a
+/// narrow layer, and many repay fetching those of a wide one.
+fn patches_at_once(channels: usize) -> usize {
+    (channels * 3 / 8).clamp(24, 64)
+}
 
 /// The transforms along one axis, for patches of 4 or 6. Only their first `P` rows and columns are used.
 struct Transforms {
@@ -135,8 +138,8 @@ impl<const P: usize, const R: usize> Winograd<P, R> {
         let panels = Panels::new(isa, P * P, channels, outputs);
         let lines = geometry.height.output.div_ceil(R);
         let across = geometry.width.output.div_ceil(R);
-        let down = lines.div_ceil((lines * across / PATCHES_AT_ONCE).clamp(1, lines));
-        let layout = RowLayout::matrix(down * across, Self::patch_len(channels), channels);
+        let down = lines.div_ceil((lines * across / patches_at_once(channels)).clamp(1, lines));
+        let layout = RowLayout::matrix(down * across, Self::patch_len(channels), channels)?;
         let pack = |weights: &[f32], packed: &mut [f32]| Self::pack(isa, panels, weights, packed);
         let weights = Weights::new(target, weights, panels, Method::Winograd, &pack)?;
         let gemm = Gemm::new(weights, layout, &[], super::UNBOUNDED);

@@ -15,8 +15,9 @@ use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::reference::quantized::Affine;
 use crate::simd::batch::Batch;
+use crate::simd::offsets::Offsets;
 use crate::simd::product::{
-    BLOCK_ROWS, Block, Matrix, MicroKernel, Offsets, Order, PerColumn, Rows, Sizes, ZEROS, micro_kernel,
+    BLOCK_ROWS, Block, Matrix, MicroKernel, Order, PerColumn, Rows, Sizes, ZEROS, micro_kernel,
 };
 use crate::simd::vector::{MAX_BYTES, Simd, compiled};
 use crate::simd::{split_scratch, total_scratch, transpose};
@@ -37,16 +38,17 @@ impl<S: Simd> MatMul<S> {
         let Batch { rows, depth, .. } = batch;
         let kernel = micro_kernel(isa);
         let Sizes { step, activation_bytes: size, .. } = kernel.sizes();
-        u32::try_from(((rows + 1) * depth + step) * size).ok().filter(|_| fits(depth, 0, factor))?;
-        let offsets = |count: usize, step: usize| (0..count).map(|index| index * step * size).collect();
+        if !fits(depth, 0, factor) {
+            return None;
+        }
         Some(Self {
             simd,
             kernel,
             batch,
             zero_points: [x.zero_point, y.zero_point],
             requantizer: requantizer(simd, method, &[PerColumn([factor; MAX_BYTES])], out),
-            row_offsets: offsets(rows + 1, depth),
-            offsets: offsets(depth.div_ceil(step), step),
+            row_offsets: Offsets::spaced(rows + 1, depth * size)?,
+            offsets: Offsets::spaced(depth.div_ceil(step), step * size)?,
         })
     }
 

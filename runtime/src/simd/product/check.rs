@@ -2,9 +2,10 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::{BLOCK_ROWS, Matrix, MicroKernel, Offsets, Order, PerColumn, Rows, micro_kernel};
+use super::{BLOCK_ROWS, Matrix, MicroKernel, Order, PerColumn, Rows, micro_kernel};
 use crate::Isa;
 use crate::aligned::Aligned;
+use crate::simd::offsets::Offsets;
 
 /// A product whose rows are made of runs, with a gap after each, as the windows of an image are.
 #[derive(Debug, Clone, Copy)]
@@ -41,9 +42,12 @@ impl Trial {
         let y: Vec<u8> = (x.len()..x.len() + columns * depth).map(scrambled).collect();
         let weights = Matrix { bytes: &y, order, depth, columns, run };
 
-        let row_offsets: Offsets = (0..rows).map(|row| place(row, 0) * sizes.activation_bytes).collect();
+        let offsets = |places: &mut dyn Iterator<Item = usize>| {
+            Offsets::new(places.map(|place| place * sizes.activation_bytes)).expect("the problem is small")
+        };
+        let row_offsets = offsets(&mut (0..rows).map(|row| place(row, 0)));
         let terms = (0..depth).step_by(run).flat_map(|start| (start..start + run).step_by(sizes.step));
-        let steps: Offsets = terms.map(|term| place(0, term) * sizes.activation_bytes).collect();
+        let steps = offsets(&mut terms.map(|term| place(0, term)));
         let starts = PerColumn(std::array::from_fn(|column| 1000 * column as i32));
         let mut staged = Aligned::zeroed((x.len() + sizes.step) * sizes.activation_bytes);
         // The kernel must not count on new memory.

@@ -49,7 +49,7 @@ pub(super) struct Place {
 pub(super) trait Finish {
     /// Asks for its constants, so that they arrive while the first tile is multiplied.
     #[inline(always)]
-    fn prefetch<S: FloatSimd>(&self, _: S) {}
+    fn prefetch(&self) {}
 
     fn tile<S: FloatSimd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
@@ -86,8 +86,8 @@ pub(in crate::simd) struct ToBytes<'a> {
 
 impl Finish for ToBytes<'_> {
     #[inline(always)]
-    fn prefetch<S: FloatSimd>(&self, s: S) {
-        prefetch::whole(s, self.factors);
+    fn prefetch(&self) {
+        prefetch::whole(self.factors);
     }
 
     #[inline(always)]
@@ -153,10 +153,10 @@ impl ToReals<'_> {
 
 impl Finish for ToReals<'_> {
     #[inline(always)]
-    fn prefetch<S: FloatSimd>(&self, s: S) {
-        prefetch::whole(s, self.totals);
-        prefetch::whole(s, self.scales);
-        prefetch::whole(s, self.biases);
+    fn prefetch(&self) {
+        prefetch::whole(self.totals);
+        prefetch::whole(self.scales);
+        prefetch::whole(self.biases);
     }
 
     #[inline(always)]

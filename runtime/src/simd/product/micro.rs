@@ -260,7 +260,7 @@ impl<D: Dot> Job<'_, D> {
     fn tiles<const ROWS: usize, const VECTORS: usize, F: Finish + ?Sized>(&self, count: usize, finish: &mut F) {
         compiled!(self.dot.simd(), {
             let Self { dot, rows: &rows, panel, next, starts, mut place } = *self;
-            finish.prefetch(dot.simd());
+            finish.prefetch();
             let starts = starts.first_chunk().expect("there is a start for each column");
             let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
             let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };
@@ -297,7 +297,7 @@ fn accumulate<D: Dot, const ROWS: usize, const VECTORS: usize>(
     let mut sums = [*starts; ROWS];
     for (&step, packed) in rows.steps().iter().zip(panel.chunks_exact(D::ACTIVATION_BYTES * VECTORS * vector_bytes)) {
         if const { ROWS > 1 } {
-            ahead.fetch(s);
+            ahead.fetch();
         } else if rows.band < 3 {
             prefetch::stream(s, packed, all);
         }

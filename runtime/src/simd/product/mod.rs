@@ -36,7 +36,7 @@ pub(super) use self::finish::{Fused, Sink, ToBytes, ToReals};
 pub(super) use self::instructions::micro_kernel;
 pub(super) use self::matrix::{Matrix, Order};
 pub(super) use self::micro::{MicroKernel, Sizes};
-pub(super) use self::rows::{BLOCK_ROWS, Offsets, Rows};
+pub(super) use self::rows::{BLOCK_ROWS, Rows};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::tile_unit::request_amx;
 pub(super) use self::weights::Filter;
@@ -44,6 +44,7 @@ use self::weights::{Packed, Strip};
 use self::winograd::Winograd;
 use super::Target;
 use super::geometry::Geometry;
+use super::offsets::Offsets;
 use super::vector::MAX_BYTES;
 use crate::aligned::ALIGNMENT;
 use crate::threads::{Threads, Tile, TileTask};
@@ -176,8 +177,8 @@ impl Product {
         let tap = |tap| tap / width.taps * height.dilation * pitch + tap % width.taps * width.dilation * channels;
         let runs = (0..geometry.taps()).step_by(run_taps).map(tap);
         let algorithm = Algorithm::Direct {
-            row_offsets: (0..lines * width.output).map(window).map(in_bytes).collect(),
-            offsets: runs.flat_map(|start| (start..start + run).step_by(sizes.step)).map(in_bytes).collect(),
+            row_offsets: Offsets::new((0..lines * width.output).map(window).map(in_bytes))?,
+            offsets: Offsets::new(runs.flat_map(|start| (start..start + run).step_by(sizes.step)).map(in_bytes))?,
         };
         Some(Self { kernel, sizes, geometry, columns, groups, weights, pitch, lines, steps, algorithm })
     }

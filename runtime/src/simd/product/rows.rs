@@ -2,28 +2,10 @@
 
 use std::ops::Range;
 
+use crate::simd::offsets::Offsets;
+
 /// The most rows whose sums wait in the first-level cache until the layer takes them.
 pub(in crate::simd) const BLOCK_ROWS: usize = 48;
-
-/// Places among staged bytes. With the greatest at hand, one comparison checks the bounds of all.
-pub(in crate::simd) struct Offsets {
-    values: Vec<u32>,
-    greatest: usize,
-}
-
-impl FromIterator<usize> for Offsets {
-    fn from_iter<I: IntoIterator<Item = usize>>(offsets: I) -> Self {
-        let narrow = |offset| u32::try_from(offset).expect("a layer limits the bytes that it stages");
-        let values: Vec<u32> = offsets.into_iter().map(narrow).collect();
-        Self { greatest: values.iter().copied().max().unwrap_or(0) as usize, values }
-    }
-}
-
-impl Offsets {
-    pub fn len(&self) -> usize {
-        self.values.len()
-    }
-}
 
 /// A band of rows, or a block of one.
 #[derive(Clone, Copy)]
@@ -46,9 +28,9 @@ pub(in crate::simd) struct Rows<'a> {
 impl<'a> Rows<'a> {
     /// A band of the rows that `range` picks from `starts`.
     pub fn new(bytes: &'a [u8], starts: &'a Offsets, range: Range<usize>, steps: &'a Offsets) -> Self {
-        let readable = bytes.len().saturating_sub(starts.greatest + steps.greatest);
+        let readable = bytes.len().saturating_sub(starts.greatest() + steps.greatest());
         let band = range.len();
-        Self { bytes, starts: &starts.values[range], steps: &steps.values, readable, first: 0, band, gathered: &[] }
+        Self { bytes, starts: &starts[range], steps, readable, first: 0, band, gathered: &[] }
     }
 
     /// Cuts a band into blocks that fill whole tiles: of 16 rows if it is gathered, and else of 6. The wider a

@@ -10,13 +10,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::instructions::word_kernel;
 use super::matrix::{Matrix, Order};
 use super::micro::{MicroKernel, STEP, Sizes};
-use super::rows::{Offsets, Rows};
+use super::rows::Rows;
 use super::weights::{Filter, Packed, Strips};
 use super::{Band, MAX_STAGED_BYTES, Sink, ZEROS};
 use crate::Isa;
 use crate::aligned::ALIGNMENT;
 use crate::simd::Target;
 use crate::simd::geometry::Geometry;
+use crate::simd::offsets::Offsets;
 use crate::simd::vector::vectorized;
 
 /// The side of a patch's results, and that of the patch.
@@ -125,8 +126,8 @@ impl Winograd {
             width: width.output,
             across,
             down,
-            row_offsets: (0..across * down).map(|patch| patch * patch_bytes).collect(),
-            offsets: (0..patch_bytes).step_by(STEP * size_of::<i16>()).collect(),
+            row_offsets: Offsets::spaced(across * down, patch_bytes)?,
+            offsets: Offsets::new((0..patch_bytes).step_by(STEP * size_of::<i16>()))?,
         };
         let layout = ("integer Winograd", [filter.columns, 0, 0, 0]);
         let size = |columns| POINTS * winograd.point_bytes(columns);

@@ -64,16 +64,6 @@ pub(in crate::simd) trait FloatSimd: Simd {
             }
         }
     }
-
-    /// Asks for a cache line, into the second level. The address need not be valid.
-    #[inline(always)]
-    fn prefetch(self, _line: *const f32) {}
-
-    /// The same, into the first level.
-    #[inline(always)]
-    fn prefetch_near(self, line: *const f32) {
-        self.prefetch(line);
-    }
 }
 
 /// A part of a vector of four lanes; wider ones have masks. A call to `memcpy` would spill the registers.
@@ -171,8 +161,6 @@ mod x86 {
             }
             fn greater(a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
             fn within(x: __m512, low: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, _mm512_max_ps(low, x)) }
-            fn prefetch_near(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
-            fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
         }
 
         #[inline(always)]
@@ -212,7 +200,6 @@ mod x86 {
             }
             fn greater(a: __m256, b: __m256) -> __m256 { _mm256_max_ps(a, b) }
             fn within(x: __m256, low: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, _mm256_max_ps(low, x)) }
-            fn prefetch(line: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
         }
 
         #[inline(always)]

@@ -17,8 +17,7 @@ use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::simd::epilogue::Epilogue;
 use crate::simd::geometry::Geometry;
-use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{MAX_BYTES, Quad, compiled, quad, with_dot};
+use crate::simd::vector::{MAX_BYTES, Quad, Simd, compiled, quad, with_dot};
 use crate::threads::Tile;
 
 /// The output that a task should have for each vector of channels, so that loading their weights is worth it.
@@ -80,19 +79,19 @@ trait Block: Send + Sync {
 }
 
 #[inline(always)]
-fn dot<S: FloatSimd>(s: S, sums: Quad<S>, activations: Quad<S>, taps: &Taps<S>) -> Quad<S> {
+fn dot<S: Simd>(s: S, sums: Quad<S>, activations: Quad<S>, taps: &Taps<S>) -> Quad<S> {
     quad!(|part| s.dot(sums[part], activations[part], taps[part]))
 }
 
 /// Any window: its taps are fetched four at a time for each pixel.
-struct Gathering<S: FloatSimd, R> {
+struct Gathering<S: Simd, R> {
     simd: S,
     groups: Vec<TapGroup<S>>,
     biases: Quad<S>,
     output_stage: OutputStage<S, R>,
 }
 
-impl<S: FloatSimd, R: Rescale<S>> Gathering<S, R> {
+impl<S: Simd, R: Rescale<S>> Gathering<S, R> {
     fn new(channels: &Channels<'_, S>, geometry: &Geometry) -> Self {
         let (groups, biases) = channels.tap_groups(geometry);
         Self { simd: channels.simd, groups, biases, output_stage: channels.output_stage() }
@@ -123,7 +122,7 @@ impl<S: FloatSimd, R: Rescale<S>> Gathering<S, R> {
     }
 }
 
-impl<S: FloatSimd, R: Rescale<S>> Block for Gathering<S, R> {
+impl<S: Simd, R: Rescale<S>> Block for Gathering<S, R> {
     fn run(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         compiled!(self.simd, self.gather(image, input, output));
     }
@@ -135,7 +134,7 @@ fn sliding_window(Geometry { height, width, .. }: &Geometry) -> Option<(usize, u
     slides.then_some((width.taps, width.stride))
 }
 
-fn block<S: FloatSimd>(
+fn block<S: Simd>(
     s: S,
     geometry: &Geometry,
     layer: &Int8Parameters<'_>,
@@ -155,7 +154,7 @@ fn block<S: FloatSimd>(
     }
 }
 
-fn shaped<S: FloatSimd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometry) -> Box<dyn Block> {
+fn shaped<S: Simd, R: Rescale<S>>(channels: &Channels<'_, S>, geometry: &Geometry) -> Box<dyn Block> {
     let width = &geometry.width;
     match sliding_window(geometry) {
         Some((3, 1)) => Box::new(Sliding::<S, R, 3, 1>::new(channels, width)),
@@ -178,7 +177,7 @@ impl Depthwise {
         with_dot!(isa, s => Self::on(s, geometry, layer, method, epilogue))
     }
 
-    fn on<S: FloatSimd>(
+    fn on<S: Simd>(
         s: S,
         geometry: Geometry,
         layer: &Int8Parameters<'_>,

@@ -12,12 +12,11 @@ use super::{Block, Image, Input, dot};
 use crate::simd::geometry::{Axis, Geometry};
 use crate::simd::int8::rescale::Rescale;
 use crate::simd::prefetch;
-use crate::simd::vector::floats::FloatSimd;
-use crate::simd::vector::{Quad, compiled, quad, unroll};
+use crate::simd::vector::{Quad, Simd, compiled, quad, unroll};
 use crate::threads::Tile;
 
 /// A square window of `SIZE` taps that moves along each line by `STRIDE`.
-pub(super) struct Sliding<S: FloatSimd, R, const SIZE: usize, const STRIDE: usize> {
+pub(super) struct Sliding<S: Simd, R, const SIZE: usize, const STRIDE: usize> {
     simd: S,
     /// For each column of the window, its first four lines and the rest.
     weights: [[Taps<S>; 2]; SIZE],
@@ -29,7 +28,7 @@ pub(super) struct Sliding<S: FloatSimd, R, const SIZE: usize, const STRIDE: usiz
     is_paired: bool,
 }
 
-impl<S: FloatSimd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, R, SIZE, STRIDE> {
+impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Sliding<S, R, SIZE, STRIDE> {
     /// How many windows one input column can lie in.
     const OPEN: usize = SIZE.div_ceil(STRIDE);
 
@@ -109,7 +108,7 @@ impl<S: FloatSimd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Slidin
                     let column = (step * STRIDE + phase).wrapping_sub(width.before);
                     if column < width.input {
                         unroll!(for newest in 0..STRIDE {
-                            prefetch::next_line(s, sources[0][SIZE - 1 - newest].wrapping_add(column * channels));
+                            prefetch::next_line(sources[0][SIZE - 1 - newest].wrapping_add(column * channels));
                         });
                         // SAFETY: the column is in the image, and `sources` has checked that its lines reach so far.
                         let column = unsafe { load(s, &sources, column * channels, is_paired) };
@@ -137,7 +136,7 @@ impl<S: FloatSimd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Slidin
 /// # Safety
 /// So much can be read at `offset` in each of those lines.
 #[inline(always)]
-unsafe fn load<S: FloatSimd, const SIZE: usize>(
+unsafe fn load<S: Simd, const SIZE: usize>(
     s: S,
     sources: &[[*const u8; SIZE]; 2],
     offset: usize,
@@ -165,16 +164,14 @@ unsafe fn load<S: FloatSimd, const SIZE: usize>(
     column
 }
 
-impl<S: FloatSimd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Block for Sliding<S, R, SIZE, STRIDE> {
+impl<S: Simd, R: Rescale<S>, const SIZE: usize, const STRIDE: usize> Block for Sliding<S, R, SIZE, STRIDE> {
     fn run(&self, image: &Image, input: Input<'_>, output: &mut Tile<'_, u8>) {
         compiled!(self.simd, self.slide(image, input, output));
     }
 
     fn prefetch(&self) {
-        compiled!(self.simd, {
-            self.weights.iter().for_each(|column| prefetch::whole(self.simd, &column[..SIZE.div_ceil(4)]));
-            prefetch::whole(self.simd, &self.output_stage);
-            prefetch::whole(self.simd, &self.biases[..]);
-        });
+        self.weights.iter().for_each(|column| prefetch::whole(&column[..SIZE.div_ceil(4)]));
+        prefetch::whole(&self.output_stage);
+        prefetch::whole(&self.biases[..]);
     }
 }
