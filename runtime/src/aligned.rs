@@ -11,9 +11,10 @@ use xconv_ir::{Result, unsupported};
 pub(crate) const ALIGNMENT: usize = 64;
 
 const HUGE_PAGE: usize = 2 << 20;
+/// Less would leave most of a huge page empty.
+const MIN_HUGE_BYTES: usize = HUGE_PAGE / 4;
 
 /// Zeroed bytes, aligned to [`ALIGNMENT`].
-#[derive(Default)]
 pub(crate) struct Aligned(BytesMut);
 
 impl Aligned {
@@ -35,18 +36,18 @@ impl Aligned {
         Ok(Self::zeroed(len))
     }
 
-    /// [`Self::try_zeroed`] for whole huge pages. They spare the walks of page tables, and fill the caches evenly.
-    fn on_huge_pages(len: usize) -> Result<Self> {
-        check_room(len)?;
+    /// [`Self::zeroed`] for whole huge pages. They spare the walks of page tables, and fill the caches evenly.
+    fn on_huge_pages(len: usize) -> Self {
         let mut buffer = Self::at_multiple(len.next_multiple_of(HUGE_PAGE), HUGE_PAGE);
         ask_for_huge_pages(&mut buffer);
-        Ok(buffer)
+        buffer
     }
 
     /// Grows to at least `len` bytes. The contents are lost if it does.
     pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len > self.len() {
-            *self = if len >= HUGE_PAGE / 4 { Self::on_huge_pages(len)? } else { Self::try_zeroed(len)? };
+            check_room(len)?;
+            *self = if len >= MIN_HUGE_BYTES { Self::on_huge_pages(len) } else { Self::zeroed(len) };
         }
         Ok(())
     }
@@ -69,7 +70,7 @@ fn ask_for_huge_pages(_: &mut [u8]) {}
 /// Cuts buffers from huge pages, one after another. A slab of pages is freed with the last of its buffers.
 #[derive(Default)]
 pub(crate) struct Slabs {
-    rest: Aligned,
+    rest: BytesMut,
     /// The bytes of all its buffers so far.
     given: usize,
 }
@@ -77,18 +78,25 @@ pub(crate) struct Slabs {
 impl Slabs {
     const MAX_BYTES: usize = 16 * HUGE_PAGE;
 
-    pub fn take(&mut self, len: usize) -> Result<Aligned> {
+    /// [`Self::take`], unless the system would refuse so much memory.
+    pub fn try_take(&mut self, len: usize) -> Result<Aligned> {
+        if len > self.rest.len() {
+            check_room(self.given.min(Self::MAX_BYTES).saturating_add(len))?;
+        }
+        Ok(self.take(len))
+    }
+
+    pub fn take(&mut self, len: usize) -> Aligned {
         self.given = self.given.saturating_add(len);
-        // A small model would leave most of a huge page empty.
-        if self.given < HUGE_PAGE / 4 {
-            return Aligned::try_zeroed(len);
+        if self.given < MIN_HUGE_BYTES {
+            return Aligned::zeroed(len);
         }
         if len > self.rest.len() {
-            self.rest = Aligned::on_huge_pages(self.given.min(Self::MAX_BYTES).max(len))?;
+            self.rest = Aligned::on_huge_pages(self.given.min(Self::MAX_BYTES).max(len)).0;
         }
-        let mut bytes = self.rest.0.split_to(len.next_multiple_of(ALIGNMENT));
+        let mut bytes = self.rest.split_to(len.next_multiple_of(ALIGNMENT));
         bytes.truncate(len);
-        Ok(Aligned(bytes))
+        Aligned(bytes)
     }
 }
 
@@ -111,5 +119,29 @@ impl DerefMut for Aligned {
 impl AsRef<[u8]> for Aligned {
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_of_slabs_are_aligned_zeroed_and_apart() {
+        let mut slabs = Slabs::default();
+        let lens = [100, HUGE_PAGE / 2 + 1, 0, 7, HUGE_PAGE, 3 * HUGE_PAGE + 5, 64];
+        let mut buffers = lens.map(|len| slabs.take(len));
+        drop(slabs);
+        for (mark, (buffer, len)) in (1..).zip(buffers.iter_mut().zip(lens)) {
+            assert_eq!((buffer.len(), buffer.as_ptr().addr() % ALIGNMENT), (len, 0));
+            assert!(buffer.iter().all(|&byte| byte == 0));
+            buffer.fill(mark);
+        }
+        assert!((1..).zip(&buffers).all(|(mark, buffer)| buffer.iter().all(|&byte| byte == mark)));
+    }
+
+    #[test]
+    fn more_than_any_system_has_is_refused() {
+        assert!(Slabs::default().try_take(usize::MAX).is_err());
     }
 }

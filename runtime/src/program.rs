@@ -1,5 +1,6 @@
 //! A model that is ready to run, and the plans that its sessions share.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use xconv_ir::{Model, Result, Signature, invalid, require, verify_model};
@@ -110,7 +111,9 @@ impl Program {
             None => {
                 let Shared { ref model, options, observable, .. } = *self.0;
                 let threads = options.threads.get();
-                let context = Context { variables: &model.variables, target: self.target(), observable, threads };
+                let slabs = RefCell::default();
+                let target = self.target().packing_into(&slabs);
+                let context = Context { variables: &model.variables, target, observable, threads };
                 Arc::new(Plan::new(&signature.graph, shapes, context)?)
             }
         };

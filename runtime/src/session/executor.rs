@@ -9,6 +9,7 @@ use xconv_ir::{DType, Op, Result, Tensor, Type, require};
 
 use super::memory::{Frame, Memory, State};
 use super::{Inputs, Observation, View};
+use crate::aligned::Slabs;
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, Storage, select};
 use crate::random::Streams;
@@ -76,7 +77,9 @@ impl Executor {
     }
 
     pub fn reset(&mut self) {
-        self.memory.variables = self.program.model().variables.iter().map(State::new).collect();
+        let slabs = &mut Slabs::default();
+        self.memory.variables =
+            self.program.model().variables.iter().map(|variable| State::new(variable, slabs)).collect();
     }
 
     pub fn run<'a>(&'a mut self, plan: &'a Arc<Plan>, inputs: Inputs<'a>, mut watch: Watch<'_>) -> Result<Frame<'a>> {

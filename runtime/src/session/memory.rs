@@ -6,7 +6,7 @@ use std::ops::Range;
 use xconv_ir::{Result, Tensor, Type, Variable, require};
 
 use super::{Inputs, View};
-use crate::aligned::Aligned;
+use crate::aligned::{Aligned, Slabs};
 use crate::kernel::{Buffers, Kernel};
 use crate::plan::{Plan, Purpose, Slot, Storage};
 use crate::threads::Threads;
@@ -27,9 +27,9 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(Variable { initial, .. }: &Variable) -> Self {
+    pub fn new(Variable { initial, .. }: &Variable, slabs: &mut Slabs) -> Self {
         let len = initial.bytes().len();
-        let mut storage = Aligned::zeroed(len);
+        let mut storage = slabs.take(len);
         storage.copy_from_slice(initial.bytes());
         Self { ty: initial.ty(), storage, len }
     }

@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use xconv_ir::Bytes;
 
-use crate::aligned::{Aligned, Slabs};
-
 /// The name of a way to pack, and every size that its result depends on.
 pub(super) type Layout = (&'static str, [usize; 4]);
 
@@ -16,10 +14,7 @@ type Key = (usize, usize, Layout);
 
 /// Serves one instruction set. Packed weights live as long as a kernel uses them.
 #[derive(Default)]
-pub(crate) struct WeightCache {
-    entries: Mutex<HashMap<Key, Weak<dyn Any + Send + Sync>>>,
-    slabs: Mutex<Slabs>,
-}
+pub(crate) struct WeightCache(Mutex<HashMap<Key, Weak<dyn Any + Send + Sync>>>);
 
 pub(super) struct Cached<T> {
     pub packed: T,
@@ -28,11 +23,6 @@ pub(super) struct Cached<T> {
 }
 
 impl WeightCache {
-    /// Zeros to pack weights into. Those of one layer follow those of the last, in the order in which a run reads them.
-    pub(super) fn room(&self, len: usize) -> Option<Aligned> {
-        self.slabs.lock().unwrap_or_else(PoisonError::into_inner).take(len).ok()
-    }
-
     /// What `pack` makes of `source`, unless a kernel already has it.
     pub(super) fn get<T: Any + Send + Sync>(
         &self,
@@ -42,7 +32,7 @@ impl WeightCache {
     ) -> Option<Arc<Cached<T>>> {
         let key = (source.as_ptr().addr(), source.len(), layout);
         // The lock is held while packing, so that threads which start together pack once.
-        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = entries.get(&key).and_then(Weak::upgrade) {
             return found.downcast().ok();
         }
@@ -58,6 +48,6 @@ impl WeightCache {
     /// How many packed forms are in use.
     #[cfg(test)]
     pub fn count(&self) -> usize {
-        self.entries.lock().unwrap().values().filter(|entry| entry.strong_count() > 0).count()
+        self.0.lock().unwrap().values().filter(|entry| entry.strong_count() > 0).count()
     }
 }

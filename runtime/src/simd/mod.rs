@@ -15,6 +15,8 @@ mod product;
 mod tests;
 mod vector;
 
+use std::cell::RefCell;
+
 use xconv_ir::op::{Activation, Binary};
 use xconv_ir::{DType, Op, Type};
 
@@ -25,7 +27,7 @@ use self::geometry::Geometry;
 pub(crate) use self::product::multiplies_rightly;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::product::request_amx;
-use crate::aligned::ALIGNMENT;
+use crate::aligned::{ALIGNMENT, Aligned, Slabs};
 use crate::kernel::{Call, Kernel};
 use crate::{Isa, Options, Rounding};
 
@@ -35,11 +37,22 @@ pub(crate) struct Target<'a> {
     isa: Isa,
     rounding: Rounding,
     cache: &'a WeightCache,
+    slabs: Option<&'a RefCell<Slabs>>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(options: &Options, cache: &'a WeightCache) -> Self {
-        Self { isa: options.isa, rounding: options.rounding, cache }
+        Self { isa: options.isa, rounding: options.rounding, cache, slabs: None }
+    }
+
+    /// For kernels that are prepared together and dropped together, since a slab reuses no room.
+    pub fn packing_into(self, slabs: &'a RefCell<Slabs>) -> Self {
+        Self { slabs: Some(slabs), ..self }
+    }
+
+    /// Zeros to pack weights into.
+    fn room(self, len: usize) -> Option<Aligned> {
+        self.slabs.map_or_else(|| Aligned::try_zeroed(len), |slabs| slabs.borrow_mut().try_take(len)).ok()
     }
 }
 

@@ -43,7 +43,7 @@ fn in_streams(offset: usize) -> usize {
 ///
 /// A Zen 3 draws about a third more from several distant streams than from one. So while one window is read in order,
 /// the next is fetched as if it were [`STREAMS`] streams. A Zen 5, whose vectors are whole cache lines, loses a fifth
-/// by that. There the fetches keep a [`DISTANCE`] ahead, and run on into the weights of the next layer.
+/// by that. There the fetches keep a [`DISTANCE`] ahead.
 #[inline(always)]
 pub(super) fn stream<S: Simd>(_: S, read: &[u8], all: &[u8]) {
     for line in 0..read.len().div_ceil(CACHE_LINE) {
@@ -83,12 +83,12 @@ pub(super) struct Ahead {
 }
 
 impl Ahead {
-    /// The panel is at `next`, if there is any. After a layer's last, that is most often the next layer's first.
+    /// `next` starts with the panel, unless it is empty.
     #[inline(always)]
-    pub fn new(next: Option<*const u8>, line_bytes: usize, tiles: usize) -> Self {
+    pub fn new(next: &[u8], line_bytes: usize, tiles: usize) -> Self {
         // A power of two spares a division. A prefetch of an address that is not mapped can be slow.
         let pace = (line_bytes >> (tiles | 1).ilog2()).clamp(1, CACHE_LINE);
-        next.map_or(Self { place: &raw const IDLE, pace: 0 }, |place| Self { place, pace })
+        if next.is_empty() { Self { place: &raw const IDLE, pace: 0 } } else { Self { place: next.as_ptr(), pace } }
     }
 
     #[inline(always)]

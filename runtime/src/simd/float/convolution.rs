@@ -39,12 +39,12 @@ impl Convolution {
         }
         let line = columns * channels;
         let tap = |tap: usize| tap / width.taps * height.dilation * line + tap % width.taps * width.dilation * channels;
-        let line_start = |y: usize| (y / height.output * lines + y % height.output * height.stride) * line;
-        let windows = |start: usize| (0..width.output).map(move |x| start + x * width.stride * channels);
-        let layout = RowLayout {
-            starts: Offsets::new((0..images * height.output).map(line_start).flat_map(windows))?,
-            steps: Offsets::new((0..geometry.taps()).map(tap).flat_map(|start| start..start + group_channels))?,
-            group_step: group_channels,
+        let layout = if height.is_pointwise() && width.is_pointwise() {
+            RowLayout::matrix(images * height.input * width.input, channels, group_channels)?
+        } else {
+            let steps = Offsets::new((0..geometry.taps()).map(tap).flat_map(|start| start..start + group_channels))?;
+            let pitches = [lines * line, height.stride * line, width.stride * channels];
+            RowLayout::new([images, height.output, width.output], pitches, steps, group_channels)?
         };
         let panels = Panels::new(target.isa, groups, depth, outputs / groups);
         let (method, column_step, step) =

@@ -1,5 +1,6 @@
 //! A matrix product (GEMM) with constant weights, cut into tiles for the caches and the threads.
 
+use std::iter::zip;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -27,17 +28,47 @@ const FIRST_LEVEL_FLOATS: usize = 4 << 10;
 /// The results of a tile stay in the second-level cache too.
 const TILE_FLOATS: usize = 24 << 10;
 
-/// Where the rows of the left side lie. [`Rows`] explains the fields.
+/// Where the rows of the left side lie: one for each pixel of `[images, lines, columns]`.
 pub(super) struct RowLayout {
-    pub starts: Offsets,
-    pub steps: Offsets,
-    pub group_step: usize,
+    lines: usize,
+    columns: usize,
+    /// From an image, a line and a column to the next.
+    pitches: [usize; 3],
+    /// [`Rows`] explains these.
+    steps: Offsets,
+    group_step: usize,
 }
 
 impl RowLayout {
+    /// There is none if a row's start needs more than 32 bits.
+    pub fn new(sizes: [usize; 3], pitches: [usize; 3], steps: Offsets, group_step: usize) -> Option<Self> {
+        let last = zip(sizes, pitches).map(|(size, pitch)| (size - 1).saturating_mul(pitch));
+        u32::try_from(last.fold(0, usize::saturating_add)).ok()?;
+        let [_, lines, columns] = sizes;
+        Some(Self { lines, columns, pitches, steps, group_step })
+    }
+
     /// At most so many plain `rows`, which are `pitch` apart. Each group takes the next `depth` values of them.
     pub fn matrix(rows: usize, pitch: usize, depth: usize) -> Option<Self> {
-        Some(Self { starts: Offsets::spaced(rows, pitch)?, steps: Offsets::spaced(depth, 1)?, group_step: depth })
+        Self::new([1, 1, rows], [0, 0, pitch], Offsets::spaced(depth, 1)?, depth)
+    }
+
+    /// Fills `starts` for the rows from `first` on.
+    fn locate(&self, first: usize, starts: &mut [u32]) {
+        let [image_pitch, line_pitch, column_pitch] = self.pitches;
+        let mut done = 0;
+        while done < starts.len() {
+            let line = (first + done) / self.columns;
+            let column = (first + done) % self.columns;
+            let count = (self.columns - column).min(starts.len() - done);
+            let mut next =
+                (line / self.lines * image_pitch + line % self.lines * line_pitch + column * column_pitch) as u32;
+            for start in &mut starts[done..done + count] {
+                *start = next;
+                next = next.wrapping_add(column_pitch as u32);
+            }
+            done += count;
+        }
     }
 }
 
@@ -77,12 +108,12 @@ impl Weights {
         let is_half = source.dtype() == DType::F16 && bytes > CACHED_BYTES && matches!(method, Method::Convolution);
         let layout = (name, [panels.groups, panels.depth, panels.columns, taps]);
         let cached = target.cache.get(source.bytes(), layout, &|| {
-            let mut packed = if is_half { Aligned::try_zeroed(bytes).ok()? } else { target.cache.room(bytes)? };
+            let mut packed = if is_half { Aligned::try_zeroed(bytes).ok()? } else { target.room(bytes)? };
             pack(&super::widened(source), cast_slice_mut(&mut packed));
             if !is_half {
                 return Some(packed);
             }
-            let mut halves = target.cache.room(bytes / 2)?;
+            let mut halves = target.room(bytes / 2)?;
             cast_slice_mut::<u8, f16>(&mut halves).convert_from_f32_slice(cast_slice(&packed));
             Some(halves)
         })?;
@@ -142,9 +173,11 @@ impl Gemm {
             let panels = (TILE_FLOATS / height).min(columns.div_ceil(tasks)).next_multiple_of(width);
             [height, if groups > 1 { columns } else { panels }]
         };
-        let RowLayout { starts, steps, group_step } = &self.layout;
+        let RowLayout { steps, group_step, .. } = &self.layout;
         threads.tiles(output, row_len, shape, cycles, &|mut tile, scratch| {
-            let rows = Rows { values, starts: &starts[tile.rows()], steps, group_step: *group_step };
+            let starts = &mut [0; MAX_ROWS][..tile.rows().len()];
+            self.layout.locate(tile.rows().start, starts);
+            let rows = Rows { values, starts, steps, group_step: *group_step };
             let packed = match self.is_half {
                 true => {
                     Packed::Halves(&self.weights.packed, cast_slice_mut(&mut scratch[..self.thread_scratch_bytes()]))

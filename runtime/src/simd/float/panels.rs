@@ -180,16 +180,16 @@ impl Panels {
             let place = panel.start..panel.start + panel.stride * self.depth;
             let mut step = panel.stride;
             let (weights, next): (&[f32], _) = match &mut packed {
-                Packed::Floats(floats) => (&floats[place.clone()], Some(cast_slice(&floats[place.end..]))),
+                Packed::Floats(floats) => (&floats[place.clone()], cast_slice(&floats[place.end..])),
                 Packed::Unpacked(floats, row_step) => {
                     step = *row_step;
                     let floats = &floats[panel.column..][..(self.depth - 1) * step + panel.stride];
-                    (floats, None)
+                    (floats, &[][..])
                 }
                 Packed::Halves(halves, room) => {
                     let room = &mut room[..place.len()];
                     with_simd!(self.isa, s => compiled!(s, widen(s, &halves[2 * place.start..], room)));
-                    (room, Some(&halves[2 * place.end..]))
+                    (room, &halves[2 * place.end..])
                 }
             };
             let job = Job {

@@ -31,8 +31,8 @@ pub(super) struct Job<'a> {
     pub panel: &'a [f32],
     /// From one of the panel's rows to the next.
     pub step: usize,
-    /// The later panels as they are stored, if there can be any. They are only prefetched.
-    pub next: Option<&'a [u8]>,
+    /// The later panels as they are stored. They are only prefetched.
+    pub next: &'a [u8],
     /// Whether they follow `panel` in memory.
     pub is_streamed: bool,
     /// Empty, or one for each column.
@@ -119,6 +119,8 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
     fn new(simd: S, job: &'a Job<'a>, output: &'a mut Tile<'_, f32>) -> Self {
         let Rows { values, starts, steps, .. } = job.rows;
         assert!(job.count.div_ceil(S::LANES) == V && job.panel.len() >= (steps.len() - 1) * job.step + V * S::LANES);
+        // A whole tile takes the least step for granted.
+        assert!(job.step >= V * S::LANES);
         assert!(starts.len() == output.rows().len() && job.left + job.count <= output.columns().len());
         let mut bias = [S::Floats::zeroed(); V];
         for (vector, values) in bias.iter_mut().zip(job.bias.chunks(S::LANES)) {
@@ -130,7 +132,7 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
             job,
             last_start: values.len().checked_sub(steps.greatest() + 1).expect("the values hold a row"),
             bias,
-            ahead: Ahead::new(job.next.map(<[u8]>::as_ptr), V * S::BYTES, starts.len() / HEIGHT),
+            ahead: Ahead::new(job.next, V * S::BYTES, starts.len() / HEIGHT),
             output: output.as_mut_ptr().wrapping_add(job.left),
             stride: output.stride(),
         }
@@ -198,7 +200,7 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
             // SAFETY: the panel has a row of `V` vectors for each step.
             let stored = unsafe { slice::from_raw_parts(weights.cast::<u8>(), V * S::BYTES) };
             if R == 1 && is_streamed {
-                prefetch::stream(s, stored, next.unwrap_or_default());
+                prefetch::stream(s, stored, next);
             } else {
                 self.ahead.fetch();
             }
@@ -219,7 +221,7 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
             });
         }
         unroll!(for r in 0..R {
-            if PAIRED && r % 2 == 0 {
+            if PAIRED && r.is_multiple_of(2) {
                 sums[r][last] = s.exchange(sums[r ^ 1][last], S::LANES / 2);
             }
         });

@@ -145,7 +145,7 @@ impl<D: Dot> Tiled<D> {
             dot: self.0,
             rows,
             panel: &packed[bytes(first)..],
-            next: packed.as_ptr().wrapping_add(bytes(end - left) + bytes(first)),
+            next: packed.get(bytes(end - left) + bytes(first)..).unwrap_or_default(),
             starts: bytemuck::cast_slice(&starts[first..]),
             place: Place {
                 row: 0,
@@ -231,8 +231,8 @@ struct Job<'a, D: Dot> {
     rows: &'a Rows<'a>,
     /// The later panels follow it.
     panel: &'a [u8],
-    /// The panel in its place in the next strip.
-    next: *const u8,
+    /// The panel in its place in the next strip, if there is one.
+    next: &'a [u8],
     starts: &'a [Vector<D>],
     /// Of the first tile that is still to do.
     place: Place,
@@ -264,7 +264,7 @@ impl<D: Dot> Job<'_, D> {
             let starts = starts.first_chunk().expect("there is a start for each column");
             let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
             let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };
-            let mut ahead = Ahead::new(Some(next), line_bytes, rows.band / ROWS);
+            let mut ahead = Ahead::new(next, line_bytes, rows.band / ROWS);
             ahead.skip((rows.first + place.row) / ROWS * rows.steps().len());
             for _ in 0..count {
                 let sums = accumulate::<D, ROWS, VECTORS>(dot, &rows, place.row, weights, &mut ahead, starts);

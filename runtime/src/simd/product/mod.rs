@@ -101,7 +101,7 @@ impl<'a> Band<'a> {
         (index(self.columns.start)..index(self.columns.end)).map(move |index| (index, &all[index]))
     }
 
-    /// The columns of a strip, counted from its own left.
+    /// The columns of a strip, counted from the band's left.
     fn within(&self, strip: &Strip) -> Range<usize> {
         strip.columns.start - self.columns.start..strip.columns.end - self.columns.start
     }

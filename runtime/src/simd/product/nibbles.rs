@@ -55,13 +55,14 @@ fn lanes<S: Simd>(_: S) -> usize {
 
 impl Nibbles {
     /// `levels` has two in each byte and `scales` one for each block, column after column.
-    pub fn new(Target { isa, cache, .. }: Target<'_>, levels: &[u8], scales: &[f16], columns: usize) -> Option<Self> {
+    pub fn new(target: Target<'_>, levels: &[u8], scales: &[f16], columns: usize) -> Option<Self> {
+        let isa = target.isa;
         let depth = 2 * levels.len() / columns;
         let blocks = scales.len() / columns;
         let block = depth / blocks;
         let width = VECTORS * with_simd!(isa, s => lanes(s));
         let block_bytes = width * (size_of::<f16>() + block / 2);
-        let mut bytes = cache.room(columns.div_ceil(width) * blocks * block_bytes)?;
+        let mut bytes = target.room(columns.div_ceil(width) * blocks * block_bytes)?;
         let mut totals = vec![0.0; columns];
         for (column, (levels, scales)) in zip(levels.chunks(depth / 2), scales.chunks(blocks)).enumerate() {
             let lane = column % width;

@@ -99,7 +99,7 @@ impl Filter {
                     strips.push(Strip { columns, channel: group * run, start, totals: ZEROS });
                 }
             }
-            let mut bytes = target.cache.room(length)?;
+            let mut bytes = target.room(length)?;
             for strip in &mut strips {
                 let part = matrix.part(strip.columns.clone());
                 vectorized!(target.isa, part.totals(&mut strip.totals.0));

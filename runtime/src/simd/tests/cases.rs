@@ -112,6 +112,22 @@ pub(super) fn pointwise(case: &mut Case) -> ValueId {
     case.layer(Op::Conv2D(layer), x, &[outputs, 1, 1, depth], 0)
 }
 
+/// The windows and the widths of mobile networks, which have paths of their own: some fill half of a vector.
+pub(super) fn mobile_layer(case: &mut Case) -> ValueId {
+    let channels = case.pick(&[8, 16, 24, 32, 40, 72, 96]);
+    let [height, width] = [(); 2].map(|()| case.random.usize(1..10));
+    let x = case.input(&[1, height, width, channels]);
+    let strides = [case.pick(&[1, 2]); 2];
+    let layer = Convolution { padding: Padding::Same, strides, dilations: [1, 1], activation: case.activation() };
+    match case.pick(&[1, 1, 3, 5]) {
+        1 => {
+            let outputs = case.pick(&[16, 24, 40, 88]);
+            case.layer(Op::Conv2D(layer), x, &[outputs, 1, 1, channels], 0)
+        }
+        side => case.layer(Op::DepthwiseConv2D(layer), x, &[1, side, side, channels], 3),
+    }
+}
+
 /// A layer whose weights are float16, and at times too many to be widened once.
 pub(super) fn half_weights(case: &mut Case) -> ValueId {
     let is_large = case.random.u8(..16) == 0;

@@ -171,7 +171,7 @@ macro_rules! kernels {
 }
 kernels! {
     [Mode::Int8, Mode::Float, Mode::Dynamic, Mode::Int16] => convolution, wide_convolution, depthwise, dense, fused_layer;
-    [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product;
+    [Mode::Int8, Mode::Float, Mode::Dynamic] => batch_product, mobile_layer;
     [Mode::Int8, Mode::Float] => arithmetic, pool, reduction, softmax, map, conversion, int16;
     [Mode::Float] => half_weights, blockwise, rows;
     [Mode::Dynamic] => unusual_values, int4;

@@ -1,4 +1,4 @@
-//! The vector operations on f32 beyond those of [`Simd`], which narrower vectors of a wide instruction set lack.
+//! The vector operations on f32 beyond those of [`Simd`].
 
 #![allow(unsafe_code)]
 

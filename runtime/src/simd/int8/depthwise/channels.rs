@@ -61,7 +61,7 @@ impl<S: Simd> Channels<'_, S> {
         }
     }
 
-    /// Its different biases, and which of them each step opens.
+    /// The biases that a sliding window has at different places, and which of them each step opens.
     #[inline(never)]
     pub fn window_biases(&self, width: &Axis) -> (Vec<Quad<S>>, Vec<u8>) {
         let size = width.taps;
