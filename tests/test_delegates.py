@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from decibels import sqnr
 from test_tflite_files import INT8, ROWS, WEIGHTS, Builtin, File, Type, filled, in_litert, parsed
 
 ATTRIBUTES = [7, 0, 1, 2]
-
-
-def sqnr(got, expected):
-    return 20 * np.log10(np.linalg.norm(expected) / max(np.linalg.norm(got - expected), 1e-9))
 
 
 def add_composite(file, name, x, fill):

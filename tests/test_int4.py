@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-
-def sqnr(got, expected):
-    return 10 * np.log10(np.sum(expected**2) / (np.sum((got - expected) ** 2) + 1e-30))
+from decibels import sqnr
 
 
 @pytest.mark.parametrize("samples", [[], ["--calibration", "data.npz"]], ids=["plain", "with samples"])

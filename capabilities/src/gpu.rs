@@ -13,7 +13,8 @@ use crate::litert::LiteRt;
 use crate::{Fault, Feature, Storage};
 
 const U8: Storage = Storage::Plain(DType::U8);
-const IMAGE_AXES: usize = 4;
+/// The GPU holds every tensor as an image: batch, height, width and channels.
+pub const IMAGE_AXES: usize = 4;
 
 pub(crate) struct Gpu;
 

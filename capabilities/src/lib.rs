@@ -24,6 +24,7 @@ use xconv_ir::{DType, Graph, Node, Op, Quantization, Type};
 use self::device::Device;
 pub use self::fault::Fault;
 pub use self::feature::Feature;
+pub use self::gpu::IMAGE_AXES;
 pub use self::kernels::Storage;
 pub use self::micro::MOST_JOINED;
 pub use self::resize::nearest_places;

@@ -231,9 +231,6 @@ fn run(path: &Path, options: &Options, samples: Option<&mut dyn Iterator<Item = 
 /// Whether the model is a compressed `.tflite` file. That has been within TFLite's kernels before, and legalizing
 /// would expand its weights.
 fn is_finished(model: &Model, options: &Options) -> bool {
-    fn holds(graph: &Graph, is_wanted: &dyn Fn(&Graph) -> bool) -> bool {
-        is_wanted(graph) || graph.nodes.iter().flat_map(|node| &node.regions).any(|region| holds(region, is_wanted))
-    }
     let has_scales = |graph: &Graph| graph.values.iter().any(|value| value.ty.quantization.is_some());
     let has_half_weights = |graph: &Graph| {
         let is_half = |value: &Value| value.ty.dtype == DType::F16 && value.constant.is_some();
@@ -242,7 +239,7 @@ fn is_finished(model: &Model, options: &Options) -> bool {
     // Another mode or another runtime starts from the float weights.
     let keeps_halves = options.quantize.mode.is_none() && options.target.is_none();
     let is_compressed = |graph: &Graph| has_scales(graph) || keeps_halves && has_half_weights(graph);
-    model.signatures.iter().any(|signature| holds(&signature.graph, &is_compressed))
+    model.signatures.iter().any(|signature| signature.graph.is_or_has_region(&is_compressed))
 }
 
 impl Converted {

@@ -107,10 +107,11 @@ fn find(Signature { input_names, output_names, graph, .. }: &Signature, name: &s
     let is_read_outside =
         |id: &ValueId| graph.outputs.contains(id) || others.iter().any(|node| node.inputs.contains(id));
     let results: Vec<ValueId> = named.iter().flat_map(|node| node.outputs.clone()).filter(is_read_outside).collect();
+    let holds_name = |region: &Graph| region.holds(&|node| is_named(node.location.as_str()));
     match results[..] {
         [only] => Ok(only),
         [_, _, ..] => Err(Fault::Name(format!("'{name}' has several results; cut at the layers that read them"))),
-        [] => match graph.nodes.iter().find(|node| node.regions.iter().any(|region| holds(region, &is_named))) {
+        [] => match graph.nodes.iter().find(|node| node.regions.iter().any(holds_name)) {
             Some(node) => Err(Fault::Place(format!(
                 "'{name}' lies inside the loop or branch '{}', so it has no one value; cut before or after that",
                 node.location
@@ -120,9 +121,4 @@ fn find(Signature { input_names, output_names, graph, .. }: &Signature, name: &s
             }
         },
     }
-}
-
-fn holds(graph: &Graph, is_named: &dyn Fn(&str) -> bool) -> bool {
-    let mut nodes = graph.nodes.iter();
-    nodes.any(|node| is_named(node.location.as_str()) || node.regions.iter().any(|region| holds(region, is_named)))
 }

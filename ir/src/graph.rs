@@ -81,8 +81,12 @@ impl Node {
     /// Whether the node must run even if nothing uses its outputs.
     pub fn has_effect(&self) -> bool {
         // Nothing is known of what a custom operator does.
-        matches!(self.op, Op::AssignVariable { .. } | Op::Custom(_))
-            || self.regions.iter().any(|region| region.nodes.iter().any(Self::has_effect))
+        self.holds(&|node| matches!(node.op, Op::AssignVariable { .. } | Op::Custom(_)))
+    }
+
+    /// Whether it is of the wanted kind, or a node in one of its regions is, however deep.
+    pub fn holds(&self, is_wanted: &dyn Fn(&Self) -> bool) -> bool {
+        is_wanted(self) || self.regions.iter().any(|region| region.holds(is_wanted))
     }
 }
 
@@ -128,6 +132,17 @@ impl Graph {
             counts[value.0] += 1;
         }
         counts
+    }
+
+    /// Whether one of its nodes [holds](Node::holds) one of the wanted kind.
+    pub fn holds(&self, is_wanted: &dyn Fn(&Node) -> bool) -> bool {
+        self.nodes.iter().any(|node| node.holds(is_wanted))
+    }
+
+    /// Whether it is of the wanted kind, or one of its regions is, however deep.
+    pub fn is_or_has_region(&self, is_wanted: &dyn Fn(&Self) -> bool) -> bool {
+        let mut regions = self.nodes.iter().flat_map(|node| &node.regions);
+        is_wanted(self) || regions.any(|region| region.is_or_has_region(is_wanted))
     }
 
     /// The number of nodes, those of regions included.

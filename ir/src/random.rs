@@ -62,9 +62,9 @@ fn random_results<'g>(graph: &'g Graph, is_driven: bool, variables: &mut BTreeSe
 
 /// Whether the node, or one in its regions, is a source of random values.
 fn draws(node: &Node, variables: &BTreeSet<&str>) -> bool {
-    match &node.op {
+    node.holds(&|node| match &node.op {
         Op::Random(_) => true,
         Op::ReadVariable { name, .. } => variables.contains(name.as_str()),
-        _ => node.regions.iter().flat_map(|region| &region.nodes).any(|inner| draws(inner, variables)),
-    }
+        _ => false,
+    })
 }

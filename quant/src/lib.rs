@@ -48,3 +48,4 @@ pub use recipe::{Mode, Recipe};
 pub use report::{CheckedOn, InputRange, Note, NoteKind, OperatorCounts, OutputQuality, Report};
 pub use settings::{IoType, Settings};
 pub use state::{carrying, state_names};
+pub use weights::LEAST_COMPRESSED;

@@ -101,7 +101,5 @@ pub(crate) fn first_call(signature: &Signature, variables: &[Variable], carried:
 }
 
 fn has_state(graph: &Graph) -> bool {
-    let is_access =
-        |node: &Node| matches!(node.op, Op::ReadVariable { .. } | Op::AssignVariable { .. } | Op::Random(_));
-    graph.nodes.iter().any(|node| is_access(node) || node.regions.iter().any(has_state))
+    graph.holds(&|node| matches!(node.op, Op::ReadVariable { .. } | Op::AssignVariable { .. } | Op::Random(_)))
 }

@@ -16,7 +16,7 @@ use crate::scaling::constant;
 /// The place of the weights among any layer's operands.
 pub(crate) const WEIGHTS: usize = 1;
 /// Smaller weights stay in float beside float activations: their scales would take what they save.
-pub(crate) const LEAST_COMPRESSED: usize = 1024;
+pub const LEAST_COMPRESSED: usize = 1024;
 const MOST_LEVEL: f32 = 127.0;
 /// Runtimes refuse a smaller factor from the sums to the result.
 const LEAST_FACTOR: f32 = 1.0 / (1u32 << 31) as f32;

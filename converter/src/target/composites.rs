@@ -5,11 +5,9 @@ use std::collections::HashMap;
 
 use xconv_capabilities::Feature;
 use xconv_ir::{Graph, Model, Node, Op, ValueId};
+use xconv_quant::LEAST_COMPRESSED;
 
 use crate::{Format, Options, Target};
-
-/// A composite with a matrix this large may hold weights that are worth compressing.
-const LEAST_WEIGHTS: usize = 1024;
 
 pub(crate) fn settle(model: &mut Model, options: &Options) {
     let runtime_takes = Target::capabilities(options.target).has(Feature::Composites);
@@ -24,15 +22,11 @@ fn has_weights(graph: &Graph, composite: &Node) -> bool {
         |node: &Node| node.op.traits().is_layer() || matches!(node.op, Op::Gather { .. } | Op::EmbeddingLookup { .. });
     let reads_matrix = |graph: &Graph, node: &Node| {
         let mut constants = node.inputs.iter().filter_map(|&id| graph[id].constant.as_ref());
-        constants.any(|tensor| tensor.shape().len() > 1 && tensor.len() >= LEAST_WEIGHTS)
+        constants.any(|tensor| tensor.shape().len() > 1 && tensor.len() >= LEAST_COMPRESSED)
     };
-    holds(graph, composite, &|_, node| reads_weights(node)) && holds(graph, composite, &reads_matrix)
-}
-
-/// Whether the node, or one inside it, is of the wanted kind.
-fn holds(graph: &Graph, node: &Node, is_wanted: &dyn Fn(&Graph, &Node) -> bool) -> bool {
-    let in_region = |region: &Graph| region.nodes.iter().any(|inner| holds(region, inner, is_wanted));
-    is_wanted(graph, node) || node.regions.iter().any(in_region)
+    let has_matrix = |region: &Graph| region.nodes.iter().any(|node| reads_matrix(region, node));
+    let is_matrix_inside = composite.regions.iter().any(|region| region.is_or_has_region(&has_matrix));
+    composite.holds(&reads_weights) && (reads_matrix(graph, composite) || is_matrix_inside)
 }
 
 fn inline(graph: &mut Graph, keeps: &dyn Fn(&Graph, &Node) -> bool) {

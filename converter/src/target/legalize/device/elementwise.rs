@@ -1,5 +1,6 @@
 //! Elementwise operators on operands that a device takes only in other shapes or in another order.
 
+use xconv_capabilities::IMAGE_AXES;
 use xconv_capabilities::{Fault, Feature};
 use xconv_ir::op::{Activation, Binary, Comparison, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
@@ -7,7 +8,6 @@ use xconv_ir::{DType, Op, Result, ValueId};
 use super::super::{Site, one};
 use crate::lower::builder::Builder;
 
-const IMAGE_AXES: usize = 4;
 const MOST_STEPS_BACK: usize = 8;
 
 pub(super) fn respell(site: &Site<'_>, fault: Fault) -> Result<Option<Vec<ValueId>>> {

@@ -1,6 +1,7 @@
 //! Cutting, padding and rearranging, from plain slices, joins and transposes.
 
 use xconv_capabilities::Fault;
+use xconv_capabilities::IMAGE_AXES;
 use xconv_ir::shape::AxisSlice;
 use xconv_ir::{DType, Op, Result, Tensor, ValueId};
 
@@ -8,8 +9,6 @@ use super::super::ranks::{along, blocks};
 use super::super::{Site, one};
 use super::{fixed_shape, known_ints};
 use crate::lower::builder::{Builder, Span};
-
-const IMAGE_AXES: usize = 4;
 
 pub(super) fn respell(site: &Site<'_>, fault: Fault) -> Result<Option<Vec<ValueId>>> {
     let (b, x) = (site.builder, site.inputs[0]);
