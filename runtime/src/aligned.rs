@@ -1,4 +1,4 @@
-//! Byte buffers that start on a cache line, and the huge pages that large ones lie on.
+//! Byte buffers that start on a cache line, and slabs of huge pages to cut them from.
 
 #![allow(unsafe_code)]
 
@@ -36,7 +36,7 @@ impl Aligned {
         Ok(Self::zeroed(len))
     }
 
-    /// [`Self::zeroed`] for whole huge pages. They spare the walks of page tables, and fill the caches evenly.
+    /// [`Self::zeroed`] for whole huge pages. They spare the walks of page tables.
     fn on_huge_pages(len: usize) -> Self {
         let mut buffer = Self::at_multiple(len.next_multiple_of(HUGE_PAGE), HUGE_PAGE);
         ask_for_huge_pages(&mut buffer);
@@ -46,8 +46,7 @@ impl Aligned {
     /// Grows to at least `len` bytes. The contents are lost if it does.
     pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len > self.len() {
-            check_room(len)?;
-            *self = if len >= MIN_HUGE_BYTES { Self::on_huge_pages(len) } else { Self::zeroed(len) };
+            *self = Self::try_zeroed(len)?;
         }
         Ok(())
     }
@@ -68,8 +67,9 @@ fn ask_for_huge_pages(bytes: &mut [u8]) {
 fn ask_for_huge_pages(_: &mut [u8]) {}
 
 /// Cuts buffers from huge pages, one after another. A slab of pages is freed with the last of its buffers.
-#[derive(Default)]
 pub(crate) struct Slabs {
+    /// Without them, each buffer is allocated by itself.
+    has_huge_pages: bool,
     rest: BytesMut,
     /// The bytes of all its buffers so far.
     given: usize,
@@ -77,6 +77,10 @@ pub(crate) struct Slabs {
 
 impl Slabs {
     const MAX_BYTES: usize = 16 * HUGE_PAGE;
+
+    pub fn new(has_huge_pages: bool) -> Self {
+        Self { has_huge_pages, rest: BytesMut::new(), given: 0 }
+    }
 
     /// [`Self::take`], unless the system would refuse so much memory.
     pub fn try_take(&mut self, len: usize) -> Result<Aligned> {
@@ -88,7 +92,7 @@ impl Slabs {
 
     pub fn take(&mut self, len: usize) -> Aligned {
         self.given = self.given.saturating_add(len);
-        if self.given < MIN_HUGE_BYTES {
+        if !self.has_huge_pages || self.given < MIN_HUGE_BYTES {
             return Aligned::zeroed(len);
         }
         if len > self.rest.len() {
@@ -128,7 +132,7 @@ mod tests {
 
     #[test]
     fn buffers_of_slabs_are_aligned_zeroed_and_apart() {
-        let mut slabs = Slabs::default();
+        let mut slabs = Slabs::new(true);
         let lens = [100, HUGE_PAGE / 2 + 1, 0, 7, HUGE_PAGE, 3 * HUGE_PAGE + 5, 64];
         let mut buffers = lens.map(|len| slabs.take(len));
         drop(slabs);
@@ -142,6 +146,6 @@ mod tests {
 
     #[test]
     fn more_than_any_system_has_is_refused() {
-        assert!(Slabs::default().try_take(usize::MAX).is_err());
+        assert!(Slabs::new(true).try_take(usize::MAX).is_err());
     }
 }

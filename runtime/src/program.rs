@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use xconv_ir::{Model, Result, Signature, invalid, require, verify_model};
 
+use crate::aligned::Slabs;
 use crate::plan::{Action, Context, Plan, Step};
 use crate::session::Inputs;
 use crate::simd::{Target, WeightCache};
@@ -17,10 +18,17 @@ const KEPT_PLANS: usize = 8;
 #[derive(Clone)]
 pub struct Program(Arc<Shared>);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Serving,
+    Checking,
+    Observing,
+}
+
 struct Shared {
     model: Model,
     options: Options,
-    observable: bool,
+    purpose: Purpose,
     weights: WeightCache,
     /// For each signature, with the most recently used last.
     plans: Vec<Mutex<Vec<Arc<Plan>>>>,
@@ -29,18 +37,23 @@ struct Shared {
 impl Program {
     /// A plan is made when a signature first meets a set of input shapes.
     pub fn new(model: Model, options: Options) -> Result<Self> {
-        Self::with(model, options, false)
+        Self::with(model, options, Purpose::Serving)
     }
 
-    /// A program that fuses nothing, so that [`Session::observe`] can show every node.
+    /// A program for a few runs, as in a conversion. Those would not repay the time and the room that huge pages take.
+    pub fn brief(model: Model, options: Options) -> Result<Self> {
+        Self::with(model, options, Purpose::Checking)
+    }
+
+    /// A brief program that fuses nothing, so that [`Session::observe`] can show every node.
     pub fn observable(model: Model, options: Options) -> Result<Self> {
-        Self::with(model, options, true)
+        Self::with(model, options, Purpose::Observing)
     }
 
-    fn with(model: Model, options: Options, observable: bool) -> Result<Self> {
+    fn with(model: Model, options: Options, purpose: Purpose) -> Result<Self> {
         verify_model(&model)?;
         let plans = model.signatures.iter().map(|_| Mutex::default()).collect();
-        Ok(Self(Arc::new(Shared { model, options, observable, weights: WeightCache::default(), plans })))
+        Ok(Self(Arc::new(Shared { model, options, purpose, weights: WeightCache::default(), plans })))
     }
 
     pub fn model(&self) -> &Model {
@@ -85,7 +98,12 @@ impl Program {
     }
 
     pub(crate) fn is_observable(&self) -> bool {
-        self.0.observable
+        self.0.purpose == Purpose::Observing
+    }
+
+    /// Where its weights and variables get their room.
+    pub(crate) fn slabs(&self) -> Slabs {
+        Slabs::new(self.0.purpose == Purpose::Serving)
     }
 
     pub(crate) fn check_inputs(&self, index: usize, inputs: Inputs<'_>) -> Result<()> {
@@ -109,9 +127,10 @@ impl Program {
         let plan = match plans.iter().position(|plan| plan.fits(shapes.iter().copied())) {
             Some(position) => plans.remove(position),
             None => {
-                let Shared { ref model, options, observable, .. } = *self.0;
+                let Shared { ref model, options, .. } = *self.0;
                 let threads = options.threads.get();
-                let slabs = RefCell::default();
+                let slabs = RefCell::new(self.slabs());
+                let observable = self.is_observable();
                 let target = self.target().packing_into(&slabs);
                 let context = Context { variables: &model.variables, target, observable, threads };
                 Arc::new(Plan::new(&signature.graph, shapes, context)?)

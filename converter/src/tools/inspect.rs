@@ -77,7 +77,7 @@ pub(crate) fn inspect(path: &Path, options: &Options) -> Result<Inspection> {
         Err(Error::Graph(xconv_ir::Error::Unsupported(cause))) => (Model::default(), Some(cause)),
         Err(error) => return Err(error.in_file(path)),
     };
-    let program = Program::new(model.clone(), Default::default()).ok();
+    let program = Program::brief(model.clone(), Default::default()).ok();
     let mut constants = BTreeMap::new();
     model.signatures.iter().for_each(|signature| gather_constants(&signature.graph, &mut constants));
     let mut parameters = BTreeMap::new();

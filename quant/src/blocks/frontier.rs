@@ -86,5 +86,5 @@ pub(super) fn program(graph: Graph) -> Result<Program> {
     let names = |ids: &[ValueId]| (0..ids.len()).map(|index| index.to_string()).collect();
     let signature =
         Signature { key: String::new(), input_names: names(&graph.inputs), output_names: names(&graph.outputs), graph };
-    Program::new(Model { signatures: vec![signature], ..Model::default() }, Options::default())
+    Program::brief(Model { signatures: vec![signature], ..Model::default() }, Options::default())
 }

@@ -32,7 +32,7 @@ pub(crate) fn measure(model: &Model, examples: &[Example]) -> Result<Vec<OutputQ
     if examples.is_empty() {
         return Ok(Vec::new());
     }
-    let program = Program::new(model.clone(), Options::default())?;
+    let program = Program::brief(model.clone(), Options::default())?;
     let tasks = if model.variables.is_empty() { rayon::current_num_threads() } else { 1 };
     let run_all = |examples: &[Example]| {
         let mut session = program.session()?;

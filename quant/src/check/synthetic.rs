@@ -15,7 +15,8 @@ const MOST_ELEMENTS: usize = 1 << 24;
 
 /// The examples of each signature that runs on such inputs and gives finite results.
 pub(crate) fn synthetic_examples(model: &Model) -> Vec<Example> {
-    let Ok(mut session) = Program::new(model.clone(), Options::default()).and_then(|program| program.session()) else {
+    let Ok(mut session) = Program::brief(model.clone(), Options::default()).and_then(|program| program.session())
+    else {
         return Vec::new();
     };
     let mut random = fastrand::Rng::with_seed(0);

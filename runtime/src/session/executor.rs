@@ -9,7 +9,6 @@ use xconv_ir::{DType, Op, Result, Tensor, Type, require};
 
 use super::memory::{Frame, Memory, State};
 use super::{Inputs, Observation, View};
-use crate::aligned::Slabs;
 use crate::kernel::{Buffers, Call, Kernel, run_once};
 use crate::plan::{Action, Plan, Slot, Step, Storage, select};
 use crate::random::Streams;
@@ -77,7 +76,7 @@ impl Executor {
     }
 
     pub fn reset(&mut self) {
-        let slabs = &mut Slabs::default();
+        let slabs = &mut self.program.slabs();
         self.memory.variables =
             self.program.model().variables.iter().map(|variable| State::new(variable, slabs)).collect();
     }

@@ -74,6 +74,12 @@ pub(crate) fn whole<T: ?Sized>(value: &T) {
     }
 }
 
+/// Asks for the start of a slice. The CPU foresees the rest.
+#[inline(always)]
+pub(super) fn start<T>(values: &[T]) {
+    whole(&values[..values.len().min(16 * CACHE_LINE / size_of::<T>())]);
+}
+
 /// Fetches the next panel while several tiles multiply by this one. Each takes its share, so none waits for memory.
 pub(super) struct Ahead {
     /// It need not be valid.

@@ -69,7 +69,7 @@ fn differences(
         return Err(Error::Options("only a .tflite file can be run on an input".into()));
     }
     let bytes = Bytes::new(converted.to_bytes()?);
-    let program = Program::new(tflite::read(bytes.clone())?, Default::default())?;
+    let program = Program::brief(tflite::read(bytes.clone())?, Default::default())?;
     let data = entry.data_keys.iter().fold(Data::open(folder.join(input))?, |data, (own, key)| data.with_key(own, key));
     data.check_keys(&program.model().signatures)?;
     let mut outputs = Vec::new();

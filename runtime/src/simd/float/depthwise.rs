@@ -33,6 +33,9 @@ const MAX_COLUMNS: usize = 2 * (RUN - 1) + 5;
 /// The channels of each pixel under a run, in one input line. Those of padding are zeros.
 type Sources = [*const f32; MAX_COLUMNS];
 
+/// The sums of a run, and the weights that one input line has in them.
+type Run<'a, V, const PIXELS: usize, const TAPS: usize> = (&'a mut [V; PIXELS], &'a [V; TAPS]);
+
 /// Unrolls over the pixels of a run.
 macro_rules! each_pixel {
     ($pixel:ident in $count:tt => $body:block) => {
@@ -266,7 +269,7 @@ impl<S: FloatSimd> Work<'_, S> {
         &self,
         sources: &Sources,
         channel: usize,
-        runs: [(&mut [S::Floats; PIXELS], &[S::Floats; TAPS]); N],
+        runs: [Run<'_, S::Floats, PIXELS, TAPS>; N],
     ) {
         let s = self.simd;
         let mut window = [S::Floats::zeroed(); TAPS];

@@ -75,6 +75,7 @@ impl Kernel for Convolution {
     }
 
     fn run(&self, Buffers { inputs, outputs, threads, .. }: Buffers<'_, '_>) -> Result<()> {
+        self.product.prefetch();
         let [image_len, output_len] = self.product.image_lens();
         for (index, (image, output)) in inputs[0].chunks(image_len).zip(outputs[0].chunks_mut(output_len)).enumerate() {
             self.product.share(threads, output, &|mut tile, scratch| {

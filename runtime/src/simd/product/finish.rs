@@ -34,6 +34,20 @@ pub(in crate::simd) enum Fused<'a> {
     Reals(ToReals<'a>),
 }
 
+impl Fused<'_> {
+    /// Asks for its constants, so that they arrive while the first rows are multiplied.
+    pub(super) fn prefetch(&self) {
+        match self {
+            Self::Bytes(ToBytes { factors, .. }) => prefetch::whole(*factors),
+            Self::Reals(ToReals { totals, scales, biases, .. }) => {
+                prefetch::whole(*totals);
+                prefetch::whole(*scales);
+                prefetch::whole(*biases);
+            }
+        }
+    }
+}
+
 /// Where a tile of sums lies.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -47,10 +61,6 @@ pub(super) struct Place {
 }
 
 pub(super) trait Finish {
-    /// Asks for its constants, so that they arrive while the first tile is multiplied.
-    #[inline(always)]
-    fn prefetch(&self) {}
-
     fn tile<S: FloatSimd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         s: S,
@@ -85,11 +95,6 @@ pub(in crate::simd) struct ToBytes<'a> {
 }
 
 impl Finish for ToBytes<'_> {
-    #[inline(always)]
-    fn prefetch(&self) {
-        prefetch::whole(self.factors);
-    }
-
     #[inline(always)]
     fn tile<S: FloatSimd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
@@ -152,13 +157,6 @@ impl ToReals<'_> {
 }
 
 impl Finish for ToReals<'_> {
-    #[inline(always)]
-    fn prefetch(&self) {
-        prefetch::whole(self.totals);
-        prefetch::whole(self.scales);
-        prefetch::whole(self.biases);
-    }
-
     #[inline(always)]
     fn tile<S: FloatSimd, const ROWS: usize, const VECTORS: usize>(
         &mut self,

@@ -260,7 +260,6 @@ impl<D: Dot> Job<'_, D> {
     fn tiles<const ROWS: usize, const VECTORS: usize, F: Finish + ?Sized>(&self, count: usize, finish: &mut F) {
         compiled!(self.dot.simd(), {
             let Self { dot, rows: &rows, panel, next, starts, mut place } = *self;
-            finish.prefetch();
             let starts = starts.first_chunk().expect("there is a start for each column");
             let line_bytes = VECTORS * D::Simd::LANES * STEP * D::WEIGHT_BYTES;
             let weights = Weights { panel: &panel[..rows.steps().len() * line_bytes], all: panel };

@@ -42,10 +42,10 @@ pub(crate) use self::tile_unit::request_amx;
 pub(super) use self::weights::Filter;
 use self::weights::{Packed, Strip};
 use self::winograd::Winograd;
-use super::Target;
 use super::geometry::Geometry;
 use super::offsets::Offsets;
 use super::vector::MAX_BYTES;
+use super::{Target, prefetch};
 use crate::aligned::ALIGNMENT;
 use crate::threads::{Threads, Tile, TileTask};
 
@@ -97,8 +97,10 @@ impl<'a> Band<'a> {
 
     /// The strips that lie in its columns, with their indices.
     fn strips<'s>(&self, all: &'s [Strip]) -> impl Iterator<Item = (usize, &'s Strip)> + use<'s> {
-        let index = |column: usize| all.partition_point(|strip| strip.columns.start < column);
-        (index(self.columns.start)..index(self.columns.end)).map(move |index| (index, &all[index]))
+        let Range { start, end } = self.columns;
+        // Most bands take all of them, and a search would wait for memory at each step.
+        let first = if start == 0 { 0 } else { all.partition_point(|strip| strip.columns.start < start) };
+        all.iter().enumerate().skip(first).take_while(move |(_, strip)| strip.columns.start < end)
     }
 
     /// The columns of a strip, counted from the band's left.
@@ -181,6 +183,18 @@ impl Product {
             offsets: Offsets::new(runs.flat_map(|start| (start..start + run).step_by(sizes.step)).map(in_bytes))?,
         };
         Some(Self { kernel, sizes, geometry, columns, groups, weights, pitch, lines, steps, algorithm })
+    }
+
+    /// Asks for what [`Self::compute`] reads first. In a large model it has left the caches since the last run.
+    pub fn prefetch(&self) {
+        if let Algorithm::Direct { row_offsets, offsets } = &self.algorithm {
+            prefetch::start(row_offsets);
+            prefetch::start(offsets);
+        }
+        let weights = &self.weights.packed;
+        weights.prefetch_strip(0);
+        weights.prefetch_strip(1);
+        prefetch::start(&weights.bytes);
     }
 
     pub fn is_dense(&self) -> bool {
@@ -284,9 +298,13 @@ impl Product {
                     let rows = self.kernel.gather(Rows::new(group, row_offsets, 0..band.pixels.len(), offsets), room);
                     while let Some((index, strip)) = strips.next_if(|(_, strip)| strip.channel == channel) {
                         let packed = &self.weights.packed.bytes[strip.start..];
+                        self.weights.packed.prefetch_strip(index + 2);
                         let starts = band.starts(index);
                         let fuse = |fused| self.kernel.multiply_fused(&rows, packed, band.within(strip), starts, fused);
-                        for block in rows.after(sink.fused(index).map_or(0, fuse)).blocks(self.sizes.strip) {
+                        for block in rows
+                            .after(sink.fused(index).inspect(Fused::prefetch).map_or(0, fuse))
+                            .blocks(self.sizes.strip)
+                        {
                             self.kernel.multiply(&block, packed, strip.columns.len(), starts, sums);
                             sink.take(band.block(block.range(band.pixels.start), (index, strip), sums));
                         }

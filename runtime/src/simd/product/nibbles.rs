@@ -80,6 +80,10 @@ impl Nibbles {
         Some(Self { isa, depth, block, width, bytes, totals })
     }
 
+    pub fn prefetch(&self) {
+        prefetch::start(&self.bytes);
+    }
+
     /// Puts the activations that meet a lane's low nibbles before those that meet its high ones.
     pub fn stage(&self, activations: &mut [u8], corrections: &mut [i32]) {
         vectorized!(self.isa, {

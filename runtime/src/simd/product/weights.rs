@@ -11,9 +11,9 @@ use super::micro::MicroKernel;
 use super::{PerColumn, ZEROS};
 use crate::aligned::Aligned;
 use crate::kernel::Call;
-use crate::simd::Target;
 use crate::simd::cache::{Cached, Layout};
 use crate::simd::vector::vectorized;
+use crate::simd::{Target, prefetch};
 
 /// A matrix of int8 whose zero point is 0.
 #[derive(Clone)]
@@ -37,6 +37,15 @@ pub(super) struct Strip {
 pub(super) struct Strips {
     pub strips: Vec<Strip>,
     pub bytes: Aligned,
+}
+
+impl Strips {
+    /// Asks for the description of a strip, if there is such a one.
+    pub fn prefetch_strip(&self, index: usize) {
+        if let Some(strip) = self.strips.get(index) {
+            prefetch::whole(&strip.columns);
+        }
+    }
 }
 
 pub(super) type Packed = Arc<Cached<Strips>>;

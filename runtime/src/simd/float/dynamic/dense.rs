@@ -81,6 +81,7 @@ impl Kernel for Dense {
                 x = upright;
             }
             let weights = &self.matrices[right];
+            weights.product.prefetch();
             weights.product.share(threads, output, &|mut tile, scratch| {
                 self.compute(x, weights, &mut tile, scratch);
                 self.epilogue.finish_tile(&mut tile, index * rows * columns, inputs);

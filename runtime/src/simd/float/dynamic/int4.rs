@@ -16,11 +16,13 @@ use crate::simd::epilogue::Epilogue;
 use crate::simd::product::nibbles::{CHUNK, Nibbles, Staged};
 use crate::simd::vector::floats::within;
 use crate::simd::vector::vectorized;
-use crate::simd::{Target, split_scratch, total_scratch};
+use crate::simd::{Target, prefetch, split_scratch, total_scratch};
 use crate::threads::Tile;
 
 /// Every task reads all the weights of its columns, for this many rows.
 const TASK_ROWS: usize = 64;
+/// The scales of so many columns can be asked for at once, and arrive while the task multiplies.
+const TASK_COLUMNS: usize = 128;
 
 /// Up to this length, f32 holds a sum of steps times levels exactly.
 const MAX_EXACT_DEPTH: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 8);
@@ -111,6 +113,7 @@ impl Kernel for Int4 {
 
     fn run(&self, Buffers { inputs, outputs, scratch, threads }: Buffers<'_, '_>) -> Result<()> {
         let weights = &self.weights.packed.0;
+        weights.prefetch();
         let [grids, activations, corrections] = split_scratch(scratch, self.scratch_parts());
         let grids: &mut [Grid] = cast_slice_mut(grids);
         let corrections = cast_slice_mut(corrections);
@@ -119,8 +122,11 @@ impl Kernel for Int4 {
 
         let columns = self.scales.len();
         let cycles = (self.rows + 4).saturating_mul(self.depth * columns) / 64;
-        let width = columns.div_ceil(threads.sharing(cycles)).next_multiple_of(weights.width);
+        let width = columns.div_ceil(threads.sharing(cycles)).min(TASK_COLUMNS).next_multiple_of(weights.width);
         threads.tiles(cast_slice_mut(outputs[0]), columns, [TASK_ROWS, width], cycles, &|mut tile, _| {
+            for values in [&weights.totals, &self.scales, &self.biases] {
+                prefetch::whole(&values[tile.columns()]);
+            }
             weights.multiply(Staged { activations, corrections }, &mut tile);
             vectorized!(self.quantizer.isa, self.scale(grids, &mut tile));
             self.epilogue.finish_tile(&mut tile, 0, inputs);
