@@ -1,9 +1,13 @@
 """Tests that hold the installed Python package and its command against real peers."""
 
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+# On some CPUs TensorFlow takes oneDNN's kernels, which round otherwise and abort on some convolutions.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 
 @pytest.fixture(scope="session")
