@@ -4,7 +4,5 @@ import numpy as np
 
 
 def sqnr(got, expected):
-    """The ratio of signal to noise, in decibels. It is finite even where either is zero."""
-    signal = np.sum(np.float64(expected) ** 2)
-    noise = np.sum((np.float64(got) - expected) ** 2)
-    return 10 * np.log10((signal + 1e-30) / (noise + 1e-50))
+    """The ratio of signal to noise, in decibels. Where nothing is expected, it passes no bound."""
+    return 20 * np.log10(np.linalg.norm(expected) / max(np.linalg.norm(got - expected), 1e-9))

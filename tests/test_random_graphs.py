@@ -10,7 +10,6 @@ from multiprocessing import get_context
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from decibels import sqnr
 from random_graphs import evaluate, generate, is_close
 
 # A figure over this says little: one level more or less in one element moves it by many decibels.
@@ -32,6 +31,12 @@ def run_in_litert(file, samples, kernels):
 
 def stacked(results, name):
     return np.stack([result[name] for result in results])
+
+
+def sqnr(got, expected):
+    return 10 * np.log10(
+        (np.sum(np.float64(expected) ** 2) + 1e-30) / (np.sum((np.float64(got) - expected) ** 2) + 1e-50)
+    )
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ const KEPT_PLANS: usize = 8;
 pub struct Program(Arc<Shared>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum Workload {
     Serving,
     Checking,
     Observing,
@@ -28,7 +28,7 @@ enum Purpose {
 struct Shared {
     model: Model,
     options: Options,
-    purpose: Purpose,
+    workload: Workload,
     weights: WeightCache,
     /// For each signature, with the most recently used last.
     plans: Vec<Mutex<Vec<Arc<Plan>>>>,
@@ -37,23 +37,23 @@ struct Shared {
 impl Program {
     /// A plan is made when a signature first meets a set of input shapes.
     pub fn new(model: Model, options: Options) -> Result<Self> {
-        Self::with(model, options, Purpose::Serving)
+        Self::with(model, options, Workload::Serving)
     }
 
     /// A program for a few runs, as in a conversion. Those would not repay the time and the room that huge pages take.
     pub fn brief(model: Model, options: Options) -> Result<Self> {
-        Self::with(model, options, Purpose::Checking)
+        Self::with(model, options, Workload::Checking)
     }
 
     /// A brief program that fuses nothing, so that [`Session::observe`] can show every node.
     pub fn observable(model: Model, options: Options) -> Result<Self> {
-        Self::with(model, options, Purpose::Observing)
+        Self::with(model, options, Workload::Observing)
     }
 
-    fn with(model: Model, options: Options, purpose: Purpose) -> Result<Self> {
+    fn with(model: Model, options: Options, workload: Workload) -> Result<Self> {
         verify_model(&model)?;
         let plans = model.signatures.iter().map(|_| Mutex::default()).collect();
-        Ok(Self(Arc::new(Shared { model, options, purpose, weights: WeightCache::default(), plans })))
+        Ok(Self(Arc::new(Shared { model, options, workload, weights: WeightCache::default(), plans })))
     }
 
     pub fn model(&self) -> &Model {
@@ -98,12 +98,12 @@ impl Program {
     }
 
     pub(crate) fn is_observable(&self) -> bool {
-        self.0.purpose == Purpose::Observing
+        self.0.workload == Workload::Observing
     }
 
     /// Where its weights and variables get their room.
     pub(crate) fn slabs(&self) -> Slabs {
-        Slabs::new(self.0.purpose == Purpose::Serving)
+        Slabs::new(self.0.workload == Workload::Serving)
     }
 
     pub(crate) fn check_inputs(&self, index: usize, inputs: Inputs<'_>) -> Result<()> {

@@ -45,7 +45,7 @@ pub(super) struct Job<'a> {
 
 /// The lower half of the lanes of `low`, and then that of `high`.
 #[inline(always)]
-fn halves<S: FloatSimd>(mut low: S::Floats, high: S::Floats) -> S::Floats {
+fn lower_halves<S: FloatSimd>(mut low: S::Floats, high: S::Floats) -> S::Floats {
     let half = S::BYTES / 2;
     bytes_of_mut(&mut low)[half..].copy_from_slice(&bytes_of(&high)[..half]);
     low
@@ -93,7 +93,7 @@ impl Job<'_> {
     #[inline(always)]
     fn pairs<S: FloatSimd, const V: usize>(&self, s: S, output: &mut Tile<'_, f32>) {
         let mut sweep = Sweep::<S, V>::new(s, self, output);
-        sweep.bias[V - 1] = halves::<S>(sweep.bias[V - 1], sweep.bias[V - 1]);
+        sweep.bias[V - 1] = lower_halves::<S>(sweep.bias[V - 1], sweep.bias[V - 1]);
         let total = self.rows.starts.len();
         for done in (0..total).step_by(HEIGHT) {
             sweep.tile::<HEIGHT, true>(done);
@@ -162,8 +162,7 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
                 });
             });
         }
-        // SAFETY: each row has a start, so the output has it, with `count` columns. They reach
-        // into the last vector.
+        // SAFETY: each row has a start, so the output has it, with `count` columns. They reach into the last vector.
         unsafe {
             // Apart, so that whole vectors are stored without a test for each.
             if !PAIRED && count == V * S::LANES {
@@ -214,8 +213,8 @@ impl<'a, S: FloatSimd, const V: usize> Sweep<'a, S, V> {
                     if !PAIRED || v < last {
                         sums[r][v] = s.fma(x[r], row[v], sums[r][v]);
                     } else if r % 2 == 1 {
-                        let both = halves::<S>(x[r], x[r ^ 1]);
-                        sums[r][v] = s.fma(both, halves::<S>(row[v], row[v]), sums[r][v]);
+                        let both = lower_halves::<S>(x[r], x[r ^ 1]);
+                        sums[r][v] = s.fma(both, lower_halves::<S>(row[v], row[v]), sums[r][v]);
                     }
                 });
             });

@@ -3,7 +3,8 @@
 //! It has three parts, none of which knows the others' business:
 //! - A [`MicroKernel`] multiplies. It decides how activations are staged and weights are packed.
 //! - A [`Product`] cuts a layer into bands of the image and strips of columns, and hands out each [`Block`] of sums.
-//! - The layer, as a [`Sink`], turns those sums into its own type, and then runs its [`Epilogue`](super::epilogue::Epilogue).
+//! - The layer, as a [`Sink`], turns those sums into its own type, and then runs its
+//!   [`Epilogue`](super::epilogue::Epilogue).
 //!
 //! A task first stages the input lines under its band: padded, and in its own cache. Each line of a window is then a
 //! run of activations, read a step at a time. The weights are zero where a run is overshot, so a first layer with three

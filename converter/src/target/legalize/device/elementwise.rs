@@ -1,7 +1,6 @@
 //! Elementwise operators on operands that a device takes only in other shapes or in another order.
 
-use xconv_capabilities::IMAGE_AXES;
-use xconv_capabilities::{Fault, Feature};
+use xconv_capabilities::{Fault, Feature, IMAGE_AXES};
 use xconv_ir::op::{Activation, Binary, Comparison, Unary};
 use xconv_ir::{DType, Op, Result, ValueId};
 

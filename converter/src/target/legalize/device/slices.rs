@@ -1,7 +1,6 @@
 //! Cutting, padding and rearranging, from plain slices, joins and transposes.
 
-use xconv_capabilities::Fault;
-use xconv_capabilities::IMAGE_AXES;
+use xconv_capabilities::{Fault, IMAGE_AXES};
 use xconv_ir::shape::AxisSlice;
 use xconv_ir::{DType, Op, Result, Tensor, ValueId};
 
